@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint build clean
+
+run: build  ## Start a demo daemon, bill three requests through it, and keep serving
+	$(BIN)/quotad demo
+
+test: build
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: build
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint $$(git ls-files --cached --others --exclude-standard '*.pyx' '*.pxd')
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+build: .venv/installed  ## Regenerate and recompile whatever changed
+	@$(BIN)/python setup.py --quiet build_ext --inplace
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'pip>=25.1'
+	$(BIN)/pip install --quiet --group dev googleapis-common-protos
+	@echo "Compiling quotad. The first time takes a minute or two."
+	$(BIN)/python setup.py --quiet build_ext --inplace --force
+	$(BIN)/pip install --quiet --no-build-isolation --editable . --config-settings editable_mode=compat
+	touch $@
+
+clean:
+	rm -rf .venv build dist *.egg-info quotad/v1 quotad/journal quotad/codec/messages.pxd quotad/codec/messages.pyx
+	find quotad -name '*.so' -delete

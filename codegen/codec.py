@@ -1,0 +1,181 @@
+"""Writes the Cython codec: a struct, a decoder and an encoder for each message.
+
+In a struct, a string is a borrowed Text, a nested message is a pointer (NULL when absent), a repeated field or map
+is an array with a NAME_count, and an optional scalar has a has_NAME. Decoded maps are sorted by key.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from codegen.schema import Field, Message, Schema
+
+HEADER = "# Generated from proto/ by codegen/codec.py. Do not edit."
+PXD_IMPORTS = """
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from quotad.codec.memory cimport Arena, Buffer, Text
+"""
+PYX_IMPORTS = """
+from quotad.codec.memory cimport allocate, text_of
+from quotad.codec.wire cimport *
+"""
+
+
+def write_codec(schema: Schema) -> tuple[str, str]:
+    """The text of the .pxd and of the .pyx."""
+    pxd = [HEADER, PXD_IMPORTS]
+    for enum in schema.enums:
+        pxd += ["cdef enum:", *_indent(f"{value.name} = {value.number}" for value in enum.value), ""]
+    pxd += [f"cdef struct {message.name}" for message in schema.messages]
+    pyx = [HEADER, PYX_IMPORTS]
+    for message in schema.messages:
+        members = [member for field in message.fields for member in _members(field)] or ["char unused"]
+        pxd += ["", f"cdef struct {message.name}:", *_indent(members), ""]
+        for signature, body in _functions(message):
+            pxd += [signature]
+            pyx += [signature + ":", *_indent(body), ""]
+        pyx += _merger(message)
+    pyx += _recoder(schema)
+    return "\n".join(pxd) + "\n", "\n".join(pyx) + "\n"
+
+
+def _indent(lines: Iterable[str], levels: int = 1) -> list[str]:
+    return ["    " * levels + line for line in lines]
+
+
+def _members(field: Field) -> Iterator[str]:
+    yield f"{field.c_type}{'*' if field.repeated or field.kind == 'message' else ''} {field.name}"
+    if field.repeated:
+        yield f"size_t {field.name}_count"
+    if field.optional:
+        yield f"bint has_{field.name}"
+
+
+def _functions(message: Message) -> Iterator[tuple[str, list[str]]]:
+    name = message.name
+    yield (
+        f"cdef {name}* decode_{name}(Text data, Arena arena) except NULL",
+        [
+            f"cdef {name}* message = <{name}*>allocate(arena, sizeof({name}))",
+            f"merge_{name}(message, data, arena, 0)",
+            "return message",
+        ],
+    )
+    yield (
+        f"cdef int encode_{name}(const {name}* message, Buffer out) except -1",
+        ["cdef size_t index, start", *(line for field in message.fields for line in _write(field)), "return 0"],
+    )
+    # For streaming a long list, or reading one, without holding all its items.
+    for field in message.fields:
+        if field.repeated and field.kind == "message" and len(message.fields) == 1:
+            yield (
+                f"cdef int append_to_{name}(const {field.c_type}* item, Buffer out) except -1",
+                ["cdef size_t start", *_write_value(field, "item"), "return 0"],
+            )
+            yield (
+                f"cdef bint next_in_{name}(Text* rest, Text* item) except -1",
+                [
+                    f'cdef Reader reader = reader_of(rest[0], "{name}")',
+                    "cdef uint64_t tag",
+                    "while reader.at < reader.end:",
+                    "    read_varint(&reader, &tag)",
+                    f"    if tag == {field.tag}:",
+                    "        read_bytes(&reader, item)",
+                    "        rest.data = <const char*>reader.at",
+                    "        rest.size = reader.end - reader.at",
+                    "        return True",
+                    "    skip_field(&reader, tag, 0)",
+                    "return False",
+                ],
+            )
+
+
+def _merger(message: Message) -> list[str]:
+    name = message.name
+    branches = [
+        line for field in message.fields for line in (f"if tag == {field.tag}:", *_indent([*_read(field), "continue"]))
+    ]
+    body = [
+        f'cdef Reader reader = reader_of(data, "{name}")',
+        "cdef uint64_t tag, number",
+        "cdef Text text",
+        "check_depth(&reader, depth)",
+        "while reader.at < reader.end:",
+        "    read_varint(&reader, &tag)",
+        *_indent(branches),
+        "    skip_field(&reader, tag, depth)",
+    ]
+    for field in message.fields:
+        if field.is_map:
+            body += [f"if message.{field.name}_count > 1:", f"    sort_map({_array(field)})"]
+    signature = f"cdef int merge_{name}({name}* message, Text data, Arena arena, int depth) except -1:"
+    return [signature, *_indent([*body, "return 0"]), ""]
+
+
+def _array(field: Field) -> str:
+    return f"<void**>&message.{field.name}, &message.{field.name}_count, sizeof({field.c_type}), arena"
+
+
+def _read(field: Field) -> Iterator[str]:
+    member = f"message.{field.name}"
+    new_item = f"<{field.c_type}*>add_item({_array(field)})"
+    if field.kind == "message":
+        yield "read_bytes(&reader, &text)"
+        if not field.repeated:
+            yield f"if {member} == NULL:"
+            yield from _indent(f"message.{rival} = NULL" for rival in field.rivals)
+            yield f"    {member} = <{field.c_type}*>allocate(arena, sizeof({field.c_type}))"
+        yield f"merge_{field.c_type}({new_item if field.repeated else member}, text, arena, depth + 1)"
+    elif field.c_type == "Text":
+        yield f"read_{field.kind}(&reader, {new_item if field.repeated else '&' + member})"
+    else:
+        yield f"read_{field.kind}(&reader, &number)"
+        yield f"{member} = " + ("number != 0" if field.c_type == "bint" else f"<{field.c_type}>number")
+    if field.optional:
+        yield f"message.has_{field.name} = True"
+
+
+def _write(field: Field) -> list[str]:
+    member = f"message.{field.name}"
+    if field.repeated:
+        item = f"{'&' if field.kind == 'message' else ''}{member}[index]"
+        return [f"for index in range({member}_count):", *_indent(_write_value(field, item))]
+    if field.kind == "message":
+        present = f"{member} != NULL"
+    elif field.always_written:
+        return _write_value(field, member)
+    elif field.optional:
+        present = f"message.has_{field.name}"
+    else:
+        present = f"{member}.size" if field.c_type == "Text" else member
+    return [f"if {present}:", *_indent(_write_value(field, member))]
+
+
+def _write_value(field: Field, value: str) -> list[str]:
+    if field.kind == "message":
+        return [
+            f"start = open_message(out, {field.tag})",
+            f"encode_{field.c_type}({value}, out)",
+            "close_message(out, start)",
+        ]
+    if field.c_type == "Text":
+        return [f"write_bytes(out, {field.tag}, {value})"]
+    number = f"{value} != 0" if field.c_type == "bint" else f"<uint64_t>{value}"
+    return [f"write_{field.kind}(out, {field.tag}, {number})"]
+
+
+def _recoder(schema: Schema) -> list[str]:
+    """A Python entry point, through which tests compare the codec with the protobuf library."""
+    lines = [
+        f"MESSAGE_NAMES = {tuple(message.full_name for message in schema.messages)!r}",
+        "",
+        "def recode(str full_name, bytes data not None):",
+        "    cdef Arena arena = Arena()",
+        "    cdef Buffer out = Buffer()",
+    ]
+    for message in schema.messages:
+        lines += [
+            f'    if full_name == "{message.full_name}":',
+            f"        encode_{message.name}(decode_{message.name}(text_of(data), arena), out)",
+            "        return out.take()",
+        ]
+    return [*lines, "    raise KeyError(full_name)"]

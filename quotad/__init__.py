@@ -1,0 +1,1 @@
+"""A gRPC quota authority for LLM gateways."""

@@ -1,0 +1,3 @@
+MESSAGE_NAMES: tuple[str, ...]
+
+def recode(full_name: str, data: bytes) -> bytes: ...

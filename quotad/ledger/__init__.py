@@ -1,0 +1,1 @@
+"""Accounts, reservations and limits. No I/O and no clock: time is an argument."""

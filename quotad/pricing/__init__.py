@@ -1,0 +1,1 @@
+"""Price books and the fixed-point kernel. Knows nothing of accounts."""

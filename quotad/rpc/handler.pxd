@@ -1,0 +1,21 @@
+cimport cython
+
+from quotad.codec.memory cimport Buffer, Text
+from quotad.codec.refusal cimport Refusal
+
+
+@cython.final
+cdef class Reply:
+    cdef int code  # The gRPC status code.
+    cdef Buffer body  # The response if `code` is 0. Otherwise a google.rpc.Status, or nothing.
+    cdef Buffer message  # The text for grpc-message, not yet percent-encoded.
+    cdef Buffer scratch
+    cdef Refusal adopted
+
+    cdef void reset(self) noexcept
+    cdef int refuse(self, Refusal refusal) except -1
+
+
+cdef class Handler:
+    cdef int handle(self, Text request, Reply reply) except -1
+    cdef int call(self, Text request, Reply reply) except -1

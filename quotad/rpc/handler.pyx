@@ -1,0 +1,77 @@
+"""What a listener calls: a Handler takes one request's bytes and fills a Reply."""
+
+cimport cython
+
+from quotad.codec.memory cimport append, literal, text_at
+from quotad.codec.messages cimport (
+    Any,
+    RpcErrorInfo,
+    RpcRetryInfo,
+    RpcStatus,
+    Status,
+    encode_RpcErrorInfo,
+    encode_RpcRetryInfo,
+    encode_RpcStatus,
+)
+
+from quotad.codec.memory import MalformedMessage
+from quotad.refusals import Refused
+
+
+@cython.final
+cdef class Reply:
+    def __cinit__(self):
+        self.body = Buffer()
+        self.message = Buffer()
+        self.scratch = Buffer()
+        self.adopted = Refusal()
+
+    cdef void reset(self) noexcept:
+        self.code = 0
+        self.body.clear()
+        self.message.size = 0
+
+    cdef int refuse(self, Refusal refusal) except -1:
+        cdef const Status* status = refusal.status()
+        self.reset()
+        self.code = status.code
+        append(self.message, status.message)
+
+        cdef RpcErrorInfo error = RpcErrorInfo(
+            reason=status.reason,
+            domain=literal("quotad"),
+            metadata=status.metadata,
+            metadata_count=status.metadata_count,
+        )
+        cdef RpcRetryInfo retry = RpcRetryInfo(retry_delay=status.retry_delay)
+        self.scratch.size = 0
+        encode_RpcErrorInfo(&error, self.scratch)
+        cdef size_t error_size = self.scratch.size
+        encode_RpcRetryInfo(&retry, self.scratch)
+
+        cdef Any[2] details
+        details[0].type_url = literal("type.googleapis.com/google.rpc.ErrorInfo")
+        details[0].value = text_at(self.scratch.data, error_size)
+        details[1].type_url = literal("type.googleapis.com/google.rpc.RetryInfo")
+        details[1].value = text_at(self.scratch.data + error_size, self.scratch.size - error_size)
+        cdef RpcStatus whole = RpcStatus(
+            code=status.code, message=status.message, details=details, details_count=2 if status.retry_delay else 1
+        )
+        return encode_RpcStatus(&whole, self.body)
+
+
+cdef class Handler:
+    """One unary method. The listener sends the reply only once the journal has synced."""
+
+    cdef int handle(self, Text request, Reply reply) except -1:
+        raise NotImplementedError
+
+    cdef int call(self, Text request, Reply reply) except -1:
+        """Any exception that escapes is a broken invariant, and must stop the daemon."""
+        reply.reset()
+        try:
+            return self.handle(request, reply)
+        except MalformedMessage as error:
+            return reply.refuse(reply.adopted.adopt(Refused("MALFORMED_MESSAGE", str(error))))
+        except Refused as refused:
+            return reply.refuse(reply.adopted.adopt(refused))
