@@ -16,6 +16,14 @@ cdef class Reply:
     cdef int refuse(self, Refusal refusal) except -1
 
 
+cdef class Caller:
+    pass
+
+
+cdef class Authenticator:
+    cdef Caller authenticate(self, Text authorization)
+
+
 cdef class Handler:
-    cdef int handle(self, Text request, Reply reply) except -1
-    cdef int call(self, Text request, Reply reply) except -1
+    cdef int handle(self, Caller caller, Text request, Reply reply) except -1
+    cdef int call(self, Caller caller, Text request, Reply reply) except -1

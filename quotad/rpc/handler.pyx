@@ -60,17 +60,27 @@ cdef class Reply:
         return encode_RpcStatus(&whole, self.body)
 
 
+cdef class Caller:
+    """Whom a token belongs to."""
+
+
+cdef class Authenticator:
+    cdef Caller authenticate(self, Text authorization):
+        """Takes the header's raw value, empty if there was none. None refuses the call with INVALID_TOKEN."""
+        raise NotImplementedError
+
+
 cdef class Handler:
     """One unary method. The listener sends the reply only once the journal has synced."""
 
-    cdef int handle(self, Text request, Reply reply) except -1:
+    cdef int handle(self, Caller caller, Text request, Reply reply) except -1:
         raise NotImplementedError
 
-    cdef int call(self, Text request, Reply reply) except -1:
+    cdef int call(self, Caller caller, Text request, Reply reply) except -1:
         """Any exception that escapes is a broken invariant, and must stop the daemon."""
         reply.reset()
         try:
-            return self.handle(request, reply)
+            return self.handle(caller, request, reply)
         except MalformedMessage as error:
             return reply.refuse(reply.adopted.adopt(Refused("MALFORMED_MESSAGE", str(error))))
         except Refused as refused:

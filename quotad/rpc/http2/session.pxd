@@ -1,0 +1,6 @@
+from quotad.codec.memory cimport Buffer
+from quotad.rpc.http2.nghttp2 cimport nghttp2_mem, nghttp2_session
+
+
+cdef nghttp2_mem* pooled_memory() noexcept
+cdef int collect_output(nghttp2_session* session, Buffer output, size_t enough) except -1

@@ -1,0 +1,84 @@
+"""What server and client sessions share: a pooled allocator, and gathering frames into one write."""
+
+from libc.stdint cimport uint8_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+from quotad.codec.memory cimport append
+from quotad.rpc.http2.nghttp2 cimport check, load_nghttp2, nghttp2_session_mem_send, text_of_bytes
+
+load_nghttp2()
+
+# The library makes and frees six small blocks for every call. Free lists by size make that nearly free.
+# The GIL guards them.
+cdef enum:
+    GRAIN_BYTES = 64
+    POOLED_SIZES = 9
+    MAX_IDLE_BLOCKS = 8192  # Of each size: 18 MiB in all.
+
+cdef struct Block:
+    size_t grains
+    Block* next_idle
+
+cdef Block* idle_blocks[POOLED_SIZES]
+cdef size_t[POOLED_SIZES] idle_counts
+
+
+cdef void* pool_malloc(size_t size, void* unused) noexcept:
+    cdef size_t grains = (size + GRAIN_BYTES - 1) // GRAIN_BYTES
+    cdef Block* block
+    if grains < POOLED_SIZES and idle_blocks[grains] != NULL:
+        block = idle_blocks[grains]
+        idle_blocks[grains] = block.next_idle
+        idle_counts[grains] -= 1
+        return block + 1
+    block = <Block*>malloc(sizeof(Block) + grains * GRAIN_BYTES)
+    if block == NULL:
+        return NULL
+    block.grains = grains
+    return block + 1
+
+
+cdef void pool_free(void* memory, void* unused) noexcept:
+    if memory == NULL:
+        return
+    cdef Block* block = <Block*>memory - 1
+    cdef size_t grains = block.grains
+    if grains >= POOLED_SIZES or idle_counts[grains] == MAX_IDLE_BLOCKS:
+        free(block)
+        return
+    block.next_idle = idle_blocks[grains]
+    idle_blocks[grains] = block
+    idle_counts[grains] += 1
+
+
+cdef void* pool_calloc(size_t count, size_t size, void* unused) noexcept:
+    cdef void* memory = pool_malloc(count * size, NULL)
+    return memset(memory, 0, count * size) if memory != NULL else NULL
+
+
+cdef void* pool_realloc(void* memory, size_t size, void* unused) noexcept:
+    cdef void* moved = pool_malloc(size, NULL)
+    if moved != NULL and memory != NULL:
+        memcpy(moved, memory, min(size, (<Block*>memory - 1).grains * GRAIN_BYTES))
+        pool_free(memory, NULL)
+    return moved
+
+
+cdef nghttp2_mem POOL = nghttp2_mem(NULL, pool_malloc, pool_free, pool_calloc, pool_realloc)
+
+
+cdef nghttp2_mem* pooled_memory() noexcept:
+    return &POOL
+
+
+cdef int collect_output(nghttp2_session* session, Buffer output, size_t enough) except -1:
+    """Appends the frames that are ready. Returns 1 if it stopped because `output` reached `enough` bytes."""
+    cdef const uint8_t* data
+    cdef ssize_t size
+    while output.size < enough:
+        size = check(nghttp2_session_mem_send(session, &data))
+        if size == 0:
+            return 0
+        append(output, text_of_bytes(data, size))
+    return 1
