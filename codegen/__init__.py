@@ -16,7 +16,7 @@ from codegen.schema import read_schema
 PROTO_ROOT = Path("proto")
 CODEC = Path("quotad/codec/messages")
 # The codec covers every message of these files, these single messages, and whatever they contain.
-HOT_FILES = {"quotad/v1/quota.proto", "quotad/v1/errors.proto", "quotad/journal/v1/journal.proto"}
+HOT_FILES = {"quotad/v1/quota.proto", "quotad/journal/v1/journal.proto", "quotad/journal/v1/snapshot.proto"}
 HOT_MESSAGES = {".google.rpc.Status", ".google.rpc.ErrorInfo", ".google.rpc.RetryInfo"}
 
 
