@@ -1,0 +1,3 @@
+from quotad.v1 import provider_usage_pb2, usage_pb2
+
+def read_usage(format: provider_usage_pb2.UsageFormat.ValueType, json: str | bytes) -> tuple[usage_pb2.Usage, bool]: ...

@@ -1,0 +1,247 @@
+"""OpenAI's APIs that count input_tokens and output_tokens: Responses, Realtime, transcription and images."""
+
+from libc.stdint cimport int64_t
+
+from quotad.codec.messages cimport Usage
+from quotad.pricing.providers.tally cimport Completion, Prompt, completion_of, count, prompt_of
+
+from decimal import Decimal
+
+from quotad.pricing.providers.shape import Count, Shape, Unreadable, decoder_of
+
+
+class Media(Shape):
+    audio_tokens: Count = None
+    image_tokens: Count = None
+
+
+class WriteLifetimes(Shape):
+    ttl_12h_tokens: Count = None
+
+
+class InputDetails(Media):
+    cached_tokens: Count = None
+    cached_tokens_details: Media | None = None
+    cache_write_tokens: Count = None
+    cache_write_tokens_details: WriteLifetimes | None = None
+
+
+class OutputDetails(Media):
+    reasoning_tokens: Count = None
+    text_tokens: Count = None
+
+
+class XaiTools(Shape):
+    web_search_calls: Count = None
+    x_search_calls: Count = None
+    code_interpreter_calls: Count = None
+    file_search_calls: Count = None
+    document_search_calls: Count = None
+    image_generation_calls: Count = None
+
+
+class Searches(Shape):
+    num_requests: Count = None  # OpenAI
+    web_search_requests: Count = None  # OpenRouter
+
+
+class TokenUsage(Shape):
+    input_tokens: Count = None
+    input_tokens_details: InputDetails | None = None
+    output_tokens: Count = None
+    output_tokens_details: OutputDetails | None = None
+    input_token_details: InputDetails | None = None  # Realtime and transcription say "token".
+    output_token_details: OutputDetails | None = None
+    seconds: Decimal | None = None
+    billable_audio_seconds: Decimal | None = None  # xAI
+    num_server_side_tools_used: Count = None
+    server_side_tool_usage_details: XaiTools | None = None
+    server_tool_use_details: Searches | None = None  # OpenRouter
+    cache_read_input_tokens: Count = None  # A sign of Anthropic's format.
+
+
+class Typed(Shape):
+    type: str | None = None
+
+
+class OutputItem(Typed):
+    status: str | None = None
+    action: Typed | str | None = None
+
+
+class ToolUsage(Shape):
+    web_search: Searches | None = None
+
+
+class Response(TokenUsage):
+    usage: TokenUsage | None = None
+    service_tier: str | None = None
+    output: list[OutputItem] | None = None
+    tools: list[Typed] | None = None
+    tool_usage: ToolUsage | None = None
+
+
+class WrappedResponse(Response):
+    body: Response | None = None  # A line of a batch's output.
+
+
+class Document(Response):
+    response: WrappedResponse | None = None  # The last event of a stream.
+
+
+class Transcription(TokenUsage):
+    usage: TokenUsage | None = None
+    duration: Decimal | None = None
+
+
+class SvgUsage(Shape):
+    model: str
+    input_tokens: Count = None
+    output_tokens: Count = None
+    reasoning_tokens: Count = None
+
+
+class Images(TokenUsage):
+    usage: TokenUsage | None = None
+    svg_usage: SvgUsage | None = None
+    data: list[Shape] | None = None
+
+
+cdef object decode_response = decoder_of(Document)
+cdef object decode_transcription = decoder_of(Transcription)
+cdef object decode_images = decoder_of(Images)
+
+cdef str NO_COUNTS = "it has no input_tokens or output_tokens"
+cdef dict TOOLS_BY_ITEM = {
+    "web_search_call": "web_search",
+    "x_search_call": "x_search",
+    "file_search_call": "file_search",
+    "image_generation_call": "image_generation",
+    "code_interpreter_call": "code_execution",
+}
+
+
+cdef int read_responses(object json, Tally tally) except -1:
+    response = decode_response(json)
+    if response.response is not None:
+        response = response.response
+    tally.set_tier(response.service_tier)
+    if type(response) is WrappedResponse and response.body is not None:
+        tally.set_tier("batch")
+        response = response.body
+    usage = response.usage or response
+    if not add_counts(usage, tally):
+        raise Unreadable(NO_COUNTS)
+    if usage.server_side_tool_usage_details is not None:
+        return add_xai_tools(usage.server_side_tool_usage_details, tally)
+    if response.output is not None or usage.server_tool_use_details is not None or response.tool_usage is not None:
+        add_tools(response, usage, tally)
+    return 0
+
+
+cdef int read_transcription(object json, Tally tally) except -1:
+    document = decode_transcription(json)
+    if add_counts(document.usage or document, tally):
+        return 0
+    if document.duration is None:
+        raise Unreadable("it has no input_tokens, output_tokens or seconds")
+    return tally.set_seconds(document.duration)
+
+
+cdef int read_images(object json, Tally tally) except -1:
+    document = decode_images(json)
+    usage = document.usage or document
+    if not add_counts(usage, tally) and not document.data:
+        raise Unreadable(NO_COUNTS + ", and no images in data")
+    tally.usage.calls = len(document.data or ())
+    details = usage.output_tokens_details
+    if details is None or details.image_tokens is None and details.text_tokens is None:
+        tally.usage.image_output_tokens, tally.usage.output_tokens = tally.usage.output_tokens, 0
+    svg = document.svg_usage
+    cdef Usage* author
+    if svg is not None:
+        author = tally.add_other_model(svg.model)
+        author.input_tokens = count(tally, svg.input_tokens)
+        tally.add_completion(
+            author, Completion(count(tally, svg.output_tokens), count(tally, svg.reasoning_tokens), 0, 0)
+        )
+    return 0
+
+
+cdef bint add_counts(object usage, Tally tally) except -1:
+    """Returns whether there were any."""
+    input_tokens, output_tokens = usage.input_tokens, usage.output_tokens
+    seconds = usage.billable_audio_seconds
+    if seconds is None:
+        seconds = usage.seconds
+    tally.set_seconds(seconds)
+    if input_tokens is None and output_tokens is None:
+        return seconds is not None
+
+    cdef Prompt prompt = prompt_of(count(tally, input_tokens))
+    details = usage.input_tokens_details or usage.input_token_details
+    if details is not None:
+        read_input_details(details, &prompt, tally)
+    elif usage.cache_read_input_tokens is not None:
+        raise Unreadable("it has cache_read_input_tokens, which belongs to USAGE_FORMAT_ANTHROPIC")
+    tally.add_prompt(tally.usage, prompt)
+
+    cdef Completion completion = completion_of(count(tally, output_tokens))
+    details = usage.output_tokens_details or usage.output_token_details
+    if details is not None:
+        completion.reasoning = count(tally, details.reasoning_tokens)
+        completion.audio = count(tally, details.audio_tokens)
+        completion.image = count(tally, details.image_tokens)
+    tally.add_completion(tally.usage, completion)
+    return True
+
+
+cdef int read_input_details(object details, Prompt* prompt, Tally tally) except -1:
+    prompt.cached = count(tally, details.cached_tokens)
+    prompt.written = count(tally, details.cache_write_tokens)
+    prompt.audio = count(tally, details.audio_tokens)
+    prompt.image = count(tally, details.image_tokens)
+    if prompt.cached and details.cached_tokens_details is not None:
+        prompt.cached_audio = count(tally, details.cached_tokens_details.audio_tokens)
+        prompt.cached_image = count(tally, details.cached_tokens_details.image_tokens)
+    if prompt.written and details.cache_write_tokens_details is not None:
+        prompt.written_1h = count(tally, details.cache_write_tokens_details.ttl_12h_tokens)
+    return 0
+
+
+cdef int add_xai_tools(object tools, Tally tally) except -1:
+    tally.add_tool_calls("web_search", count(tally, tools.web_search_calls))
+    tally.add_tool_calls("x_search", count(tally, tools.x_search_calls))
+    tally.add_tool_calls("code_execution", count(tally, tools.code_interpreter_calls))
+    tally.add_tool_calls("file_search", count(tally, tools.file_search_calls))
+    tally.add_tool_calls("attachment_search", count(tally, tools.document_search_calls))
+    return tally.add_tool_calls("image_generation", count(tally, tools.image_generation_calls))
+
+
+cdef int add_tools(object response, object usage, Tally tally) except -1:
+    """Counts the billed calls among the output items. The provider's own count of searches wins over ours."""
+    cdef bint is_xai = usage.num_server_side_tools_used is not None
+    cdef int64_t searches = 0
+    for item in response.output or ():
+        tool = TOOLS_BY_ITEM.get(item.type)
+        if tool is None or item.status == "failed":
+            continue
+        if tool == "web_search":
+            # OpenAI charges for searching, and not for opening or scanning a page.
+            searches += is_xai or getattr(item.action, "type", None) not in ("open_page", "find_in_page", "find")
+        elif is_xai or tool != "code_execution":  # OpenAI charges by the container, which outlives the response.
+            tally.add_tool_calls(tool, 1)
+    if response.tool_usage is not None and response.tool_usage.web_search is not None:
+        searches = count(tally, response.tool_usage.web_search.num_requests)
+    elif usage.server_tool_use_details is not None:
+        searches = count(tally, usage.server_tool_use_details.web_search_requests)
+    if searches:
+        tally.add_tool_calls(search_tool_of(response), searches)
+    return 0
+
+
+cdef str search_tool_of(object response):
+    for tool in response.tools or ():
+        if tool.type is not None and tool.type.startswith("web_search_preview"):
+            return "web_search_preview"
+    return "web_search"
