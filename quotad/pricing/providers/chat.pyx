@@ -72,7 +72,7 @@ class BatchResult(Shape):
 class Document(ChatUsage):
     usage: ChatUsage | None = None
     x_groq: Holder | None = None
-    response: BatchResult | None = None
+    response: BatchResult | str | None = None  # Some APIs put their text here.
 
 
 cdef object decode = decoder_of(Document)
@@ -123,7 +123,7 @@ cdef object find_usage(object document, Tally tally):
     if document.x_groq is not None and document.x_groq.usage is not None:
         tally.set_tier(document.service_tier)
         return document.x_groq.usage
-    if document.response is not None and document.response.body is not None:
+    if type(document.response) is BatchResult and document.response.body is not None:
         tally.set_tier("batch")
         return document.response.body.usage or document
     return document

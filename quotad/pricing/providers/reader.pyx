@@ -13,6 +13,10 @@ from quotad.pricing.providers.gemini cimport read_gemini
 from quotad.pricing.providers.responses cimport read_images, read_responses, read_transcription
 from quotad.pricing.providers.tally cimport Tally, new_tally
 
+import re
+
+import msgspec
+
 from quotad.pricing.providers import shape
 from quotad.refusals import Refused
 from quotad.v1 import provider_usage_pb2, usage_pb2
@@ -20,6 +24,7 @@ from quotad.v1 import provider_usage_pb2, usage_pb2
 ctypedef int (*FormatReader)(object json, Tally tally) except -1
 
 cdef size_t MAX_JSON_BYTES = shape.MAX_JSON_BYTES
+cdef object SURROGATE_ESCAPE = re.compile(rb"u(?<=\\u)[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
 cdef FormatReader reader_of(int format) noexcept:
@@ -54,15 +59,21 @@ cdef Usage* read_provider_usage(const ProviderUsage* given, Arena arena, bint* c
     cdef Tally tally
     try:
         tally = new_tally(arena)
-        read(PyMemoryView_FromMemory(<char*>given.json.data, given.json.size, PyBUF_READ), tally)
+        read_json(read, PyMemoryView_FromMemory(<char*>given.json.data, given.json.size, PyBUF_READ), tally)
         clamped[0] = tally.clamped
         return tally.finish()
     except RecursionError:
         raise unreadable(given, "it is nested too deeply") from None
-    except ArithmeticError:
-        raise unreadable(given, "a number is out of range") from None
-    except ValueError as error:  # msgspec's errors, Unreadable, bad UTF-8, and a full arena.
+    except (ValueError, msgspec.MsgspecError) as error:  # Unreadable and a full arena are ValueErrors.
         raise unreadable(given, str(error)) from None
+
+
+cdef int read_json(FormatReader read, object json, Tally tally) except -1:
+    try:
+        return read(json, tally)
+    except msgspec.DecodeError:
+        # JSON allows half of a surrogate pair, and msgspec does not. Text cut off inside an emoji is still billed.
+        return read(SURROGATE_ESCAPE.sub(b"u002a", json), tally)
 
 
 cdef object unreadable(const ProviderUsage* given, str cause):

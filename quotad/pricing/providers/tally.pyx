@@ -13,6 +13,8 @@ from quotad.codec.messages cimport (
 )
 from quotad.codec.wire cimport add_item
 
+import decimal
+
 from quotad.pricing.providers.shape import Unreadable
 
 cdef enum:
@@ -21,6 +23,8 @@ cdef enum:
     # Each call of another model has its own context length, and so its own entry. A Usage holds twice this many,
     # so later calls share the entries of their models.
     SEPARATE_ENTRIES = 8
+
+cdef object ROUNDING = decimal.Context(traps=[])
 
 # Every other name, such as "default", "on_demand" or "provisioned", is the standard tier.
 cdef dict TIERS = {
@@ -115,7 +119,7 @@ cdef class Tally:
             return 0
         self.usage.duration = <Duration*>allocate(self.arena, sizeof(Duration))
         self.usage.duration.seconds, self.usage.duration.nanos = divmod(
-            round(seconds * NANOS_PER_SECOND), NANOS_PER_SECOND
+            round(ROUNDING.multiply(seconds, NANOS_PER_SECOND)), NANOS_PER_SECOND
         )
         return 0
 
