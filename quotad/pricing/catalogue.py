@@ -1,0 +1,52 @@
+"""Finds a name's entry in a document, reading each model only when it is first asked for."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import NamedTuple
+
+from quotad.pricing import schema
+from quotad.pricing.patterns import first_match
+from quotad.pricing.tiers import Tier, tiers_of
+
+
+class Listing(NamedTuple):
+    name: str
+    model: schema.Model
+    tiers: list[Tier]
+
+
+class Catalogue:
+    def __init__(self, document: bytes) -> None:
+        self.outline = schema.decode_outline(document)
+        self._patterns = _most_specific_first(name for name in self.outline.models if "*" in name)
+        self._listings: dict[str, Listing] = {}
+        tool_patterns: dict[str, list[str]] = {}
+        for tool, colon, pattern in (key.partition(":") for key in self.outline.tools):
+            if colon:
+                tool_patterns.setdefault(tool, []).append(pattern)
+        self._tool_patterns = {tool: _most_specific_first(patterns) for tool, patterns in tool_patterns.items()}
+
+    def find(self, name: str) -> Listing | None:
+        """The entry of that name, or else of the most specific pattern, with an alias followed."""
+        key = name if name in self.outline.models else first_match(self._patterns, name)
+        if key is None:
+            return None
+        if key not in self._listings:
+            model = schema.decode_model(self.outline.models[key])
+            if model.alias:
+                return self.find(model.alias)
+            self._listings[key] = Listing(key, model, tiers_of(model))
+        return self._listings[key]
+
+    def tool_price(self, tool: str, model_name: str, listing: Listing) -> Decimal | None:
+        """Dollars per thousand calls."""
+        if tool in listing.model.tools:
+            return Decimal(listing.model.tools[tool])
+        patterns = self._tool_patterns.get(tool, [])
+        pattern = first_match(patterns, model_name) or first_match(patterns, listing.name)
+        price = self.outline.tools.get(tool if pattern is None else f"{tool}:{pattern}")
+        return None if price is None else Decimal(price)
+
+
+def _most_specific_first(patterns: Iterable[str]) -> list[bytes]:
+    return [pattern.encode() for pattern in sorted(patterns, key=lambda text: (text.count("*") - len(text), text))]

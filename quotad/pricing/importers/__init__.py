@@ -1,0 +1,1 @@
+"""One module for each form of price file. Each fills in a Draft."""

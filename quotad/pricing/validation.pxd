@@ -1,0 +1,14 @@
+from quotad.codec.messages cimport Usage
+from quotad.codec.refusal cimport Refusal
+
+cdef enum:
+    MAX_NAME_BYTES = 256
+
+
+cdef inline bint has_extras(const Usage* usage) noexcept:
+    """Whether there is more to it than counts."""
+    return usage.duration != NULL or usage.tool_calls_count | usage.multipliers_count | usage.other_models_count != 0
+
+
+# False, with `refusal` filled, if anything in the usage is out of range.
+cdef bint valid_usage(const Usage* usage, Refusal refusal) except -1

@@ -1,0 +1,1 @@
+"""Compiled for Cython callers only: see validation.pxd."""
