@@ -56,7 +56,12 @@ TOKEN_KEYS = {
 }
 TOOL_KEYS = {"web_searches_kcount": "web_search", "storage_searches_kcount": "file_search"}
 HOURLY_KEYS = ("audio_hours", "input_audio_hours")
-SERVICE_TIERS = ("priority", "flex", "batch")
+# How genai-prices names each service tier.
+SERVICE_TIERS = {
+    "priority": {"service_tier": "priority"},
+    "flex": {"service_tier": "flex"},
+    "batch": {"processing": "batch"},
+}
 
 
 def main() -> None:
@@ -92,7 +97,9 @@ def spelled_names(clause: Any) -> Iterator[str]:
         yield clause.equals
     elif isinstance(clause, types.ClauseStartsWith) and clause.starts_with[-1].isalnum():
         yield from (clause.starts_with, f"{clause.starts_with}-20*")
-    elif isinstance(clause, types.ClauseRegex) and (dated := re.match(r"\^([\w\\./-]+)(-|\[-@\])\\d\{[48]", clause.regex)):
+    elif isinstance(clause, types.ClauseRegex) and (
+        dated := re.match(r"\^([\w\\./-]+)(-|\[-@\])\\d\{[48]", clause.regex)
+    ):
         yield dated[1].replace("\\", "") + "-20*"
 
 
@@ -106,11 +113,13 @@ def convert(source: types.ModelInfo, provider: str, now: datetime) -> Model:
         if isinstance(constraint, types.StartDateConstraint) and constraint.start_date > now.date()
     }
     spans = [constraint for constraint in constraints if isinstance(constraint, types.TimeOfDateConstraint)]
-    quiet_hour = next(hour for hour in range(24) if not any(span.active(now.replace(hour=hour, minute=0)) for span in spans))
+    quiet_hour = next(
+        hour for hour in range(24) if not any(span.active(now.replace(hour=hour, minute=0)) for span in spans)
+    )
     rules: list[tuple[Rule, Prices]] = []
     for start, service_tier in itertools.product([*sorted(starts, reverse=True), None], [*SERVICE_TIERS, None]):
         day = (start or now).date()
-        context = {"service_tier": service_tier} if service_tier else None
+        context = SERVICE_TIERS[service_tier] if service_tier else None
         quiet = source.get_prices(datetime.combine(day, time(quiet_hour), UTC), context)
         if service_tier and vars(quiet) == vars(source.get_prices(datetime.combine(day, time(quiet_hour), UTC))):
             continue
@@ -126,7 +135,7 @@ def convert(source: types.ModelInfo, provider: str, now: datetime) -> Model:
     if provider == "google" and "web_search" in tools:
         tools["google_search"] = tools["web_search"]
     if not rules[-1][1]:
-        raise Inexpressible("it has no price")
+        raise Inexpressible("it has no price, which may mean free or unknown")
     return model_of(rules[-1][1], rules[:-1], tools)
 
 

@@ -110,7 +110,7 @@ def model_of(standard: Prices, rules: list[tuple[Rule, Prices]], tools: Numbers 
     """The inverse of `tiers_of`: a model with these prices, less the ones that every tier's fallbacks restore."""
     lists = [with_fallbacks(prices) for prices in (standard, *(prices for _, prices in rules))]
     stated = [dict(prices) for prices in lists]
-    for kind in reversed(FALLBACKS):
+    for kind in FALLBACKS:
         shorter = [{other: price for other, price in prices.items() if other != kind} for prices in stated]
         if all(with_fallbacks(fewer) == prices for fewer, prices in zip(shorter, lists, strict=True)):
             stated = shorter

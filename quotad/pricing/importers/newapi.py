@@ -52,7 +52,7 @@ _PATTERNS = {
 }
 _LOCKED_COMPLETION = re.compile(r"gpt-5(?!\.)|gpt-5\.4|o1|o3|.*claude-(3|4|(sonnet|opus|haiku)-4)|mistral-")
 _VIDEO_BY_THE_SECOND = re.compile(r"sora-|veo-|wanx?2\.\d+-(t2v|i2v|kf2v|s2v)")
-_SIZED_OUTPUT = re.compile(r"sora|veo|wan|video|kling|vidu|hailuo|seedance|jimeng|dall-e", re.IGNORECASE)
+_SIZED_OUTPUT = re.compile(r"\b(sora|veo|wan|video|kling|vidu|hailuo|seedance|jimeng|dall-e)", re.IGNORECASE)
 _GEMINI_FLASH = re.compile(r"gemini-2\.[05]-flash")
 
 
@@ -178,7 +178,9 @@ class _Options:
         if ratio is None:
             # Where the ratio never ends, the price that it gives may still be exact.
             own_input = Fraction(ratios["model"]) * DOLLARS_PER_MILLION_AT_RATIO_1
-            if (output := finite_decimal(own_input * Fraction(prices["output"]) / Fraction(prices["input"]))) is not None:
+            if (
+                output := finite_decimal(own_input * Fraction(prices["output"]) / Fraction(prices["input"]))
+            ) is not None:
                 return Model(ratios=ratios, prices={"output": plain(output)})
             ratio = decimal.Context(prec=16).divide(prices["output"], prices["input"])
         return Model(ratios=ratios | {"completion": plain(ratio)})

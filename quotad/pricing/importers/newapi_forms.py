@@ -79,7 +79,9 @@ def _read_export(form: str, sections: dict[str, Any]) -> Draft:
             f"here, without its tiers; {COMPLETE_EXPORT} has them"
         )
     if not options.keys() & {"AudioRatio", "ImageRatio"}:
-        draft.remark(f"this export has no audio or image ratios, so those tokens cost as text; {COMPLETE_EXPORT} has them")
+        draft.remark(
+            f"this export has no audio or image ratios, so those tokens cost as text; {COMPLETE_EXPORT} has them"
+        )
     return fill_draft(draft, options)
 
 
