@@ -5,7 +5,8 @@
 #include <stdint.h>
 
 #define FIXED_PLACES 24
-#define FIXED_FIVES 59604644775390625ULL /* 5^24 */
+#define FIXED_POINT ((fixed128)1000000000000ULL * 1000000000000ULL)
+#define FIXED_RECIPROCAL 11150372599265311570ULL /* 2^143 / 10^24, rounded down */
 
 typedef unsigned __int128 fixed128;
 
@@ -19,9 +20,13 @@ static inline int fixed_add_product(fixed128 *sum, fixed128 rate, uint64_t count
 
 /* Whole points, half up, and at least 1 for a sum above zero. No sum reaches 2^49 points. */
 static inline int64_t fixed_points(fixed128 sum) {
-    /* 10^24 is 2^24 * 5^24, and shifting first leaves a 64-bit divisor, which the processor can take. */
-    int64_t points = (int64_t)((((sum >> (FIXED_PLACES - 1)) + FIXED_FIVES) >> 1) / FIXED_FIVES);
+    /* Division is slow. This estimate is short by under 0.0001 of a point, so adding 1 or 0 completes the rounding. */
+    uint64_t whole = (uint64_t)((sum >> 64) * FIXED_RECIPROCAL >> 79);
+    int64_t points = (int64_t)whole + (sum - whole * FIXED_POINT >= FIXED_POINT / 2);
     return points ? points : sum != 0;
 }
+
+/* Whether four such rates times four 32-bit counts always fit. It allows over 19,000 points a token. */
+static inline int fixed_is_small(fixed128 rate) { return rate >> 94 == 0; }
 
 #endif

@@ -52,6 +52,8 @@ cdef class Tariff:
     # For a usage that price() accepted.
     cdef Itemisation* itemise(self, const Usage* usage, int64_t time_ms, Arena arena) except NULL
 
+    cdef inline const Rates* plain_text_tier(self, const Usage* usage) noexcept
+    cdef int64_t price_any(self, const Usage* usage, int64_t time_ms, Refusal refusal) except -2
     cdef int choose_tier(self, const Usage* usage, const Counts* counts, int64_t time_ms) except -1
     cdef bint in_schedule(self, int tier, int64_t time_ms) except -1
     cdef bint covers(self, const Usage* usage, const Counts* counts, int tier, Refusal refusal) except -1

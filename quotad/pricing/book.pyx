@@ -25,9 +25,12 @@ from quotad.pricing.kernel cimport (
     UNDECIDED,
     compile_rates,
     dot_product,
+    is_plain_text,
     lowest_bit,
     read_counts,
+    text_product,
     total_of,
+    within,
     within_bounds,
 )
 from quotad.pricing.validation cimport MAX_NAME_BYTES, has_extras, valid_usage
@@ -159,6 +162,28 @@ cdef class Tariff:
         PyMem_Free(self.tiers)
 
     cdef int64_t price(self, const Usage* usage, int64_t time_ms, Refusal refusal) except -2:
+        cdef const Rates* rates
+        cdef int64_t points = UNDECIDED
+        if is_plain_text(usage):
+            rates = self.plain_text_tier(usage)
+            if rates != NULL:
+                points = text_product(rates, usage)
+        return points if points != UNDECIDED else self.price_any(usage, time_ms, refusal)
+
+    cdef inline const Rates* plain_text_tier(self, const Usage* usage) noexcept:
+        """choose_tier for plain text. NULL if the answer, or the tier, takes more work."""
+        cdef int64_t context = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+        cdef const Rates* rates = self.tiers
+        while rates != &self.tiers[self.tier_count - 1]:
+            if rates.service_tier <= 0:
+                if rates.scheduled or rates.uncounted:
+                    return NULL
+                if within(rates.context, context) and within(rates.output, usage.output_tokens):
+                    break
+            rates += 1
+        return rates if rates.plain_text else NULL
+
+    cdef int64_t price_any(self, const Usage* usage, int64_t time_ms, Refusal refusal) except -2:
         cdef Counts counts
         cdef bint simple = read_counts(usage, &counts) and not has_extras(usage)
         if not (simple and 0 <= usage.service_tier <= SERVICE_TIER_BATCH or valid_usage(usage, refusal)):

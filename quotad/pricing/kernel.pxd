@@ -11,11 +11,17 @@ cdef extern from "fixed128.h":
     fixed128 fixed_from_halves(uint64_t high, uint64_t low) noexcept
     bint fixed_add_product(fixed128* total, fixed128 rate, uint64_t count) noexcept
     int64_t fixed_points(fixed128 total) noexcept
+    bint fixed_is_small(fixed128 rate) noexcept
+    int lowest_bit "__builtin_ctz"(unsigned int bits) noexcept
 
 
 # Positions in schema.PRICE_KINDS.
 cdef enum:
-    FIRST_OUTPUT_KIND = 8
+    INPUT = 0
+    CACHE_READ = 1
+    CACHE_WRITE = 2
+    OUTPUT = 8
+    FIRST_OUTPUT_KIND = OUTPUT
     TOKEN_KIND_COUNT = 12
     PER_CALL = 12
     RATE_COUNT = 13
@@ -39,6 +45,8 @@ cdef struct Rates:
     uint32_t inexact
     uint32_t too_large
     uint32_t unpriced
+    # Whether text_product may be used.
+    bint plain_text
     bint prices_tokens
     bint prices_calls
     bint prices_seconds
@@ -91,16 +99,15 @@ cdef inline int64_t total_of(const Counts* counts, int first, int end, uint32_t 
     return total
 
 
+cdef inline bint within(Bounds bounds, int64_t count) noexcept:
+    return bounds.above < count <= bounds.up_to
+
+
 cdef inline bint within_bounds(const Rates* rates, const Counts* counts) noexcept:
-    cdef int64_t context = total_of(counts, 0, FIRST_OUTPUT_KIND, rates.uncounted)
-    if not rates.context.above < context <= rates.context.up_to:
-        return False
-    cdef int64_t output = total_of(counts, FIRST_OUTPUT_KIND, TOKEN_KIND_COUNT, rates.uncounted)
-    return rates.output.above < output <= rates.output.up_to
-
-
-cdef extern from *:
-    int lowest_bit "__builtin_ctz"(unsigned int bits) noexcept
+    return (
+        within(rates.context, total_of(counts, 0, FIRST_OUTPUT_KIND, rates.uncounted))
+        and within(rates.output, total_of(counts, FIRST_OUTPUT_KIND, TOKEN_KIND_COUNT, rates.uncounted))
+    )
 
 
 cdef inline int64_t dot_product(const Rates* rates, const Counts* counts) noexcept:
@@ -122,3 +129,30 @@ cdef inline int64_t dot_product(const Rates* rates, const Counts* counts) noexce
         if fixed_points(total) != points:
             return UNDECIDED
     return UNDECIDED if overflow else points
+
+
+cdef inline bint is_plain_text(const Usage* usage) noexcept:
+    """The usual request: some text, in counts of 32 bits, at the standard tier, and nothing else."""
+    cdef uint64_t text = usage.input_tokens | usage.cache_read_tokens | usage.cache_write_tokens | usage.output_tokens
+    cdef uint64_t anything_else = (
+        usage.cache_write_1h_tokens | usage.audio_input_tokens | usage.audio_output_tokens | usage.reasoning_tokens
+        | usage.image_input_tokens | usage.image_output_tokens | usage.cached_audio_tokens | usage.cached_image_tokens
+        | usage.calls | usage.service_tier | <size_t>usage.duration
+        | usage.tool_calls_count | usage.multipliers_count | usage.other_models_count
+    )
+    return (text >> 32 | anything_else) == 0 and text != 0
+
+
+cdef inline int64_t text_product(const Rates* rates, const Usage* usage) noexcept:
+    """dot_product for plain text, where nothing can overflow."""
+    cdef fixed128 total = (
+        rates.of_kind[INPUT] * <uint64_t>usage.input_tokens
+        + rates.of_kind[CACHE_READ] * <uint64_t>usage.cache_read_tokens
+        + rates.of_kind[CACHE_WRITE] * <uint64_t>usage.cache_write_tokens
+        + rates.of_kind[OUTPUT] * <uint64_t>usage.output_tokens
+    )
+    cdef int64_t points = fixed_points(total)
+    # Four counts of 32 bits, each short by under one unit.
+    if rates.inexact and fixed_points(total + (<uint64_t>4 << 32)) != points:
+        return UNDECIDED
+    return points

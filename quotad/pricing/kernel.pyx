@@ -23,6 +23,10 @@ cdef int compile_rates(Rates* rates, object tier, object group_ratio) except -1:
         elif not (rates.prices_calls or rates.prices_seconds):
             # A price per call or per second covers the tokens that have none.
             rates.unpriced |= 1u << kind
+    rates.plain_text = not (rates.prices_calls or rates.prices_seconds)
+    for kind in (INPUT, CACHE_READ, CACHE_WRITE, OUTPUT):
+        if (rates.unpriced | rates.too_large) >> kind & 1 or not fixed_is_small(rates.of_kind[kind]):
+            rates.plain_text = False
     return set_conditions(rates, tier)
 
 
