@@ -24,7 +24,7 @@ from quotad.pricing.decimals import plain, quotient
 from quotad.pricing.importers.draft import Inexpressible
 from quotad.pricing.schedule import instant_text
 from quotad.pricing.schema import Model, Rule
-from quotad.pricing.tiers import Prices, model_of
+from quotad.pricing.tiers import Prices, model_of, with_fallbacks
 
 # Makers, and the names of their own models. Resellers' prices for the same names would be a guess.
 MAKERS = {
@@ -56,11 +56,12 @@ TOKEN_KEYS = {
 }
 TOOL_KEYS = {"web_searches_kcount": "web_search", "storage_searches_kcount": "file_search"}
 HOURLY_KEYS = ("audio_hours", "input_audio_hours")
-# How genai-prices names each service tier.
+# The ways in which genai-prices names each service tier.
 SERVICE_TIERS = {
-    "priority": {"service_tier": "priority"},
-    "flex": {"service_tier": "flex"},
-    "batch": {"processing": "batch"},
+    "priority": [{"service_tier": "priority"}, {"service_tier": "fast"}, {"speed": "fast"}],
+    "flex": [{"service_tier": "flex"}],
+    "batch": [{"processing": "batch"}],
+    "ultrafast": [{"service_tier": "ultrafast"}],
 }
 
 
@@ -116,10 +117,11 @@ def convert(source: types.ModelInfo, provider: str, now: datetime) -> Model:
     quiet_hour = next(
         hour for hour in range(24) if not any(span.active(now.replace(hour=hour, minute=0)) for span in spans)
     )
+    variants = [variant.when for variant in source.price_variants or ()]
     rules: list[tuple[Rule, Prices]] = []
     for start, service_tier in itertools.product([*sorted(starts, reverse=True), None], [*SERVICE_TIERS, None]):
         day = (start or now).date()
-        context = SERVICE_TIERS[service_tier] if service_tier else None
+        context = next((when for when in SERVICE_TIERS.get(service_tier, ()) if when in variants), None)
         quiet = source.get_prices(datetime.combine(day, time(quiet_hour), UTC), context)
         if service_tier and vars(quiet) == vars(source.get_prices(datetime.combine(day, time(quiet_hour), UTC))):
             continue
@@ -167,8 +169,9 @@ def prices_of(values: dict[str, Decimal]) -> Prices:
         if per_second is None or hourly:
             raise Inexpressible("its price per second is not one finite decimal")
         prices["per_second"] = per_second
-    for key, kind in (("input_video_mtok", "input"), ("output_video_mtok", "output")):
-        if values.get(key) == prices.get(kind):
+    # A usage counts video tokens as image tokens.
+    for key, kind in (("input_video_mtok", "image_input"), ("output_video_mtok", "image_output")):
+        if values.get(key) == with_fallbacks(prices).get(kind):
             values.pop(key, None)
     if others := values.keys() - TOOL_KEYS.keys():
         raise Inexpressible(f"a usage has no count for {min(others)}")

@@ -15,7 +15,7 @@ from quotad.codec.messages cimport (
     ERROR_REASON_AMOUNT_OVERFLOW,
     ERROR_REASON_UNKNOWN_MODEL,
     ERROR_REASON_UNPRICED_USAGE,
-    SERVICE_TIER_BATCH,
+    SERVICE_TIER_ULTRAFAST,
     decode_Itemisation,
 )
 from quotad.pricing.kernel cimport (
@@ -186,7 +186,7 @@ cdef class Tariff:
     cdef int64_t price_any(self, const Usage* usage, int64_t time_ms, Refusal refusal) except -2:
         cdef Counts counts
         cdef bint simple = read_counts(usage, &counts) and not has_extras(usage)
-        if not (simple and 0 <= usage.service_tier <= SERVICE_TIER_BATCH or valid_usage(usage, refusal)):
+        if not (simple and 0 <= usage.service_tier <= SERVICE_TIER_ULTRAFAST or valid_usage(usage, refusal)):
             return -1
         cdef int tier = self.choose_tier(usage, &counts, time_ms) if self.tier_count > 1 else 0
         cdef const Rates* rates = &self.tiers[tier]

@@ -3,17 +3,19 @@
 import gzip
 import io
 import json
+import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from quotad.pricing import checks, schema
-from quotad.pricing.importers import newapi_forms
-from quotad.pricing.importers.draft import Draft, PriceFileError, mapping, parse_json
+from quotad.pricing.importers import litellm, newapi_forms, own_form
+from quotad.pricing.importers.draft import Draft, PriceFileError, parse_json
 
 __all__ = ["PriceFile", "PriceFileError", "parse_prices", "read_prices"]
 
 MAX_FILE_BYTES = 32 << 20
+_JSON_START = re.compile(r"\s*(\[\s*)?\{")
 
 
 @dataclass(frozen=True)
@@ -60,4 +62,9 @@ def parse_prices(data: bytes) -> PriceFile:
 
 
 def _read_draft(text: str) -> Draft:
-    return newapi_forms.read(mapping(parse_json(text), "the file"))
+    if not _JSON_START.match(text):
+        return own_form.read(text)
+    content = parse_json(text)
+    if isinstance(content, list):
+        content = {"data": content}
+    return litellm.read(content) if litellm.recognises(content) else newapi_forms.read(content)

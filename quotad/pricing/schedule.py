@@ -15,7 +15,7 @@ class Schedule:
 
     def __init__(self, rule: Rule) -> None:
         self._zone = time_zone(rule.zone)
-        self._spans = [_span(text) for text in rule.hours]
+        self._spans = [read_span(text) for text in rule.hours]
         self._since = _instant(rule.since) if rule.since else None
         if unknown := set(rule.weekdays) - set(WEEKDAYS):
             raise ValueError(f"{min(unknown)!r} is not one of {', '.join(WEEKDAYS)}")
@@ -40,7 +40,7 @@ def instant_text(instant: datetime) -> str:
     return instant.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _span(text: str) -> tuple[int, int]:
+def read_span(text: str) -> tuple[int, int]:
     """The first minute and the length."""
     match = _SPAN.fullmatch(text)
     if not match or match.group(1, 2) == match.group(3, 4):

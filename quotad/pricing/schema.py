@@ -26,7 +26,7 @@ TOKEN_KINDS = INPUT_KINDS + OUTPUT_KINDS
 PRICE_KINDS = (*TOKEN_KINDS, "per_call", "per_second")
 RATIO_KINDS = ("model", "completion", "cache", "create_cache", "image", "image_output", "audio", "audio_completion")
 # Indexed by the numbers of ServiceTier.
-SERVICE_TIERS = ("standard", "priority", "flex", "batch")
+SERVICE_TIERS = ("standard", "priority", "flex", "batch", "ultrafast")
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 Numbers = dict[str, str]
@@ -36,7 +36,7 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     """Prices that replace a model's own when every condition that is set holds."""
 
     name: str = ""
-    service_tier: Literal["standard", "priority", "flex", "batch"] | None = None
+    service_tier: Literal["standard", "priority", "flex", "batch", "ultrafast"] | None = None
     # The context is all the input, cache included; the output is all the output. Both leave out `uncounted` kinds.
     context_above: int | None = None
     context_up_to: int | None = None

@@ -1,7 +1,7 @@
 """The limits on a Usage."""
 
 from quotad.codec.memory cimport Text, literal, text_of, to_str
-from quotad.codec.messages cimport ERROR_REASON_INVALID_USAGE, SERVICE_TIER_BATCH
+from quotad.codec.messages cimport ERROR_REASON_INVALID_USAGE, SERVICE_TIER_ULTRAFAST
 from quotad.pricing.kernel cimport RATE_COUNT, Counts, read_counts
 
 from quotad.pricing.decimals import parse_ratio
@@ -43,7 +43,7 @@ cdef bint valid_counts(const Usage* usage, Refusal refusal) except -1:
             refusal.start(ERROR_REASON_INVALID_USAGE, "{field} is negative: {value}")
             refusal.text(text_of(COUNT_FIELDS[kind])).number(counts.of_kind[kind])
             return False
-    if not 0 <= usage.service_tier <= SERVICE_TIER_BATCH:
+    if not 0 <= usage.service_tier <= SERVICE_TIER_ULTRAFAST:
         refusal.start(ERROR_REASON_INVALID_USAGE, "service_tier {value} is unknown").number(usage.service_tier)
         return False
     if usage.duration != NULL and (usage.duration.seconds < 0 or not 0 <= usage.duration.nanos < 1_000_000_000):
