@@ -25,5 +25,11 @@ cdef class Authenticator:
 
 
 cdef class Handler:
+    cdef bint sheddable  # Whether an overloaded listener may call `shed` in place of `handle`.
+
     cdef int handle(self, Caller caller, Text request, Reply reply) except -1
-    cdef int call(self, Caller caller, Text request, Reply reply) except -1
+    cdef int shed(self, Caller caller, Text request, Reply reply) except -1
+    cdef int call(self, Caller caller, Text request, Reply reply, bint shed=*) except -1
+
+
+cdef Refusal overloaded(Refusal refusal)

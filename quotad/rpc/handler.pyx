@@ -4,6 +4,7 @@ cimport cython
 
 from quotad.codec.memory cimport append, literal, text_at
 from quotad.codec.messages cimport (
+    ERROR_REASON_OVERLOADED,
     Any,
     RpcErrorInfo,
     RpcRetryInfo,
@@ -16,6 +17,9 @@ from quotad.codec.messages cimport (
 
 from quotad.codec.memory import MalformedMessage
 from quotad.refusals import Refused
+
+cdef enum:
+    OVERLOAD_RETRY_MS = 250
 
 
 @cython.final
@@ -55,7 +59,7 @@ cdef class Reply:
         details[1].type_url = literal("type.googleapis.com/google.rpc.RetryInfo")
         details[1].value = text_at(self.scratch.data + error_size, self.scratch.size - error_size)
         cdef RpcStatus whole = RpcStatus(
-            code=status.code, message=status.message, details=details, details_count=2 if status.retry_delay else 1
+            code=status.code, message=status.message, details=&details[0], details_count=2 if status.retry_delay else 1
         )
         return encode_RpcStatus(&whole, self.body)
 
@@ -76,12 +80,20 @@ cdef class Handler:
     cdef int handle(self, Caller caller, Text request, Reply reply) except -1:
         raise NotImplementedError
 
-    cdef int call(self, Caller caller, Text request, Reply reply) except -1:
+    cdef int shed(self, Caller caller, Text request, Reply reply) except -1:
+        """Refuses the call. A method that mixes work overrides this, and refuses only what can wait."""
+        return reply.refuse(overloaded(reply.adopted))
+
+    cdef int call(self, Caller caller, Text request, Reply reply, bint shed=False) except -1:
         """Any exception that escapes is a broken invariant, and must stop the daemon."""
         reply.reset()
         try:
-            return self.handle(caller, request, reply)
+            return self.shed(caller, request, reply) if shed else self.handle(caller, request, reply)
         except MalformedMessage as error:
             return reply.refuse(reply.adopted.adopt(Refused("MALFORMED_MESSAGE", str(error))))
         except Refused as refused:
             return reply.refuse(reply.adopted.adopt(refused))
+
+
+cdef Refusal overloaded(Refusal refusal):
+    return refusal.start(ERROR_REASON_OVERLOADED, "the daemon is overloaded").retry_after(OVERLOAD_RETRY_MS)

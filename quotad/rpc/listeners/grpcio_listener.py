@@ -1,0 +1,114 @@
+"""The listener for machines without libnghttp2: the same handlers behind grpc.aio."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import grpc
+
+from quotad.rpc.handler import Handler
+from quotad.rpc.listeners.address import Address
+from quotad.rpc.listeners.dispatch import Dispatcher, Outcome
+from quotad.rpc.listeners.grpcio_server import bind_grpcio_server
+from quotad.rpc.listeners.service import Limits, Service
+from quotad.rpc.listeners.standard_methods import StandardMethod, StandardMethods, only_message, synced
+from quotad.rpc.listeners.status import CallFailed, unknown_method
+from quotad.rpc.listeners.tls import Tls
+
+STATUS_BY_NUMBER = {status.value[0]: status for status in grpc.StatusCode}
+
+Context = Any  # grpc.aio's stubs do not describe a context that reads and writes raw bytes.
+
+
+class GrpcioListener(grpc.GenericRpcHandler):
+    kind = "grpcio"
+
+    def __init__(self, address: Address, service: Service, tls: Tls | None, limits: Limits) -> None:
+        self._service = service
+        self._limits = limits
+        self._dispatcher = Dispatcher(service.authenticator, service.fail)
+        self._standard = StandardMethods(service)
+        self._methods = {path: _unary(partial(self._call, handler)) for path, handler in service.handlers.items()}
+        for path, method in self._standard.by_path.items():
+            self._methods[path] = _streaming(partial(self._stream, method))
+        self._server, self._address = bind_grpcio_server(address, tls, limits)
+        self._server.add_generic_rpc_handlers([self])
+        self.address = str(self._address)
+
+    async def start(self) -> None:
+        await self._standard.start_serving()
+        await self._server.start()
+
+    async def close(self) -> None:
+        await self._standard.stop_serving()
+        await self._server.stop(self._limits.drain_s)
+        self._address.release()
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
+        path = handler_call_details.method
+        return self._methods.get(path) or _unary(partial(_fail, unknown_method(path)))
+
+    async def _call(self, handler: Handler, context: Context) -> bytes | None:
+        authorization = _authorization(context)
+        outcome = self._dispatcher.refusal_of(authorization)
+        if outcome is None:
+            try:
+                async with asyncio.timeout(self._limits.stall_s):
+                    request = await only_message(_requests(context))
+            except TimeoutError:
+                raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the request took too long to arrive") from None
+            if context.time_remaining() == 0:
+                raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call ran")
+            outcome = self._dispatcher.outcome_of(handler, authorization, request)
+        return await self._answer(outcome)
+
+    async def _stream(self, method: StandardMethod, context: Context) -> None:
+        if method.needs_token and (refusal := self._dispatcher.refusal_of(_authorization(context))):
+            await self._answer(refusal)
+        await self._standard.serve(method, _requests(context), context.write)
+
+    async def _answer(self, outcome: Outcome) -> bytes:
+        await synced(self._service)
+        if outcome.code:
+            raise CallFailed(STATUS_BY_NUMBER[outcome.code], outcome.message, outcome.body)
+        return outcome.body
+
+
+# Every method reads its requests as a stream: grpcio's unary form would run the first of two messages.
+def _unary(behaviour: Callable[[Context], Awaitable[Any]]) -> "grpc.RpcMethodHandler[Any, Any]":
+    return grpc.stream_unary_rpc_method_handler(_reporting_failure(behaviour))
+
+
+def _streaming(behaviour: Callable[[Context], Awaitable[Any]]) -> "grpc.RpcMethodHandler[Any, Any]":
+    return grpc.stream_stream_rpc_method_handler(_reporting_failure(behaviour))
+
+
+def _reporting_failure(behaviour: Callable[[Context], Awaitable[Any]]) -> Any:
+    async def run(unused_requests: object, context: Context) -> Any:
+        try:
+            return await behaviour(context)
+        except CallFailed as failure:
+            status, message, details = failure.status, str(failure), failure.details
+        except grpc.aio.InternalError:
+            status, message, details = grpc.StatusCode.CANCELLED, "the stream was closed", b""
+        # It raises this if the call has already ended, which grpcio would log as our error.
+        with contextlib.suppress(grpc.aio.InternalError):
+            await context.abort(status, message, (("grpc-status-details-bin", details),) if details else ())
+
+    return run
+
+
+async def _fail(failure: CallFailed, context: Context) -> None:
+    raise failure
+
+
+async def _requests(context: Context) -> AsyncIterator[bytes]:
+    while isinstance(message := await context.read(), bytes):
+        yield message
+
+
+def _authorization(context: Context) -> bytes:
+    values = [value for name, value in context.invocation_metadata() if name == "authorization"]
+    return values[0].encode(errors="replace") if len(values) == 1 else b""
