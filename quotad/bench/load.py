@@ -1,0 +1,177 @@
+"""Runs a Driver over real connections, for a time or a count, and measures it."""
+
+import asyncio
+import signal
+import ssl
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import uvloop
+
+from quotad.bench import BenchError
+from quotad.bench.driver import Connection, Driver
+from quotad.bench.script import Script
+from quotad.rpc.listeners.address import Address, UnixAddress
+
+STALL_SECONDS = 30
+WATCH_SECONDS = 0.25
+# The event loop's timers are good to a millisecond, so the open loop polls through shorter waits.
+POLL_SECONDS = 0.002
+# An open loop that falls behind gets this much longer to send what was due, before it gives up.
+CATCH_UP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Load:
+    """How hard, and for how long. The run ends at the first of `seconds` and `cycles`."""
+
+    connections: int = 8
+    in_flight: int = 32
+    batch: int = 0
+    charge_only: bool = False
+    cycles_per_second: float | None = None
+    seconds: float | None = None
+    cycles: int | None = None
+
+
+class Server(NamedTuple):
+    address: Address
+    protocol: Callable[[Driver], Connection]
+    tls: ssl.SSLContext | None = None
+
+    @property
+    def host(self) -> str:
+        return "localhost" if isinstance(self.address, UnixAddress) else self.address.host
+
+
+class Latency(NamedTuple):
+    """Of a call, in milliseconds."""
+
+    p50: float
+    p99: float
+    p99_9: float
+    max: float
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    cycles: int
+    # Each Reserve, Commit or Charge that was decided, which includes `refused` and leaves out `shed`.
+    operations: int
+    refused: int
+    shed: int
+    # Cycles of an open loop that were never sent, because the server had fallen too far behind.
+    unsent: int
+    latency_ms: Latency
+    generator_cpu_seconds: float
+    interrupted: bool
+
+    @property
+    def operations_per_second(self) -> float:
+        return self.operations / self.seconds if self.operations else 0
+
+
+# Called a few times a second with the seconds so far, the cycles started and the operations answered.
+Progress = Callable[[float, int, int], None]
+
+
+def apply_load(server: Server, script: Script, load: Load, progress: Progress | None = None) -> Measurement:
+    """Ctrl-C or SIGTERM ends the run early, once the cycles under way have finished. Call it on the main thread."""
+    return uvloop.run(_apply_load(server, script, load, progress))
+
+
+async def _apply_load(server: Server, script: Script, load: Load, progress: Progress | None) -> Measurement:
+    driver = Driver(script, load.batch, load.charge_only)
+    cycles, seconds = _limits(load)
+    with ExitStack() as cleanup:
+        connections = [await _connect(server, driver, cleanup) for _ in range(load.connections)]
+        interrupted = _stop_on_signals(driver, cleanup)
+        cpu_before = time.process_time()
+        driver.start(
+            connections, load.in_flight, cycles=cycles, seconds=seconds, cycles_per_second=load.cycles_per_second
+        )
+        cleanup.callback(asyncio.create_task(_watch(driver, progress)).cancel)
+        if load.cycles_per_second:
+            _pace(asyncio.get_running_loop(), driver)
+        await driver.finished
+        cpu_seconds = time.process_time() - cpu_before
+    latency = driver.latency
+    return Measurement(
+        seconds=driver.seconds,
+        cycles=driver.cycles,
+        operations=driver.operations,
+        refused=driver.refused,
+        shed=driver.shed,
+        unsent=cycles - driver.cycles if cycles and load.cycles_per_second and not interrupted.is_set() else 0,
+        latency_ms=Latency(*(latency.percentile_ns(per_mille) / 1e6 for per_mille in (500, 990, 999, 1000))),
+        generator_cpu_seconds=cpu_seconds,
+        interrupted=interrupted.is_set(),
+    )
+
+
+def _limits(load: Load) -> tuple[int | None, float | None]:
+    """An open loop owes every cycle that is due in its time, so that a stall at the very end is not left out."""
+    if not load.cycles_per_second or load.seconds is None:
+        return load.cycles, load.seconds
+    due = max(round(load.cycles_per_second * load.seconds), 1)
+    return min(due, load.cycles or due), load.seconds + CATCH_UP_SECONDS
+
+
+async def _connect(server: Server, driver: Driver, cleanup: ExitStack) -> Connection:
+    loop, address, protocol = asyncio.get_running_loop(), server.address, partial(server.protocol, driver)
+    name = server.host if server.tls else None
+    if isinstance(address, UnixAddress):
+        opening = loop.create_unix_connection(protocol, str(address.path), ssl=server.tls, server_hostname=name)
+    else:
+        opening = loop.create_connection(protocol, address.ip, address.port, ssl=server.tls, server_hostname=name)
+    try:
+        transport, connection = await asyncio.wait_for(opening, STALL_SECONDS)
+    except OSError as error:
+        driver.finished.cancel()
+        raise BenchError(f"cannot connect to {address}: {str(error) or 'no answer'}") from error
+    cleanup.callback(transport.abort)
+    return connection
+
+
+def _stop_on_signals(driver: Driver, cleanup: ExitStack) -> asyncio.Event:
+    loop = asyncio.get_running_loop()
+    interrupted = asyncio.Event()
+
+    def stop() -> None:
+        interrupted.set()
+        driver.stop()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        previous = signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        cleanup.callback(signal.signal, number, previous)
+    return interrupted
+
+
+def _pace(loop: asyncio.AbstractEventLoop, driver: Driver) -> None:
+    try:
+        wait = driver.tick()
+    except Exception as error:
+        driver.fail(error)
+        return
+    if wait is not None:
+        loop.call_later(max(wait - POLL_SECONDS, 0), _pace, loop, driver)
+
+
+async def _watch(driver: Driver, progress: Progress | None) -> None:
+    """Reports progress, and gives up on a server that has stopped deciding."""
+    start = active = time.monotonic()
+    operations = 0
+    while True:
+        await asyncio.sleep(WATCH_SECONDS)
+        now = time.monotonic()
+        if driver.operations > operations or not driver.waiting:
+            active, operations = now, driver.operations
+        elif now - active > STALL_SECONDS:
+            driver.fail(BenchError(f"the server completed nothing for {STALL_SECONDS} seconds"))
+        if progress:
+            progress(now - start, driver.cycles, driver.operations)

@@ -1,0 +1,35 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from quotad.codec.memory cimport Buffer, Text
+
+
+# A `workload.Request`, compiled.
+cdef struct Request:
+    Text model
+    int64_t input_tokens
+    int64_t cache_read_tokens
+    int64_t output_tokens
+    int64_t output_limit
+    int64_t quota
+    Text provider_json
+
+
+cdef struct Account:
+    Text name
+    bint funded
+    int64_t spent_quota
+
+
+@cython.final
+cdef class Script:
+    cdef Request* requests
+    cdef Account* accounts
+    cdef size_t request_count
+    cdef size_t account_count
+    cdef Buffer names
+    cdef list borrowed
+    cdef Buffer id_buffer
+    cdef size_t id_prefix_bytes
+
+    cdef Text request_id(self, int64_t cycle) except *

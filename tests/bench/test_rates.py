@@ -1,0 +1,58 @@
+import json
+
+import pytest
+
+from quotad.bench import BenchError
+from quotad.bench.rates import choose_models
+from quotad.pricing.defaults import default_document
+
+
+def book(groups=None, **models):
+    return json.dumps({"format": 1, "groups": groups or {"default": "1"}, "models": models}).encode()
+
+
+@pytest.mark.parametrize(
+    ("model", "group", "tokens", "quota"),
+    [
+        ({"ratios": {"model": "0.125", "completion": "8"}}, "1", (62, 3072, 1193), 1585),
+        ({"ratios": {"model": "0.125", "completion": "8"}}, "1", (827, 0, 338), 441),
+        ({"ratios": {"model": "1.25", "completion": "6", "cache": "0.1"}}, "0.3", (357_360, 30_208, 100), 135_368),
+        ({"ratios": {"model": "1.15"}}, "1", (50, 0, 0), 58),
+        ({"ratios": {"model": "0.15", "completion": "8.333333333333334"}}, "1", (100, 0, 2), 18),
+        ({"ratios": {"model": "0.001"}}, "1", (1, 0, 0), 1),
+        ({"ratios": {"model": "1"}}, "1", (0, 0, 0), 0),
+        ({"prices": {"input": "3", "output": "15"}}, "1", (1000, 1000, 1000), 10_500),
+        ({"ratios": {"model": "1"}, "prices": {"cache_read": "0.2"}}, "1", (10, 100, 1), 21),
+    ],
+)
+def test_charges(model, group, tokens, quota):
+    [rates] = choose_models(book({"default": group}, m=model))
+    assert rates.quota(*tokens) == quota
+
+
+def test_only_models_with_flat_paid_token_prices_are_chosen():
+    flat = {"ratios": {"model": "1"}}
+    document = book(
+        flat=flat,
+        flex={**flat, "rules": [{"service_tier": "flex", "prices": {"input": "1"}}]},
+        tiered={**flat, "rules": [{"context_above": 10, "prices": {"input": "9"}}]},
+        free={"ratios": {"model": "0"}},
+        image={"prices": {"per_call": "0.1"}},
+        embedding={"prices": {"input": "0.1"}},
+        nickname={"alias": "tiered"},
+        **{"any*": flat},
+    )
+    assert {rates.model for rates in choose_models(document)} == {"flat", "flex"}
+    with pytest.raises(BenchError, match="'tiered' is not a paid model with flat token prices"):
+        choose_models(document, ["tiered"])
+
+
+def test_a_book_that_cannot_be_billed_against_says_why():
+    with pytest.raises(BenchError, match="no paid model"):
+        choose_models(book(free={"ratios": {"model": "0"}}))
+    with pytest.raises(BenchError, match='group "default"'):
+        choose_models(book({"default": "0"}, m={"ratios": {"model": "1"}}))
+
+
+def test_the_default_book_has_enough_models():
+    assert len({rates.model for rates in choose_models(default_document())}) == 8
