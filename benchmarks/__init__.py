@@ -1,0 +1,1 @@
+"""Speed measurements. docs/load-testing.md says how to run them."""

@@ -1,0 +1,3 @@
+from quotad.bench.driver import Connection
+
+class RespConnection(Connection): ...
