@@ -25,7 +25,7 @@ build: .venv/installed  ## Regenerate and recompile whatever changed
 	$(BIN)/pip install --quiet --group dev googleapis-common-protos
 	@echo "Compiling quotad. The first time takes a minute or two."
 	$(BIN)/python setup.py --quiet build_ext --inplace --force
-	$(BIN)/pip install --quiet --no-build-isolation --editable . --config-settings editable_mode=compat
+	$(BIN)/pip install --quiet --quiet --no-build-isolation --editable .
 	touch $@
 
 clean:
