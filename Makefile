@@ -24,8 +24,7 @@ build: .venv/installed  ## Regenerate and recompile whatever changed
 	$(BIN)/pip install --quiet 'pip>=25.1'
 	$(BIN)/pip install --quiet --group dev googleapis-common-protos
 	@echo "Compiling quotad. The first time takes a minute or two."
-	$(BIN)/python setup.py --quiet build_ext --inplace --force
-	$(BIN)/pip install --quiet --quiet --no-build-isolation --editable .
+	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
 clean:
