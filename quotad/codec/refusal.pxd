@@ -28,3 +28,6 @@ cdef class Refusal:
     cdef int close_value(self, size_t start) except -1
     cdef const Status* status(self) except NULL
     cdef object as_exception(self)
+
+
+cdef Text reason_name(int reason) except *

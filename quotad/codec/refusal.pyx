@@ -24,6 +24,10 @@ for _name, _number in REASON_NUMBERS.items():
     REASON_NAMES[_number] = _name.encode()
 
 
+cdef Text reason_name(int reason) except *:
+    return text_of(REASON_NAMES[reason])
+
+
 cdef Text shortened(Text text, size_t limit) noexcept:
     """At most `limit` bytes, ending between characters."""
     if text.size > limit:
@@ -100,7 +104,7 @@ cdef class Refusal:
         for index in range(self.built.metadata_count):
             self.entries[index].value.data = self.message.data + self.value_starts[index]
         self.built.code = self.reason // 100
-        self.built.reason = text_of(REASON_NAMES[self.reason])
+        self.built.reason = reason_name(self.reason)
         self.built.message = contents(self.message)
         self.built.metadata = self.entries
         return &self.built

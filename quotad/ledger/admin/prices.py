@@ -1,0 +1,57 @@
+"""Versions of the price book."""
+
+from quotad.journal.v1.journal_pb2 import PricesSet, Record, Setting, StoredPriceVersion
+from quotad.ledger.admin.checks import check_reason
+from quotad.ledger.admin.session import Session, read_page
+from quotad.ledger.admin.standings import timestamp
+from quotad.refusals import Refused
+from quotad.v1 import admin_pb2
+from quotad.v1.price_version_pb2 import PriceVersion
+
+
+def current_version(session: Session) -> int:
+    return session.state.book.version if session.state.book else 0
+
+
+def set_prices(session: Session, request: admin_pb2.SetPricesRequest) -> admin_pb2.SetPricesResponse:
+    """The document must have passed `pricing.check_document`."""
+    check_reason(request.note)
+    version = current_version(session)
+    if session.state.book is None or request.document != session.state.book.document:
+        if request.base_version != version:
+            raise Refused("PRICES_CHANGED", f"the prices are at version {version} now, not {request.base_version}")
+        version += 1
+        described = PriceVersion(
+            version=version, create_time=timestamp(session.ledger.now_ms), actor=session.actor, note=request.note
+        )
+        stored = StoredPriceVersion(version=described, sequence=session.state.sequence + 1)
+        session.emit(
+            [
+                Record(prices_set=PricesSet(version=version, document=request.document)),
+                Record(setting=Setting(key=f"prices/{version}", price_version=stored)),
+            ]
+        )
+    return admin_pb2.SetPricesResponse(version=_described(session, version))
+
+
+def get_prices(session: Session, request: admin_pb2.GetPricesRequest) -> admin_pb2.GetPricesResponse:
+    book = session.ledger.book_at(request.version or current_version(session))
+    if book is None:
+        raise Refused("UNKNOWN_PRICE_VERSION", f"unknown price version {request.version}")
+    return admin_pb2.GetPricesResponse(version=_described(session, book.version), document=book.document)
+
+
+def list_price_versions(
+    session: Session, request: admin_pb2.ListPriceVersionsRequest
+) -> admin_pb2.ListPriceVersionsResponse:
+    size, newest = read_page(request.page_size, request.page_token)
+    newest = min(newest or current_version(session), current_version(session))
+    rest = max(0, newest - size)
+    return admin_pb2.ListPriceVersionsResponse(
+        versions=[_described(session, version) for version in range(newest, rest, -1)],
+        next_page_token=str(rest) if rest else "",
+    )
+
+
+def _described(session: Session, version: int) -> PriceVersion:
+    return session.state.settings[f"prices/{version}"].price_version.version

@@ -1,0 +1,31 @@
+"""The record that opens each run of the daemon."""
+
+import secrets
+from collections.abc import Callable
+
+from quotad.journal.v1.journal_pb2 import Record, Started
+from quotad.ledger import upkeep
+from quotad.ledger.admin.session import Session
+from quotad.ledger.ledger import Ledger
+from quotad.ledger.limits import Limits
+from quotad.ledger.state import State
+
+
+def start_ledger(
+    state: State,
+    limits: Limits,
+    read_record: Callable[[int], bytes],
+    now_ms: int,
+    random_bytes: Callable[[int], bytes] = secrets.token_bytes,
+) -> Ledger:
+    """A ledger on a loaded or empty state, ready for calls once it has prices."""
+    ledger = Ledger(state, limits, read_record)
+    started = Started(
+        nonce=int.from_bytes(random_bytes(8)),
+        secret=b"" if state.sequence else random_bytes(16),
+        remembered_settlements=limits.remembered_settlements,
+    )
+    ledger.now_ms = now_ms
+    Session(ledger, "").emit([Record(started=started)])
+    upkeep.advance(ledger, now_ms, None)
+    return ledger

@@ -1,0 +1,3 @@
+from quotad.ledger.state import State
+
+def replay(state: State, group: bytes) -> None: ...

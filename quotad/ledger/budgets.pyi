@@ -1,0 +1,6 @@
+class Meter:
+    name: bytes
+    next: Meter | None
+    spent: int
+    held: int
+    end_ms: int

@@ -1,0 +1,16 @@
+class Pot:
+    sequence: int
+    remaining: int
+    held: int
+    end_ms: int
+    ended: bool
+    encoded: bytes
+
+class Grants:
+    pots: dict[int, Pot]
+    spendable: list[Pot]
+    remaining: int
+    held: int
+    def shares_for_debit(self, quota: int) -> list[tuple[int, int]]: ...
+
+def spending_order(pot: Pot) -> tuple[bool, int, int, int]: ...

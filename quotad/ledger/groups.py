@@ -1,0 +1,12 @@
+"""What the ledger hands to the journal."""
+
+from typing import NamedTuple
+
+
+class Group(NamedTuple):
+    """Consecutive records that reach the disk together or not at all."""
+
+    first: int
+    last: int
+    has_alerts: bool
+    records: bytes  # An encoded journal_pb2.Records.

@@ -1,0 +1,85 @@
+"""The ids that callers see. A receipt's is NODE-START-SEQUENCE in hexadecimal, and a reservation's adds -TAG.
+
+START is the random value drawn when the daemon started, so no id is issued twice, even after a restore. TAG is a keyed
+hash of the rest, so an id cannot be guessed, and one that checks out was issued here even if nothing remembers it.
+"""
+
+from libc.stdint cimport uint8_t, uint64_t
+
+from quotad.codec.memory cimport allocate, text_at, text_of, to_str
+from quotad.ledger.state cimport RESERVATION_TAG
+
+cdef enum:
+    SEQUENCE_OFFSET = 19
+    MAX_SEQUENCE_DIGITS = 14
+    MAX_ID_BYTES = 56
+
+cdef const char* HEX_DIGITS = "0123456789abcdef"
+
+
+cdef inline char* put_hex(char* at, uint64_t number, int digits) noexcept:
+    cdef int index
+    for index in range(digits):
+        at[index] = HEX_DIGITS[number >> (4 * (digits - 1 - index)) & 15]
+    return at + digits
+
+
+cdef Text write_id(State state, int64_t sequence, bint tagged, char* start) except *:
+    cdef int digits = 1
+    while sequence >> (4 * digits):
+        digits += 1
+    start[0] = c"0"
+    start[1] = c"-"
+    cdef char* at = put_hex(start + 2, state.nonce_at(sequence), 16)
+    at[0] = c"-"
+    at = put_hex(at + 1, sequence, digits)
+    if tagged:
+        at[0] = c"-"
+        at = put_hex(at + 1, state.hash(RESERVATION_TAG, 0, text_at(start, at - start)), 16)
+    return text_at(start, at - start)
+
+
+cdef int64_t read_id(State state, Text id, bint tagged) except -1:
+    """The sequence number, or 0 unless this ledger would write the same id for it."""
+    cdef int64_t sequence = 0
+    cdef size_t index
+    cdef uint8_t digit
+    for index in range(SEQUENCE_OFFSET, min(id.size, <size_t>(SEQUENCE_OFFSET + MAX_SEQUENCE_DIGITS))):
+        digit = id.data[index]
+        if digit == c"-":
+            break
+        sequence = sequence << 4 | ((digit & 15) + 9 * (digit >> 6)) & 15
+    if not 0 < sequence <= state.sequence:
+        return 0
+    cdef char[MAX_ID_BYTES] space
+    cdef Text issued = write_id(state, sequence, tagged, space)
+    if issued.size != id.size:
+        return 0
+    # In constant time, so that timing gives away nothing of the tag.
+    cdef uint8_t difference = 0
+    for index in range(id.size):
+        difference |= id.data[index] ^ issued.data[index]
+    return 0 if difference else sequence
+
+
+cdef Text write_reservation_id(State state, int64_t sequence, Arena arena) except *:
+    return write_id(state, sequence, True, <char*>allocate(arena, MAX_ID_BYTES))
+
+
+cdef Text write_receipt_id(State state, int64_t sequence, Arena arena) except *:
+    return write_id(state, sequence, False, <char*>allocate(arena, MAX_ID_BYTES))
+
+
+cdef int64_t read_reservation_id(State state, Text id) except -1:
+    return read_id(state, id, True)
+
+
+def reservation_id(State state not None, int64_t sequence):
+    cdef char[MAX_ID_BYTES] space
+    return to_str(write_id(state, sequence, True, space))
+
+
+def receipt_sequence(State state not None, str id):
+    """0 if this ledger could not have issued the id."""
+    cdef bytes encoded = id.encode()
+    return read_id(state, text_of(encoded), False)

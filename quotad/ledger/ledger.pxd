@@ -1,0 +1,51 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
+
+from quotad.codec.memory cimport Arena, Buffer, Text
+from quotad.codec.messages cimport Record
+from quotad.codec.refusal cimport Refusal
+from quotad.ledger.accounts cimport Account
+from quotad.ledger.state cimport State
+from quotad.pricing.book cimport Book
+
+
+@cython.final
+cdef class Ledger:
+    cdef readonly State state
+    cdef object read_record
+    cdef int64_t default_ttl_ms, late_commit_ms, charge_id_ms
+    cdef size_t max_reservations, max_charge_ids
+    cdef public bytes overload  # If set, why new Reserves and Charges are refused for now.
+    cdef public object on_unbooked  # If set, takes the id and message of a Commit that could not be booked.
+
+    # The call being decided.
+    cdef public int64_t now_ms
+    cdef readonly Account scope
+    cdef Arena arena
+    cdef Buffer scratch
+    cdef Refusal refusal
+
+    # The records that the journal has not taken yet.
+    cdef Buffer unwritten
+    cdef readonly int64_t taken_sequence
+    cdef bint has_alerts
+
+    cdef int emit(self, Record* record) except -1
+    cdef uint64_t fingerprint_scratch(self, int verb) noexcept
+    cpdef bytes recall(self, int64_t sequence)
+    cpdef Book book_at(self, int64_t version)
+
+
+cdef inline Record blank_record() noexcept:
+    cdef Record record
+    memset(&record, 0, sizeof(Record))
+    return record
+
+
+cdef inline bint refused(Refusal refusal) noexcept:
+    """Commands return whether they succeeded. This lets one build its refusal and return in one statement."""
+    return False
+
+
+cdef bint find_record(Text group, int64_t index, Text* record) except -1

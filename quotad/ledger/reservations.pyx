@@ -1,0 +1,114 @@
+"""What the ledger remembers of each request, and the index of unsettled reservations by id, age and deadline."""
+
+cimport cython
+from cpython.list cimport PyList_GET_SIZE
+from cpython.sequence cimport PySequence_Fast_ITEMS
+
+from quotad.ledger.table cimport find
+
+
+@cython.final
+@cython.no_gc
+cdef class Request(Entry):
+    pass
+
+
+@cython.final
+@cython.no_gc
+cdef class Reservation(Entry):
+    pass
+
+
+@cython.final
+@cython.no_gc
+cdef class Settlement(Entry):
+    pass
+
+
+cdef inline bint is_sooner(PyObject* left, PyObject* right) noexcept:
+    if (<Reservation>left).deadline_ms != (<Reservation>right).deadline_ms:
+        return (<Reservation>left).deadline_ms < (<Reservation>right).deadline_ms
+    return (<Reservation>left).key < (<Reservation>right).key
+
+
+cdef inline void place(PyObject** heap, size_t index, PyObject* reservation) noexcept:
+    heap[index] = reservation
+    (<Reservation>reservation).heap_index = index
+
+
+@cython.final
+@cython.no_gc
+cdef class Reservations:
+    def __cinit__(self):
+        self.by_sequence = Table()
+        self.by_deadline = []  # A binary heap.
+
+    cdef int add(self, Reservation reservation) except -1:
+        self.by_sequence.add(reservation)
+        reservation.older = self.newest
+        if self.newest == NULL:
+            self.oldest = <PyObject*>reservation
+        else:
+            (<Reservation>self.newest).newer = <PyObject*>reservation
+        self.newest = <PyObject*>reservation
+        reservation.heap_index = len(self.by_deadline)
+        self.by_deadline.append(reservation)
+        return self.reschedule(reservation)
+
+    cdef int remove(self, Reservation reservation) except -1:
+        if reservation.older == NULL:
+            self.oldest = reservation.newer
+        else:
+            (<Reservation>reservation.older).newer = reservation.newer
+        if reservation.newer == NULL:
+            self.newest = reservation.older
+        else:
+            (<Reservation>reservation.newer).older = reservation.older
+        cdef Reservation last = self.by_deadline.pop()
+        if last is not reservation:
+            last.heap_index = reservation.heap_index
+            self.by_deadline[last.heap_index] = last
+            self.reschedule(last)
+        return self.by_sequence.remove(reservation)
+
+    cdef int reschedule(self, Reservation reservation) except -1:
+        """Restores the heap's order after a deadline changed. It only permutes, so reference counts stay right."""
+        cdef PyObject** heap = PySequence_Fast_ITEMS(self.by_deadline)
+        cdef PyObject* moving = <PyObject*>reservation
+        cdef size_t child, size = PyList_GET_SIZE(self.by_deadline), index = reservation.heap_index
+        while index and is_sooner(moving, heap[(index - 1) >> 1]):
+            place(heap, index, heap[(index - 1) >> 1])
+            index = (index - 1) >> 1
+        while 2 * index + 1 < size:
+            child = 2 * index + 1
+            if child + 1 < size and is_sooner(heap[child + 1], heap[child]):
+                child += 1
+            if not is_sooner(heap[child], moving):
+                break
+            place(heap, index, heap[child])
+            index = child
+        place(heap, index, moving)
+        return 0
+
+    cdef Reservation due(self, int64_t now_ms):
+        if self.by_deadline and (<Reservation>self.by_deadline[0]).deadline_ms <= now_ms:
+            return <Reservation>self.by_deadline[0]
+        return None
+
+    cdef Reservation following(self, Reservation reservation):
+        """The next newer one, or None. The oldest follows None."""
+        cdef PyObject* newer = self.oldest if reservation is None else reservation.newer
+        return None if newer == NULL else <Reservation>newer
+
+    def __len__(self):
+        return self.by_sequence.size
+
+    def after(self, uint64_t sequence, Py_ssize_t count):
+        """The oldest `count` of those made after `sequence`."""
+        cdef Reservation reservation = self.following(<Reservation>find(self.by_sequence, sequence))
+        cdef list found = []
+        while reservation is not None and len(found) < count:
+            if reservation.key > sequence:
+                found.append(reservation)
+            reservation = self.following(reservation)
+        return found

@@ -1,0 +1,3 @@
+from quotad.ledger.ledger import Ledger
+
+def expire_by_id(ledger: Ledger, id: str, actor: bytes) -> int: ...

@@ -1,0 +1,34 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from quotad.codec.memory cimport Text, text_of
+from quotad.pricing.patterns cimport matches
+
+
+@cython.final
+@cython.no_gc
+cdef class Rules:
+    cdef readonly bytes encoded
+    cdef readonly bytes group
+    cdef readonly bint disabled, closed, unlimited, shadow
+    cdef bint restricts  # Some rule can refuse a Reserve by date, model or group.
+    cdef int64_t expire_ms
+    cdef readonly int64_t requests_per_minute, tokens_per_minute, max_open_reservations
+    cdef int64_t credit_line, low_balance
+    cdef tuple allowed_models, allowed_groups
+    cdef list ratios
+    cdef bint has_budgets
+
+
+cdef Rules rules_from(Text encoded)
+cdef tuple patterns_from(const Text* patterns, size_t count)
+
+
+cdef inline bint covers(tuple patterns, Text name) except -1:
+    """Whether a list of patterns takes in a name. No list, None, takes in everything."""
+    if patterns is None:
+        return True
+    for pattern in patterns:
+        if name.size and matches(text_of(<bytes>pattern), name):
+            return True
+    return False

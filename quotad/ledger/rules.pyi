@@ -1,0 +1,10 @@
+class Rules:
+    encoded: bytes
+    group: bytes
+    disabled: bool
+    closed: bool
+    unlimited: bool
+    shadow: bool
+    requests_per_minute: int
+    tokens_per_minute: int
+    max_open_reservations: int

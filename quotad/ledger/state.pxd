@@ -1,0 +1,62 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from quotad.codec.memory cimport Arena, Buffer, Text
+from quotad.codec.messages cimport Terms
+from quotad.ledger.accounts cimport Account
+from quotad.ledger.reservations cimport Request, Reservations
+from quotad.ledger.siphash cimport Digest
+from quotad.ledger.table cimport Queue, Table
+from quotad.pricing.book cimport Book, Tariff
+
+# What a keyed hash is for. It fills the top byte of the hash's prefix.
+cdef enum Domain:
+    ACCOUNT_NAME = 1
+    REQUEST_ID = 2
+    ADJUSTMENT_ID = 3
+    CONTENT = 4
+    RESERVATION_TAG = 5
+
+
+@cython.final
+cdef class State:
+    cdef readonly int64_t sequence  # Of the last record applied.
+    cdef Digest secret
+    cdef bytes secret_bytes
+    cdef list start_sequences, start_nonces
+    cdef int64_t start_sequence  # The last of each.
+    cdef uint64_t start_nonce
+
+    cdef readonly list accounts  # By number, less one.
+    cdef Table accounts_by_name
+    cdef readonly dict waivers  # Account number -> reason -> how often shadow mode waived it.
+    cdef list grant_ends  # A heap of (end_ms, account number).
+    cdef readonly dict refunded  # Receipt's sequence number -> amount.
+
+    cdef readonly Reservations reservations
+    cdef int64_t forgotten_through  # The newest reservation that passed the late-commit window unsettled.
+    cdef Table settlements
+    cdef Queue settlement_order
+    cdef int64_t remembered_settlements
+    cdef Table requests  # The ids of open Reserves and recent Charges.
+    cdef Queue charge_order
+    cdef Table adjustments  # The ids of credits, debits, grants and refunds.
+
+    cdef readonly Book book
+    cdef readonly object books  # By version, while anything uses them.
+    cdef readonly dict settings  # Key -> journal_pb2.Setting.
+    cdef readonly int64_t settings_changes
+
+    cdef int64_t available  # After the last Reserved, Receipt or Released record, for its answer.
+    cdef Arena arena
+    cdef Buffer scratch
+
+    cdef int begin_start(self, int64_t sequence, uint64_t nonce) except -1
+    cdef int set_secret(self, Text secret) except -1
+    cdef uint64_t nonce_at(self, int64_t sequence) except? 0
+    cdef uint64_t hash(self, Domain domain, uint64_t number, Text text) noexcept
+    cdef Account named(self, Text name)
+    cdef Account numbered(self, int64_t number)
+    cdef Request find_request(self, Domain domain, Account account, Text id)
+    cdef Request add_request(self, Domain domain, Account account, Text id, uint64_t fingerprint)
+    cdef Tariff tariff_of(self, const Terms* terms)

@@ -1,0 +1,23 @@
+from collections.abc import MutableMapping
+
+from quotad.journal.v1.journal_pb2 import Setting
+from quotad.ledger.accounts import Account
+from quotad.ledger.reservations import Request, Reservations
+from quotad.pricing.book import Book
+
+class State:
+    sequence: int
+    accounts: list[Account]
+    waivers: dict[int, dict[int, int]]
+    refunded: dict[int, int]
+    reservations: Reservations
+    book: Book | None
+    books: MutableMapping[int, Book]
+    settings: dict[str, Setting]
+    settings_changes: int
+    def account(self, name: str) -> Account | None: ...
+    def has_group(self, group: str) -> bool: ...
+    def adjustment(self, account: Account, id: str) -> Request | None: ...
+    def fingerprint(self, content: bytes) -> int: ...
+
+def siphash_128(key: bytes, message: bytes) -> bytes: ...
