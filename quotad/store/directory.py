@@ -1,0 +1,60 @@
+"""The files of a data directory. Clients use this too, so it imports nothing heavy."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote
+
+MAX_SOCKET_PATH_BYTES = 100
+
+
+@dataclass(frozen=True)
+class DataDirectory:
+    path: Path
+
+    @property
+    def lock(self) -> Path:
+        """Held by the running daemon. It also names the directory's format."""
+        return self.path / "quotad.lock"
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.sqlite"
+
+    @property
+    def snapshot(self) -> Path:
+        return self.path / "snapshot"
+
+    @property
+    def token_file(self) -> Path:
+        return self.path / "gateway.token"
+
+    @property
+    def address_file(self) -> Path:
+        """The gateway port's address, then its listener, a line each. Written once the daemon is ready."""
+        return self.path / "gateway.address"
+
+    @cached_property
+    def admin_socket(self) -> Path:
+        """A socket's path is limited in length, so a deep directory is reached through a link."""
+        path = self.path.absolute() / "admin.sock"
+        if len(os.fsencode(path)) <= MAX_SOCKET_PATH_BYTES:
+            return path
+        scratch = Path(tempfile.mkdtemp(prefix="quotad-"))
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        (scratch / "data").symlink_to(path.parent)
+        return scratch / "data" / path.name
+
+    @property
+    def admin_target(self) -> str:
+        return f"unix:{quote(os.fsencode(self.admin_socket))}"
+
+    def gateway_token(self) -> str:
+        return self.token_file.read_text("utf-8").strip()
+
+    def gateway_address(self) -> str:
+        return self.address_file.read_text("utf-8").splitlines()[0]

@@ -1,0 +1,98 @@
+"""Takes snapshots in a forked child, so that traffic pauses only for the fork."""
+
+import gc
+import logging
+import os
+import signal
+import warnings
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from quotad.ledger.state import State
+from quotad.store import files
+from quotad.store.snapshots import Anchor, write_snapshot
+from quotad.store.store import Store, anchor_of
+
+log = logging.getLogger(__name__)
+
+CHILD_NICENESS = 10
+
+
+class _Child(NamedTuple):
+    pid: int
+    partial: Path
+    sequence: int
+
+
+class Snapshotter:
+    """A failed snapshot loses nothing, so it is logged and tried again after as many records."""
+
+    def __init__(self, store: Store, state: State, every_records: int) -> None:
+        self._store = store
+        self._state = state
+        self._every_records = every_records
+        self._attempted_at = store.snapshot_sequence
+        self._child: _Child | None = None
+
+    def tend(self) -> None:
+        """Call it often, and only when every record of the state is in the journal."""
+        if self._child:
+            self._collect(self._child, os.WNOHANG)
+        elif self._state.sequence - self._attempted_at >= self._every_records:
+            self._start()
+
+    def finish(self) -> None:
+        """At a clean stop: leaves a snapshot if it would make the next start much shorter."""
+        if self._child:
+            self._collect(self._child, 0)
+        if self._state.sequence - self._store.snapshot_sequence > self._every_records // 16:
+            self._start()
+        if self._child:
+            self._collect(self._child, 0)
+
+    def _start(self) -> None:
+        sequence = self._attempted_at = self._state.sequence
+        anchor = anchor_of(self._store.journal.group_holding(sequence))
+        partial = self._store.directory.snapshot.with_name(f"snapshot.{os.getpid()}.{sequence}.partial")
+        try:
+            # The child takes no lock that another thread could hold, which is what the warning is about.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                pid = os.fork()
+        except OSError as error:
+            log.error("cannot take a snapshot: %s", error)
+            return
+        if pid == 0:
+            _write_and_exit(partial, self._state, anchor)
+        self._child = _Child(pid, partial, sequence)
+
+    def _collect(self, child: _Child, options: int) -> None:
+        pid, status = os.waitpid(child.pid, options)
+        if pid == 0:
+            return
+        self._child = None
+        try:
+            if code := os.waitstatus_to_exitcode(status):
+                raise OSError(os.strerror(code) if code > 0 else f"it was stopped by signal {-code}")
+            files.publish(child.partial, self._store.directory.snapshot)
+        except OSError as error:
+            log.error("the snapshot at record %d failed: %s", child.sequence, error)
+            child.partial.unlink(missing_ok=True)
+        else:
+            self._store.snapshot_sequence = child.sequence
+            log.info("took a snapshot at record %d", child.sequence)
+
+
+def _write_and_exit(partial: Path, state: State, anchor: Anchor) -> NoReturn:
+    """Exits with an errno. It lets go of the lock and sockets first, so a new daemon can start if this one dies."""
+    code = 1
+    try:
+        gc.disable()
+        signal.set_wakeup_fd(-1)
+        os.closerange(0, os.sysconf("SC_OPEN_MAX"))
+        os.nice(CHILD_NICENESS)
+        write_snapshot(files.open_private(partial, os.O_WRONLY | os.O_EXCL), state, anchor)
+        code = 0
+    except OSError as error:
+        code = error.errno or 1
+    finally:
+        os._exit(code)
