@@ -1,0 +1,1 @@
+"""Proves from the journal that the books balance."""

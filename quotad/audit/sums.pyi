@@ -1,0 +1,19 @@
+from collections.abc import Callable
+
+from quotad.pricing.book import Book
+
+class WalletSums:
+    credits: int
+    debits: int
+    charges: int
+    refunds: int
+    expired: int
+    balance: int
+
+class Sums:
+    wallets: list[WalletSums]
+    holds: dict[int, list[int]]
+    price_records: dict[int, int]
+    charge_count: int
+    def __init__(self, book_at: Callable[[int], Book], on_fault: Callable[[str], None]) -> None: ...
+    def add(self, group: bytes) -> None: ...

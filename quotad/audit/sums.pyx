@@ -1,0 +1,116 @@
+"""Adds up the journal for each wallet, sharing no code or state with the ledger, and prices every charge again."""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from quotad.codec.memory cimport Arena, Text, text_of, to_str
+from quotad.codec.messages cimport AccountCreated, Receipt, Record, decode_Record, next_in_Records
+from quotad.codec.refusal cimport Refusal
+from quotad.pricing.book cimport Book, Tariff
+
+
+@cython.final
+@cython.no_gc
+cdef class WalletSums:
+    """Python integers, so that no sum can wrap."""
+
+    cdef readonly object credits, debits, charges, refunds, expired
+
+    def __cinit__(self):
+        self.credits = self.debits = self.charges = self.refunds = self.expired = 0
+
+    cdef adjust(self, int64_t quota):
+        if quota < 0:
+            self.debits -= quota
+        else:
+            self.credits += quota
+
+    @property
+    def balance(self):
+        return self.credits - self.debits - self.charges + self.refunds - self.expired
+
+
+@cython.final
+cdef class Sums:
+    cdef readonly list wallets  # For each account, by number less one, the sums of the wallet that it spends from.
+    cdef readonly dict holds  # Reservation -> [account number, amount held]. An expired one holds 0.
+    cdef readonly dict price_records  # Version -> sequence number.
+    cdef readonly int64_t charge_count
+    cdef int64_t sequence
+    cdef object book_at, on_fault
+    cdef Book book
+    cdef Arena arena
+    cdef Refusal refusal
+
+    def __init__(self, book_at, on_fault):
+        self.wallets, self.holds, self.price_records = [], {}, {}
+        self.book_at, self.on_fault = book_at, on_fault
+        self.arena, self.refusal = Arena(), Refusal()
+
+    def add(self, bytes group not None):
+        """The ledger must have replayed the group first, which shows that what its records name exists."""
+        cdef Text item, rest = text_of(group)
+        while next_in_Records(&rest, &item):
+            self.arena.reset()
+            self.sequence += 1
+            self.add_record(decode_Record(item, self.arena))
+
+    cdef int add_record(self, const Record* record) except -1:
+        cdef WalletSums wallet
+        if record.reserved:
+            self.holds[self.sequence] = [record.reserved.account, record.reserved.hold.quota]
+        elif record.receipt:
+            self.add_receipt(record.receipt, record.time_ms)
+        elif record.extended:
+            self.holds[record.extended.reservation][1] = record.extended.hold.quota
+        elif record.expired:
+            self.holds[record.expired.reservation][1] = 0
+        elif record.released:
+            del self.holds[record.released.reservation]
+        elif record.forgotten:
+            del self.holds[record.forgotten.reservation]
+        elif record.account_created:
+            self.add_account(record.account_created)
+        elif record.adjusted:
+            self.wallet(record.adjusted.account).adjust(record.adjusted.quota)
+        elif record.grant_issued:
+            self.wallet(record.grant_issued.account).adjust(record.grant_issued.grant.quota)
+        elif record.lapsed:
+            wallet = self.wallet(record.lapsed.account)
+            wallet.expired += record.lapsed.quota
+        elif record.refunded:
+            wallet = self.wallet(record.refunded.account)
+            wallet.refunds += record.refunded.quota
+            wallet.expired += record.refunded.expired_quota
+        elif record.prices_set:
+            self.price_records[record.prices_set.version] = self.sequence
+        return 0
+
+    cdef WalletSums wallet(self, int64_t account):
+        return self.wallets[account - 1]
+
+    cdef int add_account(self, const AccountCreated* created) except -1:
+        self.wallets.append(WalletSums() if created.wallet or not created.parent else self.wallet(created.parent))
+        self.wallet(len(self.wallets)).adjust(created.opening_quota)
+        return 0
+
+    cdef int add_receipt(self, const Receipt* receipt, int64_t time_ms) except -1:
+        cdef WalletSums wallet = self.wallet(receipt.account)
+        wallet.charges += receipt.quota
+        self.charge_count += 1
+        if receipt.reservation and self.holds.pop(receipt.reservation)[0] != receipt.account:
+            self.on_fault(f"record {self.sequence} charges another account than its reservation's")
+        if receipt.terms == NULL:
+            return 0
+        if self.book is None or self.book.version != receipt.terms.price_version:
+            self.book = self.book_at(receipt.terms.price_version)
+        cdef Tariff tariff = self.book.tariff(receipt.terms.model, receipt.terms.group, receipt.terms.ratio)
+        cdef int64_t quota = -1
+        if tariff is not None:
+            quota = tariff.price(receipt.usage, time_ms - receipt.age_ms, self.refusal)
+        if quota != receipt.quota:
+            self.on_fault(
+                f"record {self.sequence} charged {receipt.quota} for {to_str(receipt.terms.model)!r}, and price "
+                f"version {self.book.version} gives {quota if quota >= 0 else 'no price'}"
+            )
+        return 0

@@ -1,0 +1,56 @@
+"""Prints tables and JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+    from google.protobuf.timestamp_pb2 import Timestamp
+
+
+def printable(text: str) -> str:
+    """Text that cannot act on a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def print_table(rows: Iterable[Sequence[str]], right_aligned: Sequence[int] = (), indent: str = "") -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    layout = "  ".join(f"{{:{'>' if index in right_aligned else '<'}{width}}}" for index, width in enumerate(widths))
+    click.echo("\n".join(indent + layout.format(*row).rstrip() for row in cells))
+
+
+def time_text(time: "Timestamp") -> str:
+    return time.ToDatetime().isoformat(" ", "seconds") + " UTC"
+
+
+def plain(message: "Message") -> dict[str, Any]:
+    """A message for JSON, with its proto's field names. Unlike protobuf's own mapping, amounts are numbers."""
+    fields: dict[str, Any] = {}
+    for field in message.DESCRIPTOR.fields:
+        value = getattr(message, field.name)
+        if field.message_type and field.message_type.GetOptions().map_entry:
+            fields[field.name] = {key: _plain_value(value[key]) for key in sorted(value)}
+        elif field.is_repeated:
+            fields[field.name] = [_plain_value(item) for item in value]
+        elif field.enum_type:
+            fields[field.name] = field.enum_type.values_by_number[value].name
+        else:
+            fields[field.name] = (
+                None if field.has_presence and not message.HasField(field.name) else _plain_value(value)
+            )
+    return fields
+
+
+def _plain_value(value: Any) -> Any:
+    if hasattr(value, "ToJsonString"):
+        return value.ToJsonString()
+    return plain(value) if hasattr(value, "DESCRIPTOR") else value
+
+
+def print_json(value: Any) -> None:
+    """Messages anywhere in `value` are printed as `plain` gives them."""
+    click.echo(json.dumps(value, default=plain))

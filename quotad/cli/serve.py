@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from quotad.cli._options import data_option, option
+from quotad.cli._values import Duration
+from quotad.daemon.settings import Settings, StartError
+from quotad.ledger.limits import Limits
+
+COUNT = click.IntRange(1, 2**31 - 1)
+
+
+@click.command()
+@data_option
+@option("--listen", default=Settings.listen, metavar="ADDR", help="The gateway port: HOST:PORT or unix:PATH.")
+@option(
+    "--prices",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A price file. Without one: the prices in the data directory, or at first the built-in ones.",
+)
+@option(
+    "--listener",
+    type=click.Choice(["auto", "native", "grpcio"]),
+    default=Settings.listener,
+    help="auto is native wherever libnghttp2 is installed.",
+)
+@option("--hold-ttl", "default_ttl_ms", type=Duration(), default="10m", help="How long a hold lasts by default.")
+@option("--late-commit", "late_commit_ms", type=Duration(), default="24h", help="How long an expired hold can commit.")
+@option("--charge-id-ttl", "charge_id_ms", type=Duration(), default="1h", help="How long a Charge is safe to retry.")
+@option("--max-reservations", type=COUNT, default=Limits.max_reservations, help="Unsettled ones, expired included.")
+@option("--max-charge-ids", type=COUNT, default=Limits.max_charge_ids, help="Charges within --charge-id-ttl.")
+@option(
+    "--remembered-settlements",
+    type=COUNT,
+    default=Limits.remembered_settlements,
+    help="How many recent Commits and Releases keep their answers for a retry.",
+)
+@option("--snapshot-every", type=COUNT, default=Settings.snapshot_every, help="Journal records between snapshots.")
+def serve(
+    data: Path,
+    listen: str,
+    prices: Path | None,
+    listener: Literal["auto", "native", "grpcio"],
+    snapshot_every: int,
+    **limits: int,
+) -> None:
+    """Run the daemon until SIGTERM or Ctrl-C."""
+    # A snapshot's child never uses grpcio, whose fork handlers would stall traffic while its threads stop.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+    from quotad.daemon import logs, server
+
+    logs.start_logging()
+    try:
+        server.serve(Settings(data, listen, listener, prices, Limits(**limits), snapshot_every))
+    except StartError as error:
+        raise click.ClickException(str(error)) from error

@@ -1,0 +1,1 @@
+"""Puts the store, the ledger and the listeners together, and runs them."""

@@ -1,0 +1,65 @@
+"""A real daemon in a child process, for the demo, the load generator and tests."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from quotad.daemon.settings import StartError
+from quotad.store.directory import DataDirectory
+
+START_TIMEOUT_S = 120
+STOP_TIMEOUT_S = 30
+
+
+@dataclass(frozen=True)
+class ScratchDaemon:
+    process: "subprocess.Popen[bytes]"
+    data: Path
+    log: Path
+    address: str
+    listener: str
+    token: str
+
+
+@contextlib.contextmanager
+def scratch_daemon(*serve_args: str, data: Path | None = None) -> Iterator[ScratchDaemon]:
+    """Serves on a free loopback port. Unless `data` is given, the daemon's directory is deleted afterwards."""
+    with tempfile.TemporaryDirectory(prefix="quotad-") as scratch:
+        directory = DataDirectory(data or Path(scratch, "data"))
+        log = Path(scratch, "serve.log")
+        command = ["serve", "--data", str(directory.path), "--listen", "127.0.0.1:0", *serve_args]
+        # Settings meant for a real daemon must not reach this one.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("QUOTAD_")}
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "quotad", *command], stdout=output, stderr=output, env=environment
+            )
+        try:
+            _wait_until_ready(process, log)
+            address, listener = directory.address_file.read_text("utf-8").splitlines()
+            yield ScratchDaemon(process, directory.path, log, address, listener, directory.gateway_token())
+        finally:
+            _stop(process)
+
+
+def _wait_until_ready(process: "subprocess.Popen[bytes]", log: Path) -> None:
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while b" INFO serving on " not in log.read_bytes():
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise StartError(f"the daemon did not start:\n{log.read_text('utf-8', 'replace').strip()}")
+        time.sleep(0.01)
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    process.terminate()
+    try:
+        process.wait(STOP_TIMEOUT_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()

@@ -1,0 +1,45 @@
+"""Finds the token behind an authorization header. Every call is checked, so a revocation takes effect at once."""
+
+cimport cython
+
+from quotad.codec.memory cimport Text, to_bytes
+
+from quotad.ledger.admin import tokens
+
+cdef enum:
+    MAX_REMEMBERED_HEADERS = 4096
+
+
+@cython.final
+cdef class Bearer(Caller):
+    def __init__(self, token, Account scope):
+        self.token = token
+        self.role = token.role
+        self.scope = scope
+
+
+@cython.final
+cdef class TokenAuthenticator(Authenticator):
+    def __init__(self, State state not None):
+        self.state = state
+        self.settings_changes = -1
+
+    cdef Caller authenticate(self, Text authorization):
+        return self.bearer_of(to_bytes(authorization))
+
+    cpdef Bearer bearer_of(self, bytes header):
+        """None unless the header holds a live token."""
+        if self.settings_changes != self.state.settings_changes or len(self.by_header) == MAX_REMEMBERED_HEADERS:
+            self.settings_changes = self.state.settings_changes
+            self.by_header = {}
+            self.by_hash = {
+                stored.secret_sha256: Bearer(stored.token, self.state.account(stored.token.account))
+                for stored in tokens.stored_tokens(self.state)
+                if not stored.token.revoked
+            }
+        cdef Bearer bearer = self.by_header.get(header)
+        if bearer is None:
+            scheme, _, secret = header.partition(b" ")
+            if scheme.lower() == b"bearer" and (bearer := self.by_hash.get(tokens.hash_of(secret.strip()))):
+                self.by_header[header] = bearer
+        return bearer

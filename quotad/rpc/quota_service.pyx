@@ -1,0 +1,144 @@
+"""QuotaService's table of handlers, which both listeners serve: decode, let the ledger decide, encode."""
+
+cimport cython
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
+
+from quotad.codec.memory cimport Arena, Buffer, Text
+from quotad.codec.messages cimport (
+    GetBalanceResponse,
+    Operation,
+    QuoteResponse,
+    Result,
+    decode_BatchRequest,
+    decode_ChargeRequest,
+    decode_CommitRequest,
+    decode_ExtendRequest,
+    decode_GetBalanceRequest,
+    decode_QuoteRequest,
+    decode_ReleaseRequest,
+    decode_ReserveRequest,
+    encode_ChargeResponse,
+    encode_CommitResponse,
+    encode_ExtendResponse,
+    encode_GetBalanceResponse,
+    encode_QuoteResponse,
+    encode_ReleaseResponse,
+    encode_ReserveResponse,
+)
+from quotad.ledger.ledger cimport Ledger
+from quotad.ledger.operations cimport get_balance, quote, run, run_batch
+from quotad.ledger.upkeep cimport advance
+from quotad.rpc.auth cimport Bearer
+from quotad.rpc.handler cimport Caller, Handler, Reply
+
+# Writes the response to `out`, or returns False with the ledger's refusal filled.
+ctypedef bint (*Serve)(Ledger ledger, Text request, Arena arena, Buffer out) except -1
+
+
+cpdef int64_t now_ms() noexcept:
+    cdef timespec now
+    clock_gettime(CLOCK_REALTIME, &now)
+    return now.tv_sec * 1000 + now.tv_nsec // 1_000_000
+
+
+@cython.final
+cdef class QuotaHandler(Handler):
+    cdef Ledger ledger
+    cdef Arena arena
+    cdef Serve serve
+
+    cdef int handle(self, Caller caller, Text request, Reply reply) except -1:
+        self.arena.reset()
+        advance(self.ledger, now_ms(), (<Bearer?>caller).scope)
+        return 0 if self.serve(self.ledger, request, self.arena, reply.body) else reply.refuse(self.ledger.refusal)
+
+    cdef int shed(self, Caller caller, Text request, Reply reply) except -1:
+        """Refuses new Reserves and Charges alone. Retries get their answers, and the rest of a Batch runs."""
+        cdef bytes standing = self.ledger.overload
+        self.ledger.overload = b"the daemon is overloaded"
+        try:
+            return self.handle(caller, request, reply)
+        finally:
+            self.ledger.overload = standing
+
+
+cdef inline Operation no_operation() noexcept:
+    cdef Operation operation
+    memset(&operation, 0, sizeof(Operation))
+    return operation
+
+
+cdef bint serve_reserve(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
+    cdef Operation operation = no_operation()
+    cdef Result result
+    operation.reserve = decode_ReserveRequest(request, arena)
+    return run(ledger, &operation, &result) and encode_ReserveResponse(result.reserve, out) == 0
+
+
+cdef bint serve_commit(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
+    cdef Operation operation = no_operation()
+    cdef Result result
+    operation.commit = decode_CommitRequest(request, arena)
+    return run(ledger, &operation, &result) and encode_CommitResponse(result.commit, out) == 0
+
+
+cdef bint serve_release(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
+    cdef Operation operation = no_operation()
+    cdef Result result
+    operation.release = decode_ReleaseRequest(request, arena)
+    return run(ledger, &operation, &result) and encode_ReleaseResponse(result.release, out) == 0
+
+
+cdef bint serve_extend(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
+    cdef Operation operation = no_operation()
+    cdef Result result
+    operation.extend = decode_ExtendRequest(request, arena)
+    return run(ledger, &operation, &result) and encode_ExtendResponse(result.extend, out) == 0
+
+
+cdef bint serve_charge(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
+    cdef Operation operation = no_operation()
+    cdef Result result
+    operation.charge = decode_ChargeRequest(request, arena)
+    return run(ledger, &operation, &result) and encode_ChargeResponse(result.charge, out) == 0
+
+
+cdef bint serve_quote(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
+    cdef QuoteResponse response
+    memset(&response, 0, sizeof(QuoteResponse))
+    return quote(ledger, decode_QuoteRequest(request, arena), &response) and encode_QuoteResponse(&response, out) == 0
+
+
+cdef bint serve_get_balance(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
+    cdef GetBalanceResponse response
+    return (
+        get_balance(ledger, decode_GetBalanceRequest(request, arena), &response)
+        and encode_GetBalanceResponse(&response, out) == 0
+    )
+
+
+cdef bint serve_batch(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
+    return run_batch(ledger, decode_BatchRequest(request, arena), out)
+
+
+cdef QuotaHandler handler(Ledger ledger, Arena arena, Serve serve, bint sheddable=False):
+    cdef QuotaHandler made = QuotaHandler()
+    made.ledger, made.arena, made.serve, made.sheddable = ledger, arena, serve, sheddable
+    return made
+
+
+def quota_handlers(Ledger ledger not None):
+    cdef Arena arena = Arena()
+    by_method = {
+        "Reserve": handler(ledger, arena, serve_reserve, True),
+        "Commit": handler(ledger, arena, serve_commit),
+        "Release": handler(ledger, arena, serve_release),
+        "Extend": handler(ledger, arena, serve_extend),
+        "Charge": handler(ledger, arena, serve_charge),
+        "Quote": handler(ledger, arena, serve_quote),
+        "GetBalance": handler(ledger, arena, serve_get_balance),
+        "Batch": handler(ledger, arena, serve_batch, True),
+    }
+    return {f"/quotad.v1.QuotaService/{method}": made for method, made in by_method.items()}

@@ -1,0 +1,3 @@
+from quotad.refusals import Refused
+
+def status_of(refused: Refused) -> tuple[int, str, bytes]: ...
