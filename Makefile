@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
 .PHONY: run test lint build clean
 

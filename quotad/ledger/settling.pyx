@@ -157,7 +157,7 @@ cdef bint refuse_resettling(Ledger ledger, Settlement settlement, Text id) excep
         )
     return refused(
         ledger.refusal.start(
-            ERROR_REASON_SETTLEMENT_CONFLICT, "reservation {reservation_id} was committed by another request, for {quota}"
+            ERROR_REASON_SETTLEMENT_CONFLICT, "reservation {reservation_id} was already committed, for {quota}"
         )
         .text(id)
         .number(settlement.quota)
