@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from quotad.pricing import schema
+from quotad.pricing.decimals import plain
 from quotad.pricing.patterns import first_match
 from quotad.pricing.tiers import Tier, tiers_of
 
@@ -46,6 +47,12 @@ class Catalogue:
         pattern = first_match(patterns, model_name) or first_match(patterns, listing.name)
         price = self.outline.tools.get(tool if pattern is None else f"{tool}:{pattern}")
         return None if price is None else Decimal(price)
+
+    def tool_prices(self, model_name: str, listing: Listing) -> dict[str, str]:
+        tools = sorted({key.partition(":")[0] for key in self.outline.tools} | listing.model.tools.keys())
+        return {
+            tool: plain(price) for tool in tools if (price := self.tool_price(tool, model_name, listing)) is not None
+        }
 
 
 def _most_specific_first(patterns: Iterable[str]) -> list[bytes]:

@@ -4,9 +4,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from quotad.pricing.catalogue import Catalogue, Listing
-from quotad.pricing.decimals import EXACT, QUOTA_PER_DOLLAR, ZERO, plain, product, quotient, six_places
+from quotad.pricing.decimals import EXACT, QUOTA_PER_DOLLAR, ZERO, plain, product, ratio_text, six_places
 from quotad.pricing.schema import TOKEN_KINDS
-from quotad.pricing.tiers import DOLLARS_PER_MILLION_AT_RATIO_1, Tier, describe
+from quotad.pricing.tiers import Tier, describe, ratios_of
 from quotad.refusals import Refused
 from quotad.v1.itemisation_pb2 import Itemisation
 
@@ -45,15 +45,15 @@ def exact_quota(catalogue: Catalogue, parts: list[Part], group_ratio: Decimal) -
 def itemise(catalogue: Catalogue, parts: list[Part], group_ratio: Decimal) -> Itemisation:
     """Everything but the group's name, the price version and the rounded charge."""
     own = parts[0]
-    prices = own.tier.prices
+    ratios = ratios_of(own.tier.prices)
     itemisation = Itemisation(
         model=own.model,
         priced_as=own.listing.name if own.listing.name != own.model else "",
         rule=describe(own.tier.rule),
         group_ratio=plain(group_ratio),
-        model_ratio=_ratio(prices.get("input"), Decimal(DOLLARS_PER_MILLION_AT_RATIO_1)),
-        completion_ratio=_ratio(prices.get("output"), prices.get("input")),
-        cache_ratio=_ratio(prices.get("cache_read"), prices.get("input")),
+        model_ratio=ratios["model"],
+        completion_ratio=ratios["completion"],
+        cache_ratio=ratios["cache"],
     )
     subtotal = ZERO
     for part in parts:
@@ -105,10 +105,5 @@ def _add_line(itemisation: Itemisation, line: Line, model: str, input_price: Dec
         added.ratio = plain(line.price)
         return
     added.quantity, added.price = plain(Decimal(line.quantity)), plain(line.price)
-    if line.kind in _CACHE_KINDS and input_price and (ratio := _ratio(line.price, input_price)):
+    if line.kind in _CACHE_KINDS and input_price and (ratio := ratio_text(line.price, input_price)):
         added.ratio, added.input_price = ratio, plain(input_price)
-
-
-def _ratio(price: Decimal | None, base: Decimal | None) -> str:
-    ratio = quotient(price, base)
-    return "" if ratio is None else plain(ratio)

@@ -67,6 +67,11 @@ def quotient(dividend: Decimal | None, divisor: Decimal | None) -> Decimal | Non
     return None if dividend is None or not divisor else finite_decimal(Fraction(dividend) / Fraction(divisor))
 
 
+def ratio_text(price: Decimal | None, base: Decimal | None) -> str:
+    ratio = quotient(price, base)
+    return "" if ratio is None else plain(ratio)
+
+
 def whole_points(exact_quota: Decimal) -> int:
     """The one rounding of a charge: half up, and at least 1 for a cost above zero."""
     return max(int(exact_quota.to_integral_value(decimal.ROUND_HALF_UP, EXACT)), 1) if exact_quota else 0

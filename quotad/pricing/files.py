@@ -67,4 +67,6 @@ def _read_draft(text: str) -> Draft:
     content = parse_json(text)
     if isinstance(content, list):
         content = {"data": content}
+    if "models" in content and "data" not in content:
+        return own_form.read_content(content)
     return litellm.read(content) if litellm.recognises(content) else newapi_forms.read(content)

@@ -24,7 +24,7 @@ cdef bint matches(Text pattern, Text name) noexcept:
 
 
 def first_match(list patterns not None, str name not None):
-    cdef bytes pattern, encoded = name.encode()
+    cdef bytes pattern, encoded = name.encode(errors="replace")
     for pattern in patterns:
         if matches(text_of(pattern), text_of(encoded)):
             return pattern.decode()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from quotad.pricing.decimals import bounded_text, product
+from quotad.pricing.decimals import bounded_text, product, ratio_text
 from quotad.pricing.schedule import Schedule
 from quotad.pricing.schema import Model, Numbers, Rule
 
@@ -60,6 +60,15 @@ def with_fallbacks(stated: Prices) -> Prices:
             if source in stated:
                 prices.setdefault(kind, stated[source])
     return prices
+
+
+def ratios_of(prices: Prices) -> Numbers:
+    """The prices as ratios. One is empty if it has no price, or is not a finite decimal."""
+    return {
+        "model": ratio_text(prices.get("input"), Decimal(DOLLARS_PER_MILLION_AT_RATIO_1)),
+        "completion": ratio_text(prices.get("output"), prices.get("input")),
+        "cache": ratio_text(prices.get("cache_read"), prices.get("input")),
+    }
 
 
 def describe(rule: Rule) -> str:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from quotad.pricing.checks import MAX_RULES
 from quotad.pricing.decimals import finite_decimal
 from quotad.pricing.importers.draft import Inexpressible
-from quotad.pricing.importers.expression_syntax import Node, parse
+from quotad.pricing.importers.expression_syntax import MAX_DEPTH, Node, parse
 from quotad.pricing.schedule import time_zone
 from quotad.pricing.schema import INPUT_KINDS, OUTPUT_KINDS, WEEKDAYS, Model, Rule
 from quotad.pricing.tiers import Prices, model_of
@@ -52,7 +52,13 @@ class _Case(NamedTuple):
 
 def compile_expression(expression: str, dollar_scale: Decimal) -> Model:
     """Raises ValueError if the expression is malformed, and Inexpressible if no rules give the same charges."""
-    tree = parse(expression)
+    try:
+        return _compile(parse(expression), dollar_scale)
+    except RecursionError:
+        raise ValueError(f"the expression is nested over {MAX_DEPTH} deep") from None
+
+
+def _compile(tree: Node, dollar_scale: Decimal) -> Model:
     if unknown := tree.names() - _KNOWN_NAMES:
         raise Inexpressible(f"the expression uses the variable {min(unknown)[:40]!r}")
     compiler = _Compiler(tree.names(), Fraction(dollar_scale))

@@ -46,7 +46,10 @@ _HEADER = """\
 
 
 def read(text: str) -> Draft:
-    content = _parse_toml(text)
+    return read_content(_parse_toml(text))
+
+
+def read_content(content: dict[str, Any]) -> Draft:
     reject_unknown(content, _SECTIONS, "the section")
     if content.get("format", FORMAT) != FORMAT:
         raise PriceFileError(f"format: this quotad reads format {FORMAT}, not {quoted(content['format'])}")
@@ -99,9 +102,11 @@ def _read_rule(value: Any, place: str) -> Rule:
     conditions = {key: keys[key] for key in _CONDITIONS if key in keys}
     if isinstance(since := conditions.get("since"), datetime) and since.tzinfo:
         conditions["since"] = instant_text(since)
-    for key in ("hours", "weekdays", "uncounted"):
-        if isinstance(conditions.get(key), str):
-            conditions[key] = [conditions[key]]
+    for key, condition in conditions.items():
+        if key in ("hours", "weekdays", "uncounted") and isinstance(condition, str):
+            conditions[key] = [condition]
+        elif isinstance(condition, Decimal) and re.fullmatch(r"[0-9]{1,18}", str(condition)):
+            conditions[key] = int(condition)
     try:
         return msgspec.convert(conditions | {"prices": _read_prices(keys, place)}, Rule)
     except msgspec.ValidationError as error:
@@ -124,11 +129,32 @@ def write(table: Table) -> str:
     lines += ['# Dollars per thousand calls, by "tool" or "tool:model pattern".']
     lines += ["[tools]", *_assignments(table.tools), ""]
     for name, model in table.models.items():
-        lines += [*model_lines(name, model), ""]
+        lines += [*_model_lines(name, model), ""]
     return "\n".join(lines)
 
 
-def model_lines(name: str, model: Model) -> Iterator[str]:
+def write_json(table: Table) -> str:
+    """The same sections and keys, for programs. Numbers are in quotes, so that no reader makes floats of them."""
+    models = {}
+    for name, model in table.models.items():
+        ratios = {key: model.ratios[kind] for key, kind in RATIO_KEYS.items() if kind in model.ratios}
+        rules = [_conditions(rule) | rule.prices for rule in model.rules]
+        others = {"alias": model.alias, "tools": model.tools, "rules": rules}
+        models[name] = ratios | model.prices | {key: value for key, value in others.items() if value}
+    sections = {
+        "format": FORMAT,
+        "groups": table.groups,
+        "group_for_group": table.group_for_group,
+        "tools": table.tools,
+    }
+    return json.dumps(sections | {"models": models}, indent=2) + "\n"
+
+
+def _conditions(rule: Rule) -> dict[str, Any]:
+    return {key: value for key, value in msgspec.to_builtins(rule).items() if key != "prices"}
+
+
+def _model_lines(name: str, model: Model) -> Iterator[str]:
     section = f"models.{_key(name)}"
     yield f"[{section}]"
     if model.alias:
@@ -138,7 +164,7 @@ def model_lines(name: str, model: Model) -> Iterator[str]:
     yield from (f"tools.{line}" for line in _assignments(model.tools))
     for rule in model.rules:
         yield f"[[{section}.rules]]"
-        yield from (f"{key} = {_literal(value)}" for key, value in msgspec.to_builtins(rule).items() if key != "prices")
+        yield from (f"{key} = {_literal(value)}" for key, value in _conditions(rule).items())
         yield from _price_lines(rule.prices)
 
 

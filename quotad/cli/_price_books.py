@@ -1,0 +1,93 @@
+"""Where a command gets its price book: a file, the running daemon, or the defaults."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+
+from quotad.cli._options import option
+
+if TYPE_CHECKING:
+    from quotad.pricing.files import PriceFile
+    from quotad.v1.admin_pb2_grpc import AdminServiceStub
+
+prices_option = option(
+    "--prices",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Use this price file, and not the running daemon's book.",
+)
+version_option = option(
+    "--price-version", type=click.IntRange(1, 2**63 - 1), metavar="N", help="Use this version of the daemon's book."
+)
+
+
+class Source(NamedTuple):
+    document: bytes
+    # 0 unless it came from the daemon.
+    version: int
+    description: str
+
+
+def chosen_source(prices: Path | None, data: Path, version: int | None = None) -> Source:
+    """--prices on the command line, else the running daemon's book, else QUOTAD_PRICES, else the defaults."""
+    # The variable is usually there for `serve`, and the daemon's book may have moved on from that file.
+    typed = click.get_current_context().get_parameter_source("prices") is click.core.ParameterSource.COMMANDLINE
+    if typed and version:
+        raise click.UsageError("give --prices or --price-version, not both")
+    if not typed and (version or is_running(data)):
+        return daemon_source(data, version or 0)
+    if prices:
+        file = read_file(prices)
+        for note in file.notes:
+            click.echo(f"Note: {note}", err=True)
+        return Source(file.document, 0, str(prices))
+    from quotad.pricing.defaults import default_document, default_prices
+
+    return Source(default_document(), 0, f"the defaults of {default_prices().date} (no daemon is running on {data})")
+
+
+def daemon_source(data: Path, version: int = 0) -> Source:
+    from quotad.v1.admin_pb2 import GetPricesRequest
+
+    with admin_service(data) as admin:
+        reply = admin.GetPrices(GetPricesRequest(version=version))
+    return Source(reply.document, reply.version.version, f"version {reply.version.version} of the daemon on {data}")
+
+
+def read_file(path: Path) -> "PriceFile":
+    from quotad.pricing.files import read_prices
+
+    with as_cli_errors():
+        return read_prices(path)
+
+
+@contextmanager
+def as_cli_errors() -> Iterator[None]:
+    """Pricing reports bad input as ValueError or Refused."""
+    from quotad.refusals import Refused
+
+    try:
+        yield
+    except (ValueError, Refused) as error:
+        message = str(error)
+        raise click.ClickException(message if message.isprintable() else repr(message)[1:-1]) from None
+
+
+def is_running(data: Path) -> bool:
+    return (data / "admin.sock").exists()
+
+
+@contextmanager
+def admin_service(data: Path) -> Iterator["AdminServiceStub"]:
+    import grpc
+
+    from quotad.v1.admin_pb2_grpc import AdminServiceStub
+
+    with grpc.insecure_channel(f"unix:{data / 'admin.sock'}", [("grpc.max_receive_message_length", -1)]) as channel:
+        try:
+            yield AdminServiceStub(channel)
+        except grpc.RpcError as error:
+            raise click.ClickException(str(error.details())) from None

@@ -1,0 +1,84 @@
+"""Changing the daemon's price book: work out the new book, show the difference, then send it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from quotad.cli import _price_views as views
+from quotad.cli._price_books import admin_service, as_cli_errors, daemon_source
+from quotad.pricing.changes import differences
+from quotad.pricing.checks import encode_checked
+from quotad.pricing.schema import Table, decode_table
+from quotad.v1.admin_pb2 import ListPriceVersionsRequest, SetPricesRequest
+
+_MAX_NOTE_CHARACTERS = 200
+
+
+class Proposal:
+    """An edit of the current version. The daemon refuses it if someone else has changed the book in the meantime."""
+
+    def __init__(self, data: Path, edit: Callable[[Table], Table]) -> None:
+        self._data = data
+        self._base = daemon_source(data)
+        current = decode_table(self._base.document)
+        with as_cli_errors():
+            self.table = edit(current)
+            self._document = encode_checked(self.table)
+        self._changes = differences(current, self.table)
+
+    def finish(
+        self,
+        note: str,
+        *,
+        dry_run: bool,
+        as_json: bool,
+        ask: bool = False,
+        in_full: bool = True,
+        fields: dict[str, Any] | None = None,
+    ) -> None:
+        if not as_json:
+            views.print_changes(self._changes, in_full=in_full)
+        apply = bool(self._changes) and not dry_run
+        if apply and ask:
+            _confirm()
+        version = self._send(note) if apply else self._base.version
+        if as_json:
+            outcome = {"applied": apply, "price_version": version, "changes": views.change_fields(self._changes)}
+            views.print_json((fields or {}) | outcome)
+        else:
+            click.echo(f"Version {version} is {'now' if apply else 'still'} in effect.")
+
+    def _send(self, note: str) -> int:
+        text = note.encode(errors="replace").decode()[:_MAX_NOTE_CHARACTERS]
+        request = SetPricesRequest(document=self._document, base_version=self._base.version, note=text)
+        with admin_service(self._data) as admin:
+            return admin.SetPrices(request).version.version
+
+
+def _confirm() -> None:
+    try:
+        click.confirm("Apply these changes?", abort=True)
+    except click.Abort:
+        raise click.ClickException("nothing was changed. --yes applies the changes without asking.") from None
+
+
+def latest_versions(data: Path, limit: int) -> list[dict[str, Any]]:
+    versions: list[dict[str, Any]] = []
+    request = ListPriceVersionsRequest(page_size=min(limit, 1000))
+    with admin_service(data) as admin:
+        while True:
+            page = admin.ListPriceVersions(request)
+            versions += [
+                {
+                    "version": entry.version,
+                    "time": f"{entry.create_time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}",
+                    "actor": entry.actor,
+                    "note": entry.note,
+                }
+                for entry in page.versions
+            ]
+            request.page_token = page.next_page_token
+            if len(versions) >= limit or not page.next_page_token:
+                return versions[:limit]

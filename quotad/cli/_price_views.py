@@ -1,0 +1,130 @@
+"""How `quotad prices` prints models and changes."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import msgspec
+
+from quotad.pricing.catalogue import Listing
+from quotad.pricing.changes import Change, Move
+from quotad.pricing.decimals import plain
+from quotad.pricing.files import PriceFile
+from quotad.pricing.schema import PRICE_KINDS, Table
+from quotad.pricing.tiers import conditions, ratios_of, stated_prices, with_fallbacks
+
+_MAIN_KINDS = ("input", "cache_read", "output")
+_SHOWN_OF_EACH_ACTION = 20
+_SIGNS = {"added": "+", "removed": "-", "changed": "~"}
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def print_columns(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
+def print_models(table: Table, names: list[str]) -> None:
+    rows = [["MODEL", "INPUT $/1M", "CACHE READ", "OUTPUT", "ALSO"]]
+    for name in names:
+        entry = table.models[name]
+        model = table.models[entry.alias] if entry.alias else entry
+        prices = with_fallbacks(stated_prices(model))
+        also = [
+            f"${plain(prices[kind])} {kind.replace('_', ' ')}" for kind in ("per_call", "per_second") if kind in prices
+        ]
+        also += [f"{len(model.rules)} rule{'s' * (len(model.rules) > 1)}"] if model.rules else []
+        also += [f"alias of {entry.alias}"] if entry.alias else []
+        rows.append([name, *(plain(prices[kind]) if kind in prices else "-" for kind in _MAIN_KINDS), ", ".join(also)])
+    print_columns(rows)
+    click.echo("\nGroups: " + ", ".join(f"{name} {ratio}" for name, ratio in table.groups.items()))
+    for account_group, ratios in table.group_for_group.items():
+        click.echo(
+            f"  for accounts of {account_group}: " + ", ".join(f"{name} {ratio}" for name, ratio in ratios.items())
+        )
+
+
+def listing_fields(listing: Listing, tools: dict[str, str]) -> dict[str, Any]:
+    """Every price that applies, fallbacks included."""
+    *rules, standard = (
+        {
+            "when": conditions(tier.rule),
+            "prices": {kind: plain(tier.prices[kind]) for kind in PRICE_KINDS if kind in tier.prices},
+        }
+        for tier in listing.tiers
+    )
+    ratios = {name: ratio for name, ratio in ratios_of(listing.tiers[-1].prices).items() if ratio}
+    return {"priced_as": listing.name, "ratios": ratios, "prices": standard["prices"], "rules": rules, "tools": tools}
+
+
+def print_listing(name: str, fields: dict[str, Any]) -> None:
+    click.echo(name + (f", priced as {fields['priced_as']}" if fields["priced_as"] != name else ""))
+    if fields["ratios"]:
+        click.echo("Ratios: " + ", ".join(f"{kind} {ratio}" for kind, ratio in fields["ratios"].items()))
+    tiers = [fields["prices"], *(rule["prices"] for rule in fields["rules"])]
+    click.echo("\nDollars per million tokens, per call and per second:")
+    heading = ["", "STANDARD", *(f"RULE {number}" for number in range(1, len(tiers)))]
+    kinds = [kind for kind in PRICE_KINDS if any(kind in prices for prices in tiers)]
+    print_columns([heading, *([kind, *(prices.get(kind, "-") for prices in tiers)] for kind in kinds)])
+    if fields["rules"]:
+        click.echo("\nThe first rule that holds applies:")
+    for number, rule in enumerate(fields["rules"], 1):
+        click.echo(f"  {number}. {rule['when']}")
+    if fields["tools"]:
+        click.echo("\nDollars per thousand tool calls: " + ", ".join(map(" ".join, fields["tools"].items())))
+
+
+def file_fields(file: PriceFile) -> dict[str, Any]:
+    draft = file.draft
+    return {"form": draft.form, "models": len(draft.models), "left_out": draft.left_out, "notes": draft.remarks}
+
+
+def print_file(file: PriceFile, *, in_full: bool) -> None:
+    click.echo(f"Read as {file.draft.form}: {len(file.draft.models):,} models, {len(file.draft.left_out):,} left out.")
+    for note in file.draft.notes(in_full=in_full):
+        click.echo(f"Note: {note}")
+
+
+def change_fields(changes: list[Change]) -> list[dict[str, Any]]:
+    return [
+        change._asdict() | {"moves": [move._asdict() | {"tenfold": move.tenfold} for move in change.moves]}
+        for change in changes
+    ]
+
+
+def print_changes(changes: list[Change], *, in_full: bool = True) -> None:
+    """A tenfold move is never cut from the list, and comes last, where it is seen."""
+    shown: Counter[str] = Counter()
+    lines = []
+    for change in sorted(changes, key=lambda change: change.tenfold):
+        if in_full or change.tenfold or change.section != "model" or shown[change.action] < _SHOWN_OF_EACH_ACTION:
+            shown[change.action] += change.section == "model"
+            lines.append(_describe(change))
+    if len(lines) < len(changes):
+        lines.append(f"({len(changes) - len(lines):,} more are not shown: --all lists them)")
+    click.echo("\n".join([*lines, summary(changes)]))
+
+
+def summary(changes: list[Change]) -> str:
+    counts = Counter((change.section, change.action) for change in changes)
+    words = [f"{count:,} {section}{'s' * (count > 1)} {action}" for (section, action), count in sorted(counts.items())]
+    tenfold = sum(change.tenfold for change in changes)
+    warning = f"; {tenfold:,} with a price that moves TENFOLD or more" if tenfold else ""
+    return (", ".join(words) or "No change") + warning + "."
+
+
+def _describe(change: Change) -> str:
+    moves = "" if change.action == "removed" else ", ".join(map(_describe_move, change.moves))
+    if change.action == "changed" and not moves:
+        moves = "the same prices, written or ordered differently"
+    return f"{_SIGNS[change.action]} {change.section} {change.name}" + (f": {moves}" if moves else "")
+
+
+def _describe_move(move: Move) -> str:
+    old = "" if move.old is None else f"{move.old} -> "
+    return f"{move.what} {old}{move.new or 'none'}" + (" TENFOLD" if move.tenfold else "")

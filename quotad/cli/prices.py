@@ -1,0 +1,253 @@
+"""`quotad prices`. The daemon only stores whole books: reading, comparing and editing them happen here."""
+
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from quotad.cli._options import data_option, json_option, option
+from quotad.cli._price_books import (
+    chosen_source,
+    daemon_source,
+    prices_option,
+    read_file,
+    version_option,
+)
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_all_option = option("--all", "in_full", is_flag=True, help="List every model, however many there are.")
+_note_option = option("--note", default="", help="Why, for the history.")
+_dry_run_option = option("--dry-run", is_flag=True, help="Show the changes and make none.")
+
+
+@click.group()
+def prices() -> None:
+    """Look at and change the price book.
+
+    Each change makes a new version, which takes effect at once. Open holds keep the version that they were made with.
+    """
+
+
+@prices.command("list")
+@click.argument("pattern", default="")
+@prices_option
+@version_option
+@data_option
+@json_option
+def list_models(pattern: str, prices: Path | None, price_version: int | None, data: Path, as_json: bool) -> None:
+    """List the groups, and the models whose names contain PATTERN (`*` is a wildcard)."""
+    from quotad.cli import _price_views as views
+    from quotad.pricing.patterns import first_match
+    from quotad.pricing.schema import decode_table
+
+    source = chosen_source(prices, data, price_version)
+    table = decode_table(source.document)
+    wanted = [f"*{pattern.lower()}*".encode(errors="replace")]
+    names = [name for name in table.models if first_match(wanted, name.lower())]
+    if as_json:
+        models = {name: table.models[name] for name in names}
+        sections = {"groups": table.groups, "group_for_group": table.group_for_group, "tools": table.tools}
+        views.print_json({"source": source.description, "price_version": source.version, **sections, "models": models})
+    else:
+        views.print_models(table, names)
+        click.echo(f"Prices: {source.description}")
+
+
+@prices.command()
+@click.argument("model")
+@prices_option
+@version_option
+@data_option
+@json_option
+def show(model: str, prices: Path | None, price_version: int | None, data: Path, as_json: bool) -> None:
+    """Show every price that applies to MODEL."""
+    from quotad.cli import _price_views as views
+    from quotad.pricing.catalogue import Catalogue
+
+    source = chosen_source(prices, data, price_version)
+    catalogue = Catalogue(source.document)
+    listing = catalogue.find(model) if model.isprintable() else None
+    if listing is None:
+        raise click.ClickException(f"unknown model {model!r} in {source.description}")
+    fields = views.listing_fields(listing, catalogue.tool_prices(model, listing))
+    if as_json:
+        views.print_json({"model": model, "source": source.description, "price_version": source.version} | fields)
+    else:
+        views.print_listing(model, fields)
+        click.echo(f"Prices: {source.description}")
+
+
+@prices.command()
+@click.argument("file", type=click.File("w", encoding="utf-8", lazy=True, atomic=True), default="-")
+@prices_option
+@version_option
+@data_option
+@json_option
+def export(file: TextIO, prices: Path | None, price_version: int | None, data: Path, as_json: bool) -> None:
+    """Write the book to FILE, or standard output, as TOML that you can edit and import."""
+    from quotad.pricing.importers import own_form
+    from quotad.pricing.schema import decode_table
+
+    source = chosen_source(prices, data, price_version)
+    file.write((own_form.write_json if as_json else own_form.write)(decode_table(source.document)))
+    click.echo(f"Exported {source.description}.", err=True)
+
+
+@prices.command()
+@click.argument("file", type=_FILE)
+@_all_option
+@json_option
+def check(file: Path, in_full: bool, as_json: bool) -> None:
+    """Read FILE, and say what is wrong with it or would be left out. It needs no daemon."""
+    from quotad.cli import _price_views as views
+
+    loaded = read_file(file)
+    if as_json:
+        views.print_json(views.file_fields(loaded))
+    else:
+        views.print_file(loaded, in_full=in_full)
+
+
+@prices.command()
+@click.argument("old", required=False)
+@click.argument("new", required=False)
+@data_option
+@json_option
+def diff(old: str | None, new: str | None, data: Path, as_json: bool) -> None:
+    """Compare two books, each a version number or a file.
+
+    NEW is the current version by default, and OLD the one before it.
+    """
+    from quotad.cli import _price_views as views
+    from quotad.pricing.changes import differences
+    from quotad.pricing.schema import decode_table
+
+    def document(name: str) -> bytes:
+        if name.isascii() and name.isdigit() and 0 < int(name[:19]) < 10**18:
+            return daemon_source(data, int(name)).document
+        return read_file(Path(name)).document
+
+    if old is None or new is None:
+        current = daemon_source(data).version
+        old, new = old or str(max(current - 1, 1)), str(current)
+    changes = differences(decode_table(document(old)), decode_table(document(new)))
+    if as_json:
+        views.print_json({"old": old, "new": new, "changes": views.change_fields(changes)})
+    else:
+        views.print_changes(changes)
+
+
+@prices.command()
+@option("--limit", type=click.IntRange(1), default=50, help="How many versions to list.")
+@data_option
+@json_option
+def history(limit: int, data: Path, as_json: bool) -> None:
+    """List the versions, newest first."""
+    from quotad.cli import _price_views as views
+    from quotad.cli._price_changes import latest_versions
+
+    versions = latest_versions(data, limit)
+    if as_json:
+        views.print_json({"versions": versions})
+    else:
+        rows = [[str(value) if str(value).isprintable() else repr(value) for value in row.values()] for row in versions]
+        views.print_columns([["VERSION", "TIME", "BY", "NOTE"], *rows])
+
+
+@prices.command("set")
+@click.argument("name")
+@click.argument("values", metavar="KEY=VALUE...", nargs=-1, required=True)
+@_note_option
+@_dry_run_option
+@data_option
+@json_option
+def set_values(name: str, values: tuple[str, ...], note: str, dry_run: bool, data: Path, as_json: bool) -> None:
+    """Add or change a model, a group or a tool. An empty VALUE removes the key.
+
+    \b
+      quotad prices set my-model input=2.5 output=10      dollars per million tokens
+      quotad prices set my-model model_ratio=1.25 completion_ratio=4 cache_ratio=0.1
+      quotad prices set my-painter per_call=0.04
+      quotad prices set 'my-model-*' alias=my-model
+      quotad prices set vip group_ratio=0.8
+      quotad prices set vip group_ratio.gold=0.5          for accounts of group gold
+      quotad prices set web_search tool_price=10          dollars per thousand calls
+    """
+    from quotad.cli._price_changes import Proposal
+    from quotad.pricing.editing import with_values
+    from quotad.pricing.schema import PRICE_KINDS
+
+    assignments = {key: value for key, equals, value in (text.partition("=") for text in values) if equals}
+    if len(assignments) < len(values):
+        raise click.UsageError("give KEY=VALUE, once for each key")
+    proposal = Proposal(data, lambda table: with_values(table, name, assignments.items()))
+    model = proposal.table.models.get(name)
+    if model and model.rules and assignments.keys() & set(PRICE_KINDS):
+        click.echo(f"Note: the rules of {name} keep their own prices. To change them, export and import.", err=True)
+    proposal.finish(note or f"set {name} {' '.join(values)}", dry_run=dry_run, as_json=as_json)
+
+
+@prices.command()
+@click.argument("models", nargs=-1, required=True)
+@_note_option
+@_dry_run_option
+@data_option
+@json_option
+def remove(models: tuple[str, ...], note: str, dry_run: bool, data: Path, as_json: bool) -> None:
+    """Remove MODELS and their aliases."""
+    from quotad.cli._price_changes import Proposal
+    from quotad.pricing.editing import without_models
+
+    proposal = Proposal(data, lambda table: without_models(table, models))
+    proposal.finish(note or f"remove {' '.join(models)}", dry_run=dry_run, as_json=as_json)
+
+
+@prices.command()
+@click.argument("version", type=click.IntRange(1, 2**63 - 1))
+@_note_option
+@_dry_run_option
+@data_option
+@json_option
+def rollback(version: int, note: str, dry_run: bool, data: Path, as_json: bool) -> None:
+    """Make a new version with the prices of VERSION."""
+    from quotad.cli._price_changes import Proposal
+    from quotad.pricing.schema import decode_table
+
+    proposal = Proposal(data, lambda _: decode_table(daemon_source(data, version).document))
+    proposal.finish(note or f"roll back to version {version}", dry_run=dry_run, as_json=as_json)
+
+
+@prices.command("import")
+@click.argument("file", type=_FILE)
+@option("--merge", is_flag=True, help="Keep the models and groups that FILE does not have.")
+@option("--yes", "-y", is_flag=True, help="Apply the changes without asking.")
+@_all_option
+@_note_option
+@_dry_run_option
+@data_option
+@json_option
+def import_file(
+    file: Path, merge: bool, yes: bool, in_full: bool, note: str, dry_run: bool, data: Path, as_json: bool
+) -> None:
+    """Replace the book with FILE, after showing what would change.
+
+    FILE is quotad's own form, any of new-api's, or LiteLLM's table. If it has no groups or tools, they stay as they are.
+    """
+    from quotad.cli import _price_views as views
+    from quotad.cli._price_changes import Proposal
+    from quotad.pricing.editing import with_file
+
+    if as_json and not (yes or dry_run):
+        raise click.UsageError("--json cannot ask before it applies: add --yes or --dry-run")
+    loaded = read_file(file)
+    proposal = Proposal(data, lambda table: with_file(table, loaded.draft, keep_others=merge))
+    if not as_json:
+        views.print_file(loaded, in_full=in_full)
+    proposal.finish(
+        note or f"import {file.name}",
+        dry_run=dry_run,
+        as_json=as_json,
+        ask=not yes,
+        in_full=in_full,
+        fields=views.file_fields(loaded),
+    )

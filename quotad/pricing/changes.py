@@ -1,0 +1,139 @@
+"""How two price books differ, and how two sets of changes to one book combine."""
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import NamedTuple, TypeVar
+
+from quotad.pricing.decimals import plain, product
+from quotad.pricing.schema import PRICE_KINDS, Model, Numbers, Table
+from quotad.pricing.tiers import conditions, stated_prices, tiers_of
+
+Value = TypeVar("Value")
+Key = TypeVar("Key", str, tuple[str, str])
+
+
+class Move(NamedTuple):
+    """One price or ratio. None is where there was none, or will be none."""
+
+    what: str
+    old: str | None
+    new: str | None
+
+    @property
+    def tenfold(self) -> bool:
+        """To or from zero counts too."""
+        if self.old is None or self.new is None or self.what == "alias":
+            return False
+        low, high = sorted((Decimal(self.old), Decimal(self.new)))
+        return high >= product(low, 10)
+
+
+class Change(NamedTuple):
+    # "group", "tool" or "model".
+    section: str
+    name: str
+    # "added", "removed" or "changed".
+    action: str
+    moves: list[Move]
+
+    @property
+    def tenfold(self) -> bool:
+        return any(move.tenfold for move in self.moves)
+
+
+class Conflict(Exception):
+    """Both sides changed the same entries, and differently."""
+
+    def __init__(self, entries: list[str]) -> None:
+        super().__init__(", ".join(entries[:20]) + (f" and {len(entries) - 20} more" if len(entries) > 20 else ""))
+
+
+def differences(old: Table, new: Table) -> list[Change]:
+    changes = [
+        *_number_changes("group", "ratio", old.groups, new.groups),
+        *_number_changes("group", "ratio", _named_pairs(old), _named_pairs(new)),
+        *_number_changes("tool", "price", old.tools, new.tools),
+    ]
+    for name in _changed_keys(old.models, new.models):
+        moves = list(_model_moves(_Prices(old, name), _Prices(new, name)))
+        changes.append(Change("model", name, _action(old.models.get(name), new.models.get(name)), moves))
+    return changes
+
+
+def merge(base: Table, ours: Table, theirs: Table) -> Table:
+    """Takes each model, group and tool from whichever side changed it. Raises Conflict."""
+    conflicts: list[str] = []
+
+    def section(what: str, *sides: Mapping[Key, Value]) -> dict[Key, Value]:
+        before, left, right = sides
+        merged = dict(left)
+        for key in _changed_keys(before, right):
+            if left.get(key) not in (before.get(key), right.get(key)):
+                conflicts.append(f"{what} {key!r}")
+            elif key in right:
+                merged[key] = right[key]
+            else:
+                merged.pop(key, None)
+        return merged
+
+    table = Table(
+        groups=section("group", base.groups, ours.groups, theirs.groups),
+        tools=section("tool", base.tools, ours.tools, theirs.tools),
+        models=section("model", base.models, ours.models, theirs.models),
+    )
+    for (account_group, group), ratio in section("groups", _pairs(base), _pairs(ours), _pairs(theirs)).items():
+        table.group_for_group.setdefault(account_group, {})[group] = ratio
+    for name, model in table.models.items():
+        if model.alias and (model.alias not in table.models or table.models[model.alias].alias):
+            conflicts.append(f"model {model.alias!r} (which {name!r} is an alias of)")
+    if conflicts:
+        raise Conflict(conflicts)
+    return table
+
+
+class _Prices:
+    """Every price of one entry, by label, with an alias followed."""
+
+    def __init__(self, table: Table, name: str) -> None:
+        entry = table.models.get(name, Model())
+        model = table.models[entry.alias] if entry.alias else entry
+        self.alias = entry.alias or None
+        self.effective: Numbers = {f"tools.{tool}": price for tool, price in model.tools.items()}
+        # Without the ones that only follow another by fallback.
+        self.stated = list(self.effective)
+        for tier in reversed(tiers_of(model)):
+            suffix = f" ({words})" if (words := conditions(tier.rule)) else ""
+            self.effective |= {kind + suffix: plain(price) for kind, price in tier.prices.items()}
+            stated = tier.rule.prices or stated_prices(model)
+            self.stated += [kind + suffix for kind in PRICE_KINDS if kind in stated]
+
+
+def _model_moves(old: _Prices, new: _Prices) -> Iterator[Move]:
+    if old.alias != new.alias:
+        yield Move("alias", old.alias, new.alias)
+        if not old.effective or not new.effective:
+            return
+    for label in dict.fromkeys(new.stated + old.stated):
+        if old.effective.get(label) != new.effective.get(label):
+            yield Move(label, old.effective.get(label), new.effective.get(label))
+
+
+def _number_changes(section: str, what: str, old: Numbers, new: Numbers) -> Iterator[Change]:
+    for name in _changed_keys(old, new):
+        yield Change(section, name, _action(old.get(name), new.get(name)), [Move(what, old.get(name), new.get(name))])
+
+
+def _changed_keys(old: Mapping[Key, Value], new: Mapping[Key, Value]) -> list[Key]:
+    return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+
+
+def _action(old: object, new: object) -> str:
+    return "added" if old is None else "removed" if new is None else "changed"
+
+
+def _pairs(table: Table) -> dict[tuple[str, str], str]:
+    return {(own, used): ratio for own, ratios in table.group_for_group.items() for used, ratio in ratios.items()}
+
+
+def _named_pairs(table: Table) -> Numbers:
+    return {f"{used} for accounts of {own}": ratio for (own, used), ratio in _pairs(table).items()}
