@@ -231,7 +231,7 @@ def import_file(
 ) -> None:
     """Replace the book with FILE, after showing what would change.
 
-    FILE is quotad's own form, any of new-api's, or LiteLLM's table. If it has no groups or tools, they stay as they are.
+    FILE is quotad's own form, any of new-api's, or LiteLLM's table. Groups and tools stay if it has none.
     """
     from quotad.cli import _price_views as views
     from quotad.cli._price_changes import Proposal

@@ -103,7 +103,7 @@ def quote(
 
 
 def _usage(used: dict[str, Any]) -> "Usage":
-    from quotad.v1.usage_pb2 import Usage
+    from quotad.v1.usage_pb2 import ServiceTier, Usage
 
     seconds, tier = used.pop("seconds", None), used.pop("service_tier", "unspecified")
     tools, multipliers = _named(used.pop("tools", ()), "--tool"), _named(used.pop("multipliers", ()), "--multiplier")
@@ -111,7 +111,7 @@ def _usage(used: dict[str, Any]) -> "Usage":
         **{field: _count(str(count), field) for field, count in used.items()},  # type: ignore[arg-type]
         tool_calls={tool: _count(count, f"--tool {tool}") for tool, count in tools.items()},
         multipliers=multipliers,
-        service_tier=f"SERVICE_TIER_{tier.upper()}",
+        service_tier=ServiceTier.Value(f"SERVICE_TIER_{tier.upper()}"),
     )
     if seconds is not None:
         if not (match := re.fullmatch(r"([0-9]{1,11})(?:\.([0-9]{0,9}))?", seconds)):
@@ -148,6 +148,6 @@ def _instant(text: str | None) -> datetime | None:
     if text is None:
         return None
     instant = datetime.fromisoformat(text)
-    if instant.tzinfo is None:
-        raise ValueError(f"--at: {text!r} needs an offset, as in 2027-01-31T08:00:00Z")
+    if instant.tzinfo is None or not 1970 <= instant.year < 9999:
+        raise ValueError(f"--at: {text!r} is not a time since 1970 with an offset, such as 2027-01-31T08:00:00Z")
     return instant

@@ -66,7 +66,7 @@ def without_models(table: Table, names: Iterable[str]) -> Table:
 
 def with_file(table: Table, draft: Draft, *, keep_others: bool) -> Table:
     """A section that the file does not have stays as it is. With `keep_others`, so does every entry that it lacks."""
-    kept = table if keep_others else Table(groups={}, models={})
+    kept = table if keep_others else Table(groups=schema.DEFAULT_GROUP, models={})
     models = kept.models | draft.models if draft.models else table.models
     # A kept alias may name a model that the file has made an alias too.
     chained = {name: models[model.alias] for name, model in models.items() if model.alias and models[model.alias].alias}

@@ -15,7 +15,10 @@ from quotad.pricing.importers.draft import Draft, PriceFileError, parse_json
 __all__ = ["PriceFile", "PriceFileError", "parse_prices", "read_prices"]
 
 MAX_FILE_BYTES = 32 << 20
-_JSON_START = re.compile(r"\s*(\[\s*)?\{")
+_BLANK = r"(?:\s|//.*+)*+"
+_JSON_START = re.compile(rf"{_BLANK}(\[{_BLANK})?\{{")
+# People who edit JSON leave comments and trailing commas in it. Strings are matched so as to be kept whole.
+_HAND_EDITS = re.compile(rf"""("(?:[^"\\]++|\\.)*+"?)|//.*|,(?={_BLANK}[}}\]])""")
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def parse_prices(data: bytes) -> PriceFile:
     if not draft.models and not draft.groups:
         raise PriceFileError("; ".join(["the file has no prices", *draft.notes(in_full=False)]))
     table = schema.Table(
-        groups=draft.groups or {"default": "1"},
+        groups=schema.DEFAULT_GROUP | (draft.groups or {}),
         group_for_group=draft.group_for_group or {},
         tools=draft.tools_or_defaults(),
         models=draft.models,
@@ -64,7 +67,7 @@ def parse_prices(data: bytes) -> PriceFile:
 def _read_draft(text: str) -> Draft:
     if not _JSON_START.match(text):
         return own_form.read(text)
-    content = parse_json(text)
+    content = parse_json(_HAND_EDITS.sub(r"\1", text))
     if isinstance(content, list):
         content = {"data": content}
     if "models" in content and "data" not in content:

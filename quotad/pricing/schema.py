@@ -30,6 +30,8 @@ SERVICE_TIERS = ("standard", "priority", "flex", "batch", "ultrafast")
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 Numbers = dict[str, str]
+# Every book has this group, at this ratio unless it says otherwise.
+DEFAULT_GROUP = {"default": "1"}
 
 
 class Rule(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):

@@ -231,5 +231,5 @@ def test_default_prices():
 
 
 def test_importing_the_book_loads_no_importer():
-    code = "import sys, quotad.pricing.book; print([name for name in sys.modules if 'importers' in name or 'genai' in name])"
+    code = "import sys, quotad.pricing.book; print([m for m in sys.modules if 'importers' in m or 'genai' in m])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -12,10 +12,11 @@ from tests.support.books import read
 
 PLAIN = '{\n"ModelRatio": {"modèle": 1.5},\n"CompletionRatio": {"modèle": 4}\n}\n'
 OWN = '[models."modèle"]\nmodel_ratio = 1.5\ncompletion_ratio = 4\n'
+EDITED = "// Ours.\n" + PLAIN.replace("4}", '4,}, // was "3"')
 RULE = "[models.m]\ninput = 1\noutput = 2\n[[models.m.rules]]\ninput = 3\noutput = 4\n"
 
 
-@pytest.mark.parametrize("text", [PLAIN, OWN, PLAIN.replace("1.5", "15.0E-1"), PLAIN.replace("1.5", '"1.50"')])
+@pytest.mark.parametrize("text", [PLAIN, OWN, EDITED, PLAIN.replace("1.5", "15.0E-1"), PLAIN.replace("1.5", '"1.50"')])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_equal_books_give_equal_bytes(text, encoding, newline):
@@ -46,7 +47,7 @@ def test_equal_books_give_equal_bytes(text, encoding, newline):
         ('{"ModelRatio": {"m": 1}, "GroupRatio": {"vip": -0.5}}', "GroupRatio: 'vip'"),
         ('{"ModelRatio": {"\\u001b[2J": 1}}', "printable"),
         ('{"ModelRatio": {"\\ud800": 1}}', "printable"),
-        ('{"ModelRatio":\n {"m": 1,}}', "line 2, column"),
+        ('{"ModelRatio":\n {"m": 1 "n": 2}}', "line 2, column"),
         ('{"success": false, "message": "not logged in"}', "not logged in"),
         ('{"data": [{"model_name": "m", "quota_type": 0}]}', "model 'm': model_ratio"),
         ('{"a":' * 40 + "1" + "}" * 40, "nested over 32"),
@@ -55,7 +56,7 @@ def test_equal_books_give_equal_bytes(text, encoding, newline):
         ("a = " + "[" * 100_000, "nested over 32"),
         ("", "no prices"),
         ("{}", "no prices"),
-        ("model,input\nm,1", "not valid TOML.*line 1"),
+        ("model,input\nm,1", "valid TOML.*line 1.*'model,input'"),
         ("format = 2", "format 1"),
         ("[model.m]\ninput = 1", "Did you mean models"),
         ("[models.m]\nouptut = 1", "model 'm': the key 'ouptut' is unknown. Did you mean output"),
@@ -79,6 +80,10 @@ def test_an_error_names_the_file_and_the_place(tmp_path, text, words):
     path.write_text(text)
     with pytest.raises(PriceFileError, match=f"^{path}: .*{words}"):
         read_prices(path)
+
+
+def test_names_are_not_taken_for_comments_or_commas():
+    assert list(read({"ModelPrice": {'a//b,}"//': 1}}).draft.models) == ['a//b,}"//']
 
 
 def test_files_that_cannot_be_read(tmp_path):

@@ -117,7 +117,7 @@ class _Options:
 
     def read_groups_and_tools(self) -> None:
         if "GroupRatio" in self.options:
-            self.draft.groups = {"default": "1"} | numbers(self.options["GroupRatio"], "GroupRatio")
+            self.draft.groups = numbers(self.options["GroupRatio"], "GroupRatio")
         if "GroupGroupRatio" in self.options:
             self.draft.group_for_group = {
                 name: numbers(ratios, f"GroupGroupRatio: {quoted(name)}")

@@ -2,8 +2,9 @@
 
 import json
 import re
+import textwrap
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -51,18 +52,20 @@ def read(text: str) -> Draft:
 
 def read_content(content: dict[str, Any]) -> Draft:
     reject_unknown(content, _SECTIONS, "the section")
-    if content.get("format", FORMAT) != FORMAT:
+    if str(content.get("format", FORMAT)) != str(FORMAT):
         raise PriceFileError(f"format: this quotad reads format {FORMAT}, not {quoted(content['format'])}")
     draft = Draft("quotad's own form")
     if "groups" in content:
-        draft.groups = {"default": "1"} | numbers(content["groups"], "groups")
+        draft.groups = numbers(content["groups"], "groups")
     if "groups" in content or "group_for_group" in content:
         pairs = mapping(content.get("group_for_group", {}), "group_for_group")
         draft.group_for_group = {name: numbers(pairs[name], f"group_for_group: {quoted(name)}") for name in pairs}
     if "tools" in content:
         draft.tools = numbers(content["tools"], "tools")
     for name, keys in mapping(content.get("models", {}), "models").items():
-        draft.add(name, _read_model(keys, f"model {quoted(name)}"))
+        draft.add(name, model := _read_model(keys, f"model {quoted(name)}"))
+        if model.ratios and "completion" not in model.ratios and "output" not in model.prices:
+            draft.remark("with no completion_ratio, so that output costs the same as input", name)
     return draft
 
 
@@ -74,7 +77,9 @@ def _parse_toml(text: str) -> dict[str, Any]:
     except RecursionError:
         raise PriceFileError(f"nested over {MAX_NESTING} deep") from None
     except (ValueError, InvalidOperation) as error:
-        raise PriceFileError(f"it does not start as JSON does, and is not valid TOML: {error}") from None
+        line = re.search(r"at line (\d+)", str(error))
+        shown = f": {quoted(text.splitlines()[int(line[1]) - 1])}" if line else ""
+        raise PriceFileError(f"neither JSON nor valid TOML: {error}{shown}") from None
     check_structure(content)
     return content
 
@@ -118,9 +123,7 @@ def _read_prices(keys: dict[str, Any], place: str) -> Numbers:
 
 
 def write(table: Table) -> str:
-    header = _HEADER.format(
-        prices=" ".join(PRICE_KINDS), ratios=" ".join(RATIO_KEYS), conditions=" ".join(_CONDITIONS[1:])
-    )
+    header = _HEADER.format(prices=_listed(PRICE_KINDS), ratios=_listed(RATIO_KEYS), conditions=_listed(_CONDITIONS))
     lines = [header, f"format = {FORMAT}", "", "# Each group's ratio multiplies the whole charge."]
     lines += ["[groups]", *_assignments(table.groups), ""]
     for account_group, ratios in table.group_for_group.items():
@@ -166,6 +169,10 @@ def _model_lines(name: str, model: Model) -> Iterator[str]:
         yield f"[[{section}.rules]]"
         yield from (f"{key} = {_literal(value)}" for key, value in _conditions(rule).items())
         yield from _price_lines(rule.prices)
+
+
+def _listed(keys: Iterable[str]) -> str:
+    return "\n#     ".join(textwrap.wrap(", ".join(keys), 90))
 
 
 def _price_lines(prices: Numbers) -> list[str]:
