@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-import grpc
-
 from quotad.bench import BenchError
 from quotad.bench.accounts import CALL_SECONDS, BenchAccounts, differences, in_order_of_use
 from quotad.bench.grpc_client import GrpcConnection
@@ -20,13 +18,12 @@ from quotad.rpc.listeners.address import UnixAddress, parse_address
 from quotad.v1.admin_pb2 import GetPricesRequest
 from quotad.v1.admin_pb2_grpc import AdminServiceStub
 
-MAX_PRICE_BOOK_BYTES = 256 << 20
 RECHECK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class Target:
-    admin: str
+    admin: AdminServiceStub
     gateway: str
     token: str = field(repr=False)
     tls: ssl.SSLContext | None = None
@@ -90,25 +87,14 @@ def run(
 @contextmanager
 def rigged(target: Target, workload: Workload) -> Iterator[Rig]:
     server = _gateway(target)
-    with _admin_service(target.admin) as admin:
-        prices = admin.GetPrices(GetPricesRequest(), timeout=CALL_SECONDS)
-        requests = prepare(workload.traffic, choose_models(prices.document, workload.models), workload.usage_form)
-        accounts = BenchAccounts(admin, workload.accounts, workload.unfunded, workload.tree)
-        script = Script(requests, in_order_of_use(accounts.openings))
-        with accounts.created():
-            yield Rig(server, script, accounts, target.settle_seconds)
-        latest = admin.GetPrices(GetPricesRequest(), timeout=CALL_SECONDS)
-        if latest.version.version != prices.version.version:
-            raise BenchError("the prices changed during the run, so its balances cannot be checked")
-
-
-@contextmanager
-def _admin_service(address: str) -> Iterator[AdminServiceStub]:
-    with grpc.insecure_channel(address, [("grpc.max_receive_message_length", MAX_PRICE_BOOK_BYTES)]) as channel:
-        try:
-            yield AdminServiceStub(channel)
-        except grpc.RpcError as error:
-            raise BenchError(f"the admin API at {address} failed: {error.details()}") from error
+    prices = target.admin.GetPrices(GetPricesRequest(), timeout=CALL_SECONDS)
+    requests = prepare(workload.traffic, choose_models(prices.document, workload.models), workload.usage_form)
+    accounts = BenchAccounts(target.admin, workload.accounts, workload.unfunded, workload.tree)
+    script = Script(requests, in_order_of_use(accounts.openings))
+    with accounts.created():
+        yield Rig(server, script, accounts, target.settle_seconds)
+    if target.admin.GetPrices(GetPricesRequest(), timeout=CALL_SECONDS).version.version != prices.version.version:
+        raise BenchError("the prices changed during the run, so its balances cannot be checked")
 
 
 def _gateway(target: Target) -> Server:

@@ -1,0 +1,189 @@
+"""`quotad bench` against real daemons."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import grpc
+import pytest
+from click.testing import CliRunner
+
+from quotad.bench import run
+from quotad.cli import main
+from quotad.cli._admin import admin_service
+from quotad.daemon.scratch import scratch_daemon
+from quotad.v1 import admin_pb2, quota_pb2
+from quotad.v1.quota_pb2_grpc import QuotaServiceStub
+
+WAIT_SECONDS = 30
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    with scratch_daemon() as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def admin(daemon):
+    with admin_service(daemon.data) as admin:
+        yield admin
+
+
+def bench(*flags, env=None):
+    return CliRunner().invoke(main, ["bench", *map(str, flags)], env=env, catch_exceptions=False)
+
+
+def short_run(daemon, *flags):
+    return bench("--data", daemon.data, "--accounts", 20, "--cycles", 500, *flags)
+
+
+def accounts_under(admin, root=""):
+    request = admin_pb2.ListAccountsRequest(under=root, include_test=True)
+    accounts = []
+    while True:
+        page = admin.ListAccounts(request)
+        accounts += page.accounts
+        if not page.next_page_token:
+            return accounts
+        request.page_token = page.next_page_token
+
+
+def after_the_load(monkeypatch, action):
+    apply_load = run.apply_load
+
+    def meddling(server, script, *rest):
+        measurement = apply_load(server, script, *rest)
+        action(next(iter(script.spending())))
+        return measurement
+
+    monkeypatch.setattr(run, "apply_load", meddling)
+
+
+def test_by_default_it_uses_a_scratch_daemon_whatever_the_environment_says(daemon, admin):
+    before = accounts_under(admin)
+    result = bench("--cycles", 1000, "--accounts", 2500, env={"QUOTAD_DATA": str(daemon.data)})
+    assert result.exit_code == 0, result.output
+    assert "2,000 in" in result.stdout
+    assert "2,500 checked and exact" in result.stdout
+    assert accounts_under(admin) == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "operations"),
+    [
+        ("--accounts 1", 1000),
+        ("--batch 64", 1000),
+        ("--rate 5000", 1000),
+        ("--connections 1 --in-flight 1", 1000),
+        ("--usage provider", 1000),
+        ("--usage response --batch 16", 1000),
+        ("--charge", 500),
+        ("--charge --usage provider --batch 7", 500),
+        ("--tree", 1000),
+        ("--refuse 90", 550),
+        ("--refuse 90 --batch 32 --tree", 550),
+    ],
+)
+def test_every_kind_of_load_balances(daemon, flags, operations):
+    result = short_run(daemon, "--json", *flags.split())
+    assert result.exit_code == 0, result.output
+    report = json.loads(result.stdout)
+    assert (report["operations"], report["wrong_accounts"]) == (operations, 0)
+    assert report["charged_quota"] > 0
+
+
+def test_a_tree_has_limits_that_count_at_four_levels(daemon, admin):
+    report = json.loads(short_run(daemon, "--json", "--tree", "--accounts", 1).stdout)
+    key = admin.GetAccount(admin_pb2.GetAccountRequest(account=f"{report['root_account']}-0"))
+    assert [budget.spent_quota for budget in key.budgets] == [report["charged_quota"]] * 4
+    assert [rate.requests for rate in key.rates] == [500] * 4
+
+
+def test_it_touches_only_its_own_accounts_and_closes_them(daemon, admin):
+    admin.CreateAccounts(admin_pb2.CreateAccountsRequest(accounts=[{"name": "customer", "opening_quota": 5}]))
+    before = accounts_under(admin)
+    root = json.loads(short_run(daemon, "--json", "--target", daemon.address).stdout)["root_account"]
+    made = accounts_under(admin, root)
+    assert accounts_under(admin) == before + made
+    assert [account.test for account in made] == [True] * 21
+    assert admin.GetAccount(admin_pb2.GetAccountRequest(account=made[-1].name)).refusal.reason == "ACCOUNT_CLOSED"
+
+
+def test_a_balance_that_is_one_point_out_fails_the_run(daemon, admin, monkeypatch):
+    after_the_load(monkeypatch, lambda name: admin.Debit(admin_pb2.DebitRequest(id="x", account=name, quota=1)))
+    result = short_run(daemon)
+    assert result.exit_code == 1
+    assert "1 of 20 are WRONG" in result.stdout
+    assert "and should have" in result.stdout
+
+
+def test_a_hold_that_is_left_fails_the_run_and_is_freed(daemon, admin, monkeypatch):
+    def reserve(name):
+        with grpc.insecure_channel(daemon.address) as channel:
+            request = quota_pb2.ReserveRequest(account=name, model="gpt-4o", estimate={"input_tokens": 4})
+            QuotaServiceStub(channel).Reserve(request, metadata=[("authorization", f"Bearer {daemon.token}")])
+
+    after_the_load(monkeypatch, reserve)
+    result = short_run(daemon)
+    assert result.exit_code == 1
+    assert "still has 5 held" in result.stdout
+    assert not admin.ListReservations(admin_pb2.ListReservationsRequest()).reservations
+
+
+@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_an_interrupted_run_checks_its_balances_and_leaves_nothing(tmp_path, send, number):
+    command = [sys.executable, "-m", "quotad", "bench", "--duration", "60", "--rate", "200", "--accounts", "5"]
+    terminal, progress = os.openpty()
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=progress, text=True, start_new_session=True
+    ) as process:
+        os.close(progress)
+        shown, deadline = b"", time.monotonic() + WAIT_SECONDS
+        while b"operations a second" not in shown and time.monotonic() < deadline:
+            shown += os.read(terminal, 1000)
+        assert list(tmp_path.iterdir())
+        send(process.pid, number)
+        output, _ = process.communicate(timeout=WAIT_SECONDS)
+    os.close(terminal)
+    assert process.returncode == 130
+    assert "interrupted" in output
+    assert "5 checked and exact" in output
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_wrong_token_is_named(daemon, tmp_path):
+    (tmp_path / "token").write_text("wrong\n")
+    result = short_run(daemon, "--target-token-file", tmp_path / "token")
+    assert result.exit_code == 1
+    assert "failed with status 16" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--model nonesuch", "'nonesuch' is not a paid model"),
+        ("--target nowhere", "'nowhere' is not a known HOST:PORT"),
+        ("--refuse 50 --charge", "never refused for money"),
+        ("--refuse 1", "needs more --accounts"),
+        ("--batch 8192", "is over 1,000,000"),
+        ("--duration nan", "--duration"),
+    ],
+)
+def test_bad_flags_change_nothing(daemon, admin, flags, cause):
+    before = accounts_under(admin)
+    result = short_run(daemon, *flags.split())
+    assert result.exit_code != 0
+    assert cause in result.stderr
+    assert accounts_under(admin) == before
+
+
+def test_a_directory_with_no_daemon_is_named(tmp_path):
+    result = bench("--data", tmp_path)
+    assert result.exit_code == 1
+    assert str(tmp_path) in result.stderr
+    assert not list(tmp_path.iterdir())
