@@ -7,6 +7,7 @@ import pytest
 import uvloop
 
 from tests.wire.harness import WAIT_S, Served
+from tests.wire.raw_client import RawClient
 
 ROOT = Path(__file__).parents[2]
 
@@ -73,3 +74,16 @@ def served(serve):
 def channel(served):
     with served.channel() as channel:
         yield channel
+
+
+@pytest.fixture
+def connect():
+    clients = []
+
+    def open_client(served, **settings):
+        clients.append(RawClient(served.address, **settings))
+        return clients[-1]
+
+    yield open_client
+    for client in clients:
+        client.socket.close()

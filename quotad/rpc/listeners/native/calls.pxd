@@ -16,6 +16,7 @@ cdef class Call:
     cdef object exchange  # For a streaming one.
     cdef int64_t deadline_ns  # The client's.
     cdef int64_t waiting_since_ns  # For the client to send the request, or to take the reply.
+    cdef bint foreign  # Not gRPC at all.
     cdef bint admitted
     cdef bint decided
     cdef bint held
@@ -28,7 +29,7 @@ cdef class Call:
 
 cdef inline bint is_undecided(Call call) noexcept:
     """Its headers were accepted, and it has no status yet."""
-    return not (call.decided or call.closed) and (call.handler is not None or call.exchange is not None)
+    return not (call.decided or call.closed) and (call.handler is not None or call.exchange is not None or call.foreign)
 
 
 @cython.final

@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False
 """A connection's calls. A call lasts, and counts against the memory budget, until its stream has closed and its
 reply has left the queue that waits for the sync. Then it returns to a pool, so that most calls allocate nothing.
 """
@@ -43,7 +44,7 @@ cdef int recycle(Call call) except -1:
         call.exchange = call.response.when_sent = None
         return 0
     call.response.reset()
-    call.admitted = call.decided = call.ends_group = call.closed = False
+    call.foreign = call.admitted = call.decided = call.ends_group = call.closed = False
     call.counted_bytes = 0
     call.handler = None
     if pooled < MAX_POOLED_CALLS and is_small(call):

@@ -24,6 +24,7 @@ cdef class Request:
     cdef Text authorization  # Empty unless there was exactly one.
     cdef size_t header_bytes
     cdef bint is_post
+    cdef bint is_head
     cdef bint is_grpc
     cdef bint ended
     cdef Encoding encoding

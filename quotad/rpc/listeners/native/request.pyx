@@ -126,7 +126,7 @@ cdef class Request:
         self.held_path = self.held_authorization = NULL
         self.path = self.authorization = literal("")
         self.header_bytes = self.body.size = 0
-        self.is_post = self.is_grpc = self.ended = False
+        self.is_post = self.is_head = self.is_grpc = self.ended = False
         self.encoding = IDENTITY
         self.timeout_ns = NO_TIMEOUT
 
@@ -146,6 +146,7 @@ cdef class Request:
                 self.authorization.size = 0
         elif equals(name, ":method"):
             self.is_post = equals(value, "POST")
+            self.is_head = equals(value, "HEAD")
         elif equals(name, "content-type"):
             self.is_grpc = is_grpc_type(value)
         elif equals(name, "grpc-timeout"):

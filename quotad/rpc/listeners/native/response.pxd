@@ -9,7 +9,7 @@ from quotad.rpc.http2.nghttp2 cimport nghttp2_nv, nghttp2_session
 @cython.final
 @cython.no_gc
 cdef class Response:
-    cdef Buffer body  # Prefixed messages.
+    cdef Buffer body  # Prefixed messages, or the text of an HTTP error.
     cdef size_t sent  # How much of the body the library has taken.
     cdef int code
     cdef int http_status

@@ -146,6 +146,8 @@ cdef class Response:
             headers[0], headers[2] = fixed_header(":status", "405"), fixed_header("allow", "POST")
             count += 1
         headers[1] = fixed_header("content-type", "application/grpc")
+        if self.http_status != 200:
+            headers[1] = fixed_header("content-type", "text/plain")
         if self.names_encodings:
             headers[count] = fixed_header("grpc-accept-encoding", "identity,deflate,gzip")
             count += 1

@@ -13,6 +13,7 @@ cdef class Router:
     cdef Calls calls
     cdef nghttp2_session* session
     cdef object wake
+    cdef bint answered_early  # Whether any call has had its status before its request ended.
 
     cdef int begin(self, Call call) except -1
     cdef int add_data(self, Call call, Text data) except -1

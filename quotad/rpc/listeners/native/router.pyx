@@ -2,7 +2,7 @@
 
 cimport cython
 
-from quotad.codec.memory cimport literal, text_of
+from quotad.codec.memory cimport append, literal, text_of
 from quotad.codec.messages cimport ERROR_REASON_OVERLOADED
 from quotad.rpc.http2.nghttp2 cimport NGHTTP2_CANCEL, check, load_nghttp2, nghttp2_submit_rst_stream
 from quotad.rpc.listeners.native.calls cimport is_undecided
@@ -34,21 +34,27 @@ cdef class Router:
     cdef int begin(self, Call call) except -1:
         """The headers have arrived."""
         cdef Route route
+        self.calls.recount(call)
         call.response.names_encodings = call.request.encoding != IDENTITY
         try:
             call.request.check_headers(self.server.header_bytes)
             route = self.server.route(call.request.path)
+        except NotGrpc as failure:
+            # A plain HTTP client may not read an answer until it has sent everything. Its body is dropped.
+            call.foreign = True
+            return self.finish(call, failure) if call.request.ended else 0
         except CallFailed as failure:
             return self.finish(call, failure)
         if call.request.timeout_ns != NO_TIMEOUT:
             call.deadline_ns = self.server.load.now_ns + call.request.timeout_ns
-        self.calls.recount(call)
         call.handler = route.handler
         if route.handler is None and (not route.needs_token or self.admit(call)):
             call.exchange = Exchange(route.serve, Stream(self, call))
         return 0
 
     cdef int add_data(self, Call call, Text data) except -1:
+        if call.foreign:
+            return 0
         cdef size_t capacity = call.request.body.capacity
         cdef bint unary = call.exchange is None
         # A small request has its token checked once, when it runs. Nobody without one may make us buffer more.
@@ -72,6 +78,8 @@ cdef class Router:
 
     cdef int end(self, Call call) except -1:
         """The whole request has arrived."""
+        if call.foreign:
+            return self.begin(call)
         if call.exchange is not None:
             call.exchange.wake()
             return 0
@@ -115,6 +123,9 @@ cdef class Router:
             call.response.set_status(failure.status.value[0], text_of(message), literal(""))
             if isinstance(failure, NotGrpc):
                 call.response.http_status = failure.http_status
+                if not call.request.is_head:
+                    message += b"\n"
+                    append(call.response.body, text_of(message))
         if call.exchange is not None:
             call.exchange.cancel()
         self.calls.hold(call)
@@ -131,6 +142,7 @@ cdef class Router:
                 self.close(call)
             else:
                 call.waiting_since_ns = self.server.load.now_ns
+                self.answered_early |= not call.request.ended
                 call.response.complete = True
                 call.response.submit(self.session, call.stream_id)
         return 0

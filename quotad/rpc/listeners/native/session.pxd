@@ -12,6 +12,8 @@ cdef class Session:
     cdef nghttp2_session* handle
     cdef Router router
     cdef Call opening  # The call whose headers are arriving.
+    cdef Call newest  # Most frames are for it, which saves looking it up.
+    cdef int32_t highest_stream_id
     cdef bint greeted
     cdef bint warned
     cdef bint dismissed

@@ -26,12 +26,13 @@ cdef int on_begin_headers(nghttp2_session* handle, const nghttp2_frame* frame, v
     cdef Session session = <Session>user
     cdef int32_t stream_id = frame_header(frame).stream_id
     session.opening = None
-    if h2.nghttp2_session_get_stream_user_data(handle, stream_id) != NULL:
+    if stream_id <= session.highest_stream_id:
         return 0  # Trailers, which a gRPC request does not have.
+    session.highest_stream_id = stream_id
     if session.router.calls.is_full():
         check(h2.nghttp2_submit_rst_stream(handle, 0, stream_id, h2.NGHTTP2_REFUSED_STREAM))
         return h2.NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE
-    session.opening = session.router.calls.open(stream_id)
+    session.opening = session.newest = session.router.calls.open(stream_id)
     session.last_call_ns = session.opening.waiting_since_ns = session.router.server.load.now_ns
     return check(h2.nghttp2_session_set_stream_user_data(handle, stream_id, <void*>session.opening))
 
@@ -80,10 +81,10 @@ cdef int on_frame_received(nghttp2_session* handle, const nghttp2_frame* frame, 
 cdef int on_frame_sent(nghttp2_session* handle, const nghttp2_frame* frame, void* user) except -902:
     """Tells a client that is still sending to a call that has been answered to stop."""
     cdef const nghttp2_frame_hd* header = frame_header(frame)
-    if header.type != h2.NGHTTP2_HEADERS or not header.flags & h2.NGHTTP2_FLAG_END_STREAM:
+    if not (<Session>user).router.answered_early or header.type != h2.NGHTTP2_HEADERS:
         return 0
     cdef Call call = (<Session>user).call_of(header.stream_id)
-    if call is not None and not call.request.ended:
+    if header.flags & h2.NGHTTP2_FLAG_END_STREAM and call is not None and not call.request.ended:
         check(h2.nghttp2_submit_rst_stream(handle, 0, header.stream_id, h2.NGHTTP2_NO_ERROR))
     return 0
 
@@ -93,8 +94,8 @@ cdef int on_stream_closed(nghttp2_session* handle, int32_t stream_id, uint32_t e
     cdef Call call = session.call_of(stream_id)
     if call is None:
         return 0
-    if call is session.opening:
-        session.opening = None
+    if call is session.newest:
+        session.opening = session.newest = None
     session.last_call_ns = session.router.server.load.now_ns
     return session.router.close(call)
 
@@ -135,6 +136,8 @@ cdef class Session:
         return 0
 
     cdef Call call_of(self, int32_t stream_id):
+        if self.newest is not None and self.newest.stream_id == stream_id:
+            return self.newest
         cdef void* call = h2.nghttp2_session_get_stream_user_data(self.handle, stream_id)
         return <Call>call if call != NULL else None
 
@@ -160,7 +163,7 @@ cdef class Session:
     cdef int close(self) except -1:
         if self.handle == NULL:
             return 0
-        self.opening = None
+        self.opening = self.newest = None
         for call in self.router.calls.snapshot():
             self.router.close(call)
         while self.router.calls.first_held is not None:
