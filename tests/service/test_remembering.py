@@ -47,7 +47,9 @@ def test_a_forgotten_settlement_never_charges_again(price_file):
 
 
 def test_past_the_late_commit_window_it_is_too_old_to_tell(price_file):
-    with running("--prices", price_file, "--hold-ttl", "1ms", "--late-commit", "1ms", "--max-reservations", 1) as daemon:
+    with running(
+        "--prices", price_file, "--hold-ttl", "1ms", "--late-commit", "1ms", "--max-reservations", 1
+    ) as daemon:
         account = daemon.create("a", 1000)
         hold = daemon.quota.Reserve(reserve(account))
         another = quota_pb2.BatchRequest(operations=[{"reserve": reserve(account)}])

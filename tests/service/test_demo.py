@@ -1,0 +1,32 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.daemon import run_cli
+
+
+def test_the_demo_bills_its_examples_and_leaves_nothing_behind(tmp_path):
+    environment = {**os.environ, "QUOTAD_DATA": str(tmp_path / "real")}
+    shown = json.loads(run_cli("demo", "--exit", "--json", cwd=tmp_path, env=environment).stdout)
+    charges = [request["commit"] for request in shown["requests"]]
+    assert [charge["charged_quota"] for charge in charges] == [1585, 441, 135_368]
+    assert [charge["itemisation"]["total_dollars"] for charge in charges] == ["0.003170", "0.000883", "0.270736"]
+    assert not Path(shown["data"]).exists()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
+def test_the_demo_keeps_serving_and_its_grpcurl_line_works():
+    with subprocess.Popen([sys.executable, "-m", "quotad", "demo"], stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            line = next(line for line in demo.stdout if "grpcurl" in line)
+            reply = subprocess.run(line, shell=True, capture_output=True, text=True, check=True)
+        finally:
+            demo.terminate()
+        assert demo.wait(30) == 0
+    assert json.loads(reply.stdout)["heldQuota"] == "3750"
