@@ -29,4 +29,4 @@ def test_the_demo_keeps_serving_and_its_grpcurl_line_works():
         finally:
             demo.terminate()
         assert demo.wait(30) == 0
-    assert json.loads(reply.stdout)["heldQuota"] == "3750"
+    assert json.loads(reply.stdout)["held_quota"] == "3750"
