@@ -220,7 +220,7 @@ def _token_price_reason(details: Details, kind: str, theirs: Prices, ours: Price
     code, base = _RATIOS[kind]
     if kind == "cache_read" and details.is_audio:
         return None
-    logged, our_ratio = __quotient(theirs[kind], theirs[base]), _quotient(ours[kind], ours.get(base))
+    logged, our_ratio = _quotient(theirs[kind], theirs[base]), _quotient(ours[kind], ours.get(base))
     if logged is None or our_ratio is None:
         return _differs(code, subject, theirs[kind], ours[kind], "$")
     return None if logged == our_ratio else _differs(code, code.replace("_", " "), logged, our_ratio)
