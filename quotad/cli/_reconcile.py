@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from quotad.cli._options import data_option, json_option, option
+from quotad.cli._output import printable
+from quotad.cli._price_books import as_cli_errors, chosen_source, prices_option, version_option
 
 if TYPE_CHECKING:
     from quotad.pricing.reconcile.reconciler import Finding, Summary
@@ -27,39 +29,35 @@ _OUTCOMES = {
 
 @click.command()
 @click.argument("log", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@option(
-    "--prices",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Use this price file, and not the running daemon's book.",
-)
+@prices_option
+@version_option
 @option("--summary", "summary_only", is_flag=True, help="Print only the totals.")
 @data_option
 @json_option
-def reconcile(log: Path, prices: Path | None, summary_only: bool, data: Path, as_json: bool) -> None:
+def reconcile(
+    log: Path, prices: Path | None, price_version: int | None, summary_only: bool, data: Path, as_json: bool
+) -> None:
     """Re-price an export of new-api's log, and list each row that differs, with the reason.
 
     LOG is the JSON of /api/log/, JSON lines, or a CSV of the logs table. Nothing is changed.
     """
     from quotad.pricing.book import Book
-    from quotad.pricing.files import PriceFileError, read_prices
-    from quotad.pricing.reconcile.exports import LogError, read_records
+    from quotad.pricing.reconcile.exports import read_records
     from quotad.pricing.reconcile.reconciler import Reconciler
 
-    try:
-        reconciler = Reconciler(Book(read_prices(prices).document, 0))
-        findings = (finding for finding in reconciler.findings(read_records(log)) if not summary_only)
-        (_print_json if as_json else _print_text)(findings, reconciler.summary)
-    except (PriceFileError, LogError) as error:
-        raise click.ClickException(str(error)) from None
+    source = chosen_source(prices, data, price_version)
+    reconciler = Reconciler(Book(source.document, source.version))
+    findings = (finding for finding in reconciler.findings(read_records(log)) if not summary_only)
+    with as_cli_errors():
+        (_print_json if as_json else _print_text)(findings, reconciler.summary, source.description)
     if count := reconciler.summary.unreadable:
-        first = _printable(reconciler.summary.first_unreadable)
+        first = printable(reconciler.summary.first_unreadable)
         raise click.ClickException(f"{log}: {count:,} of its rows could not be read. The first is {first}")
 
 
-def _print_text(findings: Iterable["Finding"], summary: "Summary") -> None:
-    sys.stdout.writelines(_printable(_describe(finding)) + "\n" for finding in findings)
-    click.echo(f"\n{summary.rows:,} rows")
+def _print_text(findings: Iterable["Finding"], summary: "Summary", prices: str) -> None:
+    sys.stdout.writelines(printable(_describe(finding)) + "\n" for finding in findings)
+    click.echo(f"\n{summary.rows:,} rows, priced by {printable(prices)}")
     for outcome, words in _OUTCOMES.items():
         if count := getattr(summary, outcome):
             click.echo(f"{count:>11,} {words}")
@@ -70,7 +68,7 @@ def _print_text(findings: Iterable["Finding"], summary: "Summary") -> None:
     if causes:
         click.echo(f"\n{'Rows':>11} {'Difference':>14}  Model: reasons")
     for cause in causes[:_CAUSES_SHOWN]:
-        label = _printable(f"{cause['model'] or '-'}: {', '.join(cause['reasons'])}")
+        label = printable(f"{cause['model'] or '-'}: {', '.join(cause['reasons'])}")
         click.echo(f"{cause['rows']:>11,} {cause['difference']:>+14,}  {label}")
     if len(causes) > _CAUSES_SHOWN:
         click.echo(f"and {len(causes) - _CAUSES_SHOWN:,} more, which --json lists")
@@ -85,11 +83,7 @@ def _describe(finding: "Finding") -> str:
     return f"{place}, {finding.model} in {finding.group}: logged {finding.logged_quota}, {ours}: {reasons}"
 
 
-def _printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def _print_json(findings: Iterable["Finding"], summary: "Summary") -> None:
+def _print_json(findings: Iterable["Finding"], summary: "Summary", prices: str) -> None:
     """One document, written a row at a time."""
     opening = '{"rows": ['
     for finding in findings:
@@ -98,7 +92,7 @@ def _print_json(findings: Iterable["Finding"], summary: "Summary") -> None:
         sys.stdout.write(f"{opening or ','}\n{json.dumps(fields)}")
         opening = ""
     totals = {name: getattr(summary, name) for name in ("rows", *_OUTCOMES, "logged_quota", "quota")}
-    click.echo(f'{opening}\n], "summary": {json.dumps(totals | {"causes": _causes(summary)})}}}')
+    click.echo(f'{opening}\n], "summary": {json.dumps(totals | {"prices": prices, "causes": _causes(summary)})}}}')
 
 
 def _causes(summary: "Summary") -> list[dict[str, Any]]:

@@ -13,6 +13,7 @@ from quotad.cli._price_books import (
     read_file,
     version_option,
 )
+from quotad.cli._reconcile import reconcile
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _all_option = option("--all", "in_full", is_flag=True, help="List every model, however many there are.")
@@ -20,7 +21,7 @@ _note_option = option("--note", default="", help="Why, for the history.")
 _dry_run_option = option("--dry-run", is_flag=True, help="Show the changes and make none.")
 
 
-@click.group()
+@click.group(commands=[reconcile])
 def prices() -> None:
     """Look at and change the price book.
 

@@ -6,7 +6,7 @@ import pytest
 
 from quotad.pricing.providers.reader import read_usage
 from quotad.v1.provider_usage_pb2 import UsageFormat
-from quotad.v1.usage_pb2 import SERVICE_TIER_BATCH, SERVICE_TIER_FLEX, SERVICE_TIER_PRIORITY, Usage
+from quotad.v1.usage_pb2 import SERVICE_TIER_BATCH, SERVICE_TIER_FLEX, SERVICE_TIER_PRIORITY, ServiceTier, Usage
 
 
 def tokens(**fields):
@@ -326,3 +326,12 @@ def test_cohere_bills_billed_units(document):
 
 def test_cohere_rerank_bills_search_units():
     assert read("COHERE", {"meta": {"billed_units": {"search_units": 2}}}) == Usage(calls=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "tier"),
+    [("default", "UNSPECIFIED"), ("scale", "UNSPECIFIED"), ("fast", "PRIORITY"), ("ultrafast", "ULTRAFAST")],
+)
+def test_names_of_tiers(name, tier):
+    usage = read("OPENAI_RESPONSES", {"service_tier": name, "usage": PLAIN})
+    assert ServiceTier.Name(usage.service_tier) == f"SERVICE_TIER_{tier}"

@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from quotad.cli._reconcile import reconcile
+from quotad.cli import main
 
 PRICES = {
     "ModelRatio": {"chat": 1.25, "claude": 1.5, "voice": 1.25, "tiered": 1, "night": 1},
@@ -37,6 +37,7 @@ def run(tmp_path, prices):
     def run(content, *flags, name="log"):
         log = tmp_path / name
         log.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return CliRunner().invoke(reconcile, [str(log), "--prices", str(prices), *flags], catch_exceptions=False)
+        arguments = ["prices", "reconcile", str(log), "--prices", str(prices), *flags]
+        return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
     return run

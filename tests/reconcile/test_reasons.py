@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from tests.support.daemon import running
+
 CHAT = {"model_ratio": 1.25, "completion_ratio": 4, "cache_ratio": 0.5, "group_ratio": 1, "model_price": -1}
 CLAUDE = CHAT | {"model_ratio": 1.5, "completion_ratio": 5, "cache_ratio": 0.1, "claude": True}
 WRITES = {"cache_creation_tokens": 300, "cache_creation_tokens_1h": 100, "cache_creation_ratio": 1.25}
@@ -120,7 +122,7 @@ def test_rows_that_differ(run, logged, quota, codes, words):
     assert words in finding["reasons"][0]["text"]
 
 
-def test_every_row_is_counted_once_and_the_totals_add_up(run):
+def test_every_row_is_counted_once_and_the_totals_add_up(run, prices):
     stamp = {"id": 7, "created_at": 1_798_765_200}
     rows = [
         row("chat", 1750, CHAT, **stamp),
@@ -144,6 +146,7 @@ def test_every_row_is_counted_once_and_the_totals_add_up(run):
         "repeated": 1,
         "logged_quota": 10500,
         "quota": 7000,
+        "prices": str(prices),
         "causes": [
             {"model": "chat", "reasons": ["model_ratio"], "rows": 2, "difference": -3500},
             {"model": "gone", "reasons": ["unknown_model"], "rows": 1, "difference": 0},
@@ -179,3 +182,12 @@ def test_names_cannot_control_the_terminal(run):
     output = run(json.dumps([row("a\x1b[2J\nb\ud83d", 1, CHAT, id="\x07")])).stdout
     assert "a\\x1b[2J\\nb" in output
     assert output.replace("\n", "").isprintable()
+
+
+def test_the_running_daemons_book_is_used_by_default(tmp_path, prices):
+    log = tmp_path / "log.json"
+    log.write_text(json.dumps([row("chat", 1750, CHAT), row("chat", 3500, CHAT | {"model_ratio": 2.5})]))
+    with running("--prices", prices) as daemon:
+        result = daemon.cli_json("prices", "reconcile", log)
+    assert [(finding["place"], finding["quota"]) for finding in result["rows"]] == [("row 2", 1750)]
+    assert "of the daemon" in result["summary"]["prices"]

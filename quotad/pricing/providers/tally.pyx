@@ -7,6 +7,7 @@ from quotad.codec.messages cimport (
     SERVICE_TIER_BATCH,
     SERVICE_TIER_FLEX,
     SERVICE_TIER_PRIORITY,
+    SERVICE_TIER_ULTRAFAST,
     Duration,
     Int64Entry,
     ModelUsage,
@@ -30,9 +31,9 @@ cdef object ROUNDING = decimal.Context(traps=[])
 cdef dict TIERS = {
     "priority": SERVICE_TIER_PRIORITY,
     "fast": SERVICE_TIER_PRIORITY,
-    "ultrafast": SERVICE_TIER_PRIORITY,
     "ON_DEMAND_PRIORITY": SERVICE_TIER_PRIORITY,
     "SERVICE_TIER_PRIORITY": SERVICE_TIER_PRIORITY,
+    "ultrafast": SERVICE_TIER_ULTRAFAST,
     "flex": SERVICE_TIER_FLEX,
     "ON_DEMAND_FLEX": SERVICE_TIER_FLEX,
     "batch": SERVICE_TIER_BATCH,
