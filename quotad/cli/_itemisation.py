@@ -3,6 +3,8 @@
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
+from quotad.cli._output import printable
+
 if TYPE_CHECKING:
     from quotad.v1.itemisation_pb2 import Itemisation, ItemisedLine
 
@@ -29,10 +31,10 @@ def render_itemisation(itemisation: "Itemisation") -> str:
 
 def _heading(itemisation: "Itemisation") -> list[str]:
     about = [
-        _printable(itemisation.model),
-        itemisation.priced_as and f"priced as {_printable(itemisation.priced_as)}",
-        f"group {_printable(itemisation.group)}",
-        itemisation.rule and f"rule: {_printable(itemisation.rule)}",
+        printable(itemisation.model),
+        itemisation.priced_as and f"priced as {printable(itemisation.priced_as)}",
+        f"group {printable(itemisation.group)}",
+        itemisation.rule and f"rule: {printable(itemisation.rule)}",
     ]
     ratios = [
         f"{name} {ratio}"
@@ -44,14 +46,10 @@ def _heading(itemisation: "Itemisation") -> list[str]:
 
 def _row(line: "ItemisedLine") -> tuple[str, str, str, str]:
     label = _LABELS.get(line.kind, line.kind.replace("_", " ").capitalize())
-    label += f" {_printable(line.name)}" if line.name else ""
-    label += f" ({_printable(line.model)})" if line.model else ""
+    label += f" {printable(line.name)}" if line.name else ""
+    label += f" ({printable(line.model)})" if line.model else ""
     if line.kind == "multiplier":
         return label, "", f"x {line.ratio}", f"= ${line.dollars}"
     unit, per = _UNITS.get(line.kind, _TOKEN_UNITS)
     price = f"x ${line.price} {per}" + (f" (${line.input_price} x {line.ratio})" if line.ratio else "")
     return label, f"{Decimal(line.quantity):,f} {unit:6}", price, f"${line.dollars}"
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)

@@ -1,17 +1,19 @@
 """Where a command gets its price book: a file, the running daemon, or the defaults."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
+from quotad.cli._admin import NoDaemon, admin_service
 from quotad.cli._options import option
+from quotad.cli._output import printable
 
 if TYPE_CHECKING:
     from quotad.pricing.files import PriceFile
-    from quotad.v1.admin_pb2_grpc import AdminServiceStub
 
 prices_option = option(
     "--prices",
@@ -37,8 +39,11 @@ def chosen_source(prices: Path | None, data: Path, version: int | None = None) -
     typed = click.get_current_context().get_parameter_source("prices") is click.core.ParameterSource.COMMANDLINE
     if typed and version:
         raise click.UsageError("give --prices or --price-version, not both")
-    if not typed and (version or is_running(data)):
-        return daemon_source(data, version or 0)
+    if version:
+        return daemon_source(data, version)
+    if not typed and os.path.lexists(data):
+        with suppress(NoDaemon):
+            return daemon_source(data)
     if prices:
         file = read_file(prices)
         for note in file.notes:
@@ -72,22 +77,4 @@ def as_cli_errors() -> Iterator[None]:
     try:
         yield
     except (ValueError, Refused) as error:
-        message = str(error)
-        raise click.ClickException(message if message.isprintable() else repr(message)[1:-1]) from None
-
-
-def is_running(data: Path) -> bool:
-    return (data / "admin.sock").exists()
-
-
-@contextmanager
-def admin_service(data: Path) -> Iterator["AdminServiceStub"]:
-    import grpc
-
-    from quotad.v1.admin_pb2_grpc import AdminServiceStub
-
-    with grpc.insecure_channel(f"unix:{data / 'admin.sock'}", [("grpc.max_receive_message_length", -1)]) as channel:
-        try:
-            yield AdminServiceStub(channel)
-        except grpc.RpcError as error:
-            raise click.ClickException(str(error.details())) from None
+        raise click.ClickException(printable(str(error))) from None

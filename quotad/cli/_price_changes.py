@@ -7,13 +7,15 @@ from typing import Any
 import click
 
 from quotad.cli import _price_views as views
-from quotad.cli._price_books import admin_service, as_cli_errors, daemon_source
+from quotad.cli._admin import admin_service
+from quotad.cli._output import print_json
+from quotad.cli._price_books import as_cli_errors, daemon_source
+from quotad.ledger.admin.checks import MAX_REASON_BYTES
 from quotad.pricing.changes import differences
 from quotad.pricing.checks import encode_checked
 from quotad.pricing.schema import Table, decode_table
 from quotad.v1.admin_pb2 import ListPriceVersionsRequest, SetPricesRequest
-
-_MAX_NOTE_CHARACTERS = 200
+from quotad.v1.price_version_pb2 import PriceVersion
 
 
 class Proposal:
@@ -46,12 +48,12 @@ class Proposal:
         version = self._send(note) if apply else self._base.version
         if as_json:
             outcome = {"applied": apply, "price_version": version, "changes": views.change_fields(self._changes)}
-            views.print_json((fields or {}) | outcome)
+            print_json((fields or {}) | outcome)
         else:
             click.echo(f"Version {version} is {'now' if apply else 'still'} in effect.")
 
     def _send(self, note: str) -> int:
-        text = note.encode(errors="replace").decode()[:_MAX_NOTE_CHARACTERS]
+        text = note.encode(errors="replace")[:MAX_REASON_BYTES].decode(errors="ignore")
         request = SetPricesRequest(document=self._document, base_version=self._base.version, note=text)
         with admin_service(self._data) as admin:
             return admin.SetPrices(request).version.version
@@ -64,21 +66,13 @@ def _confirm() -> None:
         raise click.ClickException("nothing was changed. --yes applies the changes without asking.") from None
 
 
-def latest_versions(data: Path, limit: int) -> list[dict[str, Any]]:
-    versions: list[dict[str, Any]] = []
+def latest_versions(data: Path, limit: int) -> list[PriceVersion]:
+    versions: list[PriceVersion] = []
     request = ListPriceVersionsRequest(page_size=min(limit, 1000))
     with admin_service(data) as admin:
         while True:
             page = admin.ListPriceVersions(request)
-            versions += [
-                {
-                    "version": entry.version,
-                    "time": f"{entry.create_time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}",
-                    "actor": entry.actor,
-                    "note": entry.note,
-                }
-                for entry in page.versions
-            ]
+            versions += page.versions
             request.page_token = page.next_page_token
             if len(versions) >= limit or not page.next_page_token:
                 return versions[:limit]

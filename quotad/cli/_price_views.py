@@ -1,15 +1,13 @@
 """How `quotad prices` prints models and changes."""
 
-import json
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import click
-import msgspec
 
+from quotad.cli._output import print_table
 from quotad.pricing.catalogue import Listing
-from quotad.pricing.changes import Change, Move
+from quotad.pricing.changes import Change, Move, summary
 from quotad.pricing.decimals import plain
 from quotad.pricing.files import PriceFile
 from quotad.pricing.schema import PRICE_KINDS, Table
@@ -18,15 +16,6 @@ from quotad.pricing.tiers import conditions, ratios_of, stated_prices, with_fall
 _MAIN_KINDS = ("input", "cache_read", "output")
 _SHOWN_OF_EACH_ACTION = 20
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
-
-
-def print_json(value: Any) -> None:
-    click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
-
-
-def print_columns(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
 def print_models(table: Table, names: list[str]) -> None:
@@ -41,7 +30,7 @@ def print_models(table: Table, names: list[str]) -> None:
         also += [f"{len(model.rules)} rule{'s' * (len(model.rules) > 1)}"] if model.rules else []
         also += [f"alias of {entry.alias}"] if entry.alias else []
         rows.append([name, *(plain(prices[kind]) if kind in prices else "-" for kind in _MAIN_KINDS), ", ".join(also)])
-    print_columns(rows)
+    print_table(rows)
     click.echo("\nGroups: " + ", ".join(f"{name} {ratio}" for name, ratio in table.groups.items()))
     for account_group, ratios in table.group_for_group.items():
         click.echo(
@@ -70,7 +59,7 @@ def print_listing(name: str, fields: dict[str, Any]) -> None:
     click.echo("\nDollars per million tokens, per call and per second:")
     heading = ["", "STANDARD", *(f"RULE {number}" for number in range(1, len(tiers)))]
     kinds = [kind for kind in PRICE_KINDS if any(kind in prices for prices in tiers)]
-    print_columns([heading, *([kind, *(prices.get(kind, "-") for prices in tiers)] for kind in kinds)])
+    print_table([heading, *([kind, *(prices.get(kind, "-") for prices in tiers)] for kind in kinds)])
     if fields["rules"]:
         click.echo("\nThe first rule that holds applies:")
     for number, rule in enumerate(fields["rules"], 1):
@@ -108,14 +97,6 @@ def print_changes(changes: list[Change], *, in_full: bool = True) -> None:
     if len(lines) < len(changes):
         lines.append(f"({len(changes) - len(lines):,} more are not shown: --all lists them)")
     click.echo("\n".join([*lines, summary(changes)]))
-
-
-def summary(changes: list[Change]) -> str:
-    counts = Counter((change.section, change.action) for change in changes)
-    words = [f"{count:,} {section}{'s' * (count > 1)} {action}" for (section, action), count in sorted(counts.items())]
-    tenfold = sum(change.tenfold for change in changes)
-    warning = f"; {tenfold:,} with a price that moves TENFOLD or more" if tenfold else ""
-    return (", ".join(words) or "No change") + warning + "."
 
 
 def _describe(change: Change) -> str:

@@ -6,6 +6,7 @@ from typing import TextIO
 import click
 
 from quotad.cli._options import data_option, json_option, option
+from quotad.cli._output import print_json, print_table, time_text
 from quotad.cli._price_books import (
     chosen_source,
     daemon_source,
@@ -37,6 +38,8 @@ def prices() -> None:
 @json_option
 def list_models(pattern: str, prices: Path | None, price_version: int | None, data: Path, as_json: bool) -> None:
     """List the groups, and the models whose names contain PATTERN (`*` is a wildcard)."""
+    from msgspec import to_builtins
+
     from quotad.cli import _price_views as views
     from quotad.pricing.patterns import first_match
     from quotad.pricing.schema import decode_table
@@ -46,9 +49,9 @@ def list_models(pattern: str, prices: Path | None, price_version: int | None, da
     wanted = [f"*{pattern.lower()}*".encode(errors="replace")]
     names = [name for name in table.models if first_match(wanted, name.lower())]
     if as_json:
-        models = {name: table.models[name] for name in names}
+        models = {name: to_builtins(table.models[name]) for name in names}
         sections = {"groups": table.groups, "group_for_group": table.group_for_group, "tools": table.tools}
-        views.print_json({"source": source.description, "price_version": source.version, **sections, "models": models})
+        print_json({"source": source.description, "price_version": source.version, **sections, "models": models})
     else:
         views.print_models(table, names)
         click.echo(f"Prices: {source.description}")
@@ -72,7 +75,7 @@ def show(model: str, prices: Path | None, price_version: int | None, data: Path,
         raise click.ClickException(f"unknown model {model!r} in {source.description}")
     fields = views.listing_fields(listing, catalogue.tool_prices(model, listing))
     if as_json:
-        views.print_json({"model": model, "source": source.description, "price_version": source.version} | fields)
+        print_json({"model": model, "source": source.description, "price_version": source.version} | fields)
     else:
         views.print_listing(model, fields)
         click.echo(f"Prices: {source.description}")
@@ -104,7 +107,7 @@ def check(file: Path, in_full: bool, as_json: bool) -> None:
 
     loaded = read_file(file)
     if as_json:
-        views.print_json(views.file_fields(loaded))
+        print_json(views.file_fields(loaded))
     else:
         views.print_file(loaded, in_full=in_full)
 
@@ -133,7 +136,7 @@ def diff(old: str | None, new: str | None, data: Path, as_json: bool) -> None:
         old, new = old or str(max(current - 1, 1)), str(current)
     changes = differences(decode_table(document(old)), decode_table(document(new)))
     if as_json:
-        views.print_json({"old": old, "new": new, "changes": views.change_fields(changes)})
+        print_json({"old": old, "new": new, "changes": views.change_fields(changes)})
     else:
         views.print_changes(changes)
 
@@ -144,15 +147,14 @@ def diff(old: str | None, new: str | None, data: Path, as_json: bool) -> None:
 @json_option
 def history(limit: int, data: Path, as_json: bool) -> None:
     """List the versions, newest first."""
-    from quotad.cli import _price_views as views
     from quotad.cli._price_changes import latest_versions
 
     versions = latest_versions(data, limit)
     if as_json:
-        views.print_json({"versions": versions})
+        print_json({"versions": versions})
     else:
-        rows = [[str(value) if str(value).isprintable() else repr(value) for value in row.values()] for row in versions]
-        views.print_columns([["VERSION", "TIME", "BY", "NOTE"], *rows])
+        rows = [[str(entry.version), time_text(entry.create_time), entry.actor, entry.note] for entry in versions]
+        print_table([["VERSION", "TIME", "BY", "NOTE"], *rows])
 
 
 @prices.command("set")

@@ -10,6 +10,7 @@ import click
 
 from quotad.cli._itemisation import render_itemisation
 from quotad.cli._options import Command, data_option, json_option, option
+from quotad.cli._output import plain, print_json
 from quotad.cli._price_books import as_cli_errors, chosen_source, prices_option, version_option
 
 if TYPE_CHECKING:
@@ -79,8 +80,6 @@ def quote(
       quotad quote gpt-4o --input 1200 --cache-read 3000 --output 350
       quotad quote claude-sonnet-4-5 --provider-usage reply.json --usage-format anthropic
     """
-    from google.protobuf.json_format import MessageToDict
-
     from quotad.pricing import PriceBook
     from quotad.pricing.book import Book
 
@@ -95,9 +94,7 @@ def quote(
     if clamped:
         click.echo("Note: the provider's counts contradict each other, and were cut down to fit.", err=True)
     if as_json:
-        fields = MessageToDict(itemisation, preserving_proto_field_name=True)
-        numbers = {"quota": itemisation.quota, "price_version": itemisation.price_version}
-        click.echo(json.dumps(fields | numbers | {"prices": source.description}, indent=2))
+        print_json(plain(itemisation) | {"source": source.description})
     else:
         click.echo(f"{render_itemisation(itemisation)}\nPrices: {source.description}")
 

@@ -1,15 +1,19 @@
 """How two price books differ, and how two sets of changes to one book combine."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from quotad.pricing.decimals import plain, product
 from quotad.pricing.schema import PRICE_KINDS, Model, Numbers, Table
 from quotad.pricing.tiers import conditions, stated_prices, tiers_of
 
 Value = TypeVar("Value")
-Key = TypeVar("Key", str, tuple[str, str])
+# A section and a name. A group-for-group ratio has two names.
+Entry = tuple[str, ...]
+Key = TypeVar("Key", str, Entry)
 
 
 class Move(NamedTuple):
@@ -60,34 +64,48 @@ def differences(old: Table, new: Table) -> list[Change]:
     return changes
 
 
-def merge(base: Table, ours: Table, theirs: Table) -> Table:
-    """Takes each model, group and tool from whichever side changed it. Raises Conflict."""
-    conflicts: list[str] = []
+def summary(changes: list[Change]) -> str:
+    counts = Counter((change.section, change.action) for change in changes)
+    words = [f"{count:,} {section}{'s' * (count > 1)} {action}" for (section, action), count in sorted(counts.items())]
+    tenfold = sum(change.tenfold for change in changes)
+    warning = f"; {tenfold:,} with a price that moves TENFOLD or more" if tenfold else ""
+    return (", ".join(words) or "No change") + warning + "."
 
-    def section(what: str, *sides: Mapping[Key, Value]) -> dict[Key, Value]:
-        before, left, right = sides
-        merged = dict(left)
-        for key in _changed_keys(before, right):
-            if left.get(key) not in (before.get(key), right.get(key)):
-                conflicts.append(f"{what} {key!r}")
-            elif key in right:
-                merged[key] = right[key]
-            else:
-                merged.pop(key, None)
-        return merged
 
-    table = Table(
-        groups=section("group", base.groups, ours.groups, theirs.groups),
-        tools=section("tool", base.tools, ours.tools, theirs.tools),
-        models=section("model", base.models, ours.models, theirs.models),
-    )
-    for (account_group, group), ratio in section("groups", _pairs(base), _pairs(ours), _pairs(theirs)).items():
-        table.group_for_group.setdefault(account_group, {})[group] = ratio
+def merge(base: Table, ours: Table, theirs: Table, our_past: Iterable[Table] = ()) -> Table:
+    """Takes each model, group and tool from whichever side changed it. Raises Conflict.
+
+    `our_past` is the books that led from `base` to `ours`. Changing an entry and putting it back counts.
+    """
+    before, merged, wanted = _entries(base), _entries(ours), _entries(theirs)
+    pending = [key for key in _changed_keys(before, wanted) if merged.get(key) != wanted.get(key)]
+    contested: set[Entry] = set()
+    for book in itertools.chain([ours], our_past if pending else ()):
+        entries = _entries(book)
+        contested.update(key for key in pending if entries.get(key) != before.get(key))
+    conflicts = [f"{section} {' using '.join(map(repr, names))}" for section, *names in sorted(contested)]
+    table = _table(merged | {key: wanted.get(key) for key in pending})
     for name, model in table.models.items():
         if model.alias and (model.alias not in table.models or table.models[model.alias].alias):
             conflicts.append(f"model {model.alias!r} (which {name!r} is an alias of)")
     if conflicts:
         raise Conflict(conflicts)
+    return table
+
+
+def _entries(table: Table) -> dict[Entry, Any]:
+    sections: dict[str, Mapping[str, Any]] = {"group": table.groups, "tool": table.tools, "model": table.models}
+    entries: dict[Entry, Any] = {("group", *pair): ratio for pair, ratio in _pairs(table).items()}
+    entries.update(((section, name), value) for section, named in sections.items() for name, value in named.items())
+    return entries
+
+
+def _table(entries: dict[Entry, Any]) -> Table:
+    table = Table(groups={}, models={})
+    sections: dict[str, dict[str, Any]] = {"group": table.groups, "tool": table.tools, "model": table.models}
+    for (section, *owners, name), value in entries.items():
+        if value is not None:
+            (table.group_for_group.setdefault(owners[0], {}) if owners else sections[section])[name] = value
     return table
 
 
