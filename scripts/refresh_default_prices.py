@@ -55,6 +55,8 @@ TOKEN_KEYS = {
     "output_image_mtok": "image_output",
 }
 TOOL_KEYS = {"web_searches_kcount": "web_search", "storage_searches_kcount": "file_search"}
+# genai-prices lacks these. They are from https://docs.x.ai/developers/pricing.
+XAI_TOOLS = {"web_search": "5", "x_search": "5", "code_execution": "5", "attachment_search": "10", "file_search": "2.5"}
 HOURLY_KEYS = ("audio_hours", "input_audio_hours")
 # The ways in which genai-prices names each service tier.
 SERVICE_TIERS = {
@@ -134,6 +136,8 @@ def convert(source: types.ModelInfo, provider: str, now: datetime) -> Model:
         rules += context_rules(base, quiet)
     current = vars(source.get_prices(now))
     tools = {tool: plain(current[key]) for key, tool in TOOL_KEYS.items() if current.get(key) is not None}
+    if provider == "x-ai":
+        tools = XAI_TOOLS | tools
     if provider == "google" and "web_search" in tools:
         tools["google_search"] = tools["web_search"]
     if not rules[-1][1]:

@@ -59,7 +59,10 @@ def differences(old: Table, new: Table) -> list[Change]:
         *_number_changes("tool", "price", old.tools, new.tools),
     ]
     for name in _changed_keys(old.models, new.models):
-        moves = list(_model_moves(_Prices(old, name), _Prices(new, name)))
+        if name in old.models and name in new.models:
+            moves = list(_model_moves(_Prices(old, name), _Prices(new, name)))
+        else:
+            moves = _opening_moves(new.models[name]) if name in new.models else []
         changes.append(Change("model", name, _action(old.models.get(name), new.models.get(name)), moves))
     return changes
 
@@ -113,7 +116,7 @@ class _Prices:
     """Every price of one entry, by label, with an alias followed."""
 
     def __init__(self, table: Table, name: str) -> None:
-        entry = table.models.get(name, Model())
+        entry = table.models[name]
         model = table.models[entry.alias] if entry.alias else entry
         self.alias = entry.alias or None
         self.effective: Numbers = {f"tools.{tool}": price for tool, price in model.tools.items()}
@@ -129,11 +132,17 @@ class _Prices:
 def _model_moves(old: _Prices, new: _Prices) -> Iterator[Move]:
     if old.alias != new.alias:
         yield Move("alias", old.alias, new.alias)
-        if not old.effective or not new.effective:
-            return
     for label in dict.fromkeys(new.stated + old.stated):
         if old.effective.get(label) != new.effective.get(label):
             yield Move(label, old.effective.get(label), new.effective.get(label))
+
+
+def _opening_moves(model: Model) -> list[Move]:
+    """A new model's standard prices."""
+    if model.alias:
+        return [Move("alias", None, model.alias)]
+    prices = stated_prices(model)
+    return [Move(kind, None, plain(prices[kind])) for kind in PRICE_KINDS if kind in prices]
 
 
 def _number_changes(section: str, what: str, old: Numbers, new: Numbers) -> Iterator[Change]:

@@ -1,6 +1,7 @@
 """Exact decimals: reading them, multiplying them without rounding, and writing them one way."""
 
 import decimal
+import functools
 import re
 from decimal import Decimal
 from fractions import Fraction
@@ -21,6 +22,11 @@ def parse_ratio(text: str) -> str:
     """The canonical text of a ratio or price: "0.50" and "5e-1" give "0.5". Raises ValueError with the reason."""
     if len(text) > _MAX_TEXT or not _NUMBER.fullmatch(text):
         raise ValueError(f"{text[:_MAX_TEXT]!r} is not a decimal number")
+    return _canonical(text)
+
+
+@functools.lru_cache(maxsize=4096)  # A large table repeats few prices.
+def _canonical(text: str) -> str:
     return bounded_text(Decimal(text))
 
 

@@ -227,6 +227,7 @@ def test_default_prices():
         1875,
         625,
     ]
+    assert book.price("grok-4", Usage(tool_calls={"web_search": 1, "x_search": 1})) == 5000
     assert book.itemise("claude-sonnet-4-5-20250929", Usage(input_tokens=200_001)).rule == "context above 200000"
 
 
