@@ -1,7 +1,7 @@
 """Amounts, durations and times, as people type them and as they are shown."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from fractions import Fraction
 from typing import Any
 
@@ -50,9 +50,12 @@ class Duration(click.ParamType[int]):
 
 
 class Moment(click.ParamType[datetime]):
-    """An ISO 8601 date or time, in UTC unless it has an offset, or a duration from now."""
+    """An ISO 8601 date or time, in `zone` unless it has an offset, or a duration from now."""
 
     name = "time"
+
+    def __init__(self, zone: tzinfo = UTC) -> None:
+        self._zone = zone
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
         if _DURATION_PART.match(value):
@@ -61,7 +64,7 @@ class Moment(click.ParamType[datetime]):
             moment = datetime.fromisoformat(value)
         except ValueError:
             self.fail(f"{value!r} is not a time such as 2030-01-31, 2030-01-31T12:00+01:00, or 30d from now.")
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
 
 
 def dollars(quota: int) -> str:

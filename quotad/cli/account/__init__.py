@@ -1,0 +1,19 @@
+"""`quotad account`: accounts, their money and their limits."""
+
+import click
+
+from quotad.cli.account import listing, money, rules, show, template
+
+
+@click.group()
+def account() -> None:
+    """Create, fund, limit and inspect accounts.
+
+    An AMOUNT is quota points, or dollars as 5usd or '$5'. Apart from --data and --json, a flag's variable names its
+    command: QUOTAD_ACCOUNT_DEBIT_REASON.
+    """
+
+
+for _module in (listing, money, rules, show, template):
+    for _command in _module.COMMANDS:
+        account.add_command(_command)

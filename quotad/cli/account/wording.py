@@ -1,0 +1,93 @@
+"""Rules, budgets and grants in plain words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from quotad.cli._output import time_text
+from quotad.cli._values import money
+
+if TYPE_CHECKING:
+    from quotad.v1.account_pb2 import AccountRules, Budget, GrantStanding, Period
+
+_UNITS = ("", "a day", "a week", "a month")
+_LENGTHS_MS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(heading: str, lines: Iterator[str]) -> list[str]:
+    indented = [f"  {line}" for line in lines]
+    return [f"{heading}:", *indented] if indented else [f"{heading}: none."]
+
+
+def state(rules: "AccountRules") -> str:
+    return "closed" if rules.closed else "disabled" if rules.disabled else "shadow" if rules.shadow else ""
+
+
+def rules(own: "AccountRules") -> Iterator[str]:
+    if own.closed or own.disabled:
+        yield state(own).capitalize()
+    if own.group:
+        yield f"Group {own.group}"
+    if own.HasField("expire_time"):
+        yield f"Expires at {time_text(own.expire_time)}"
+    if own.allowed_models:
+        yield f"Only the models {', '.join(own.allowed_models)}"
+    if own.allowed_groups:
+        yield f"Only the groups {', '.join(own.allowed_groups)}"
+    for pattern, ratio in sorted(own.ratios.items()):
+        yield f"Ratio {ratio} for {pattern}, in place of the group's"
+    if own.unlimited:
+        yield "Unlimited: spending is metered, and the balance never refuses it"
+    if own.credit_line_quota:
+        yield f"A credit line of {money(own.credit_line_quota)}"
+    if own.low_balance_quota:
+        yield f"An alert when the balance falls to {money(own.low_balance_quota)}"
+    if own.shadow:
+        yield "Shadow mode: every Reserve is admitted"
+
+
+def limits(own: "AccountRules") -> Iterator[str]:
+    for name in sorted(own.budgets):
+        yield f'Budget "{name}": {budget(own.budgets[name])}'
+    if own.requests_per_minute:
+        yield f"{count(own.requests_per_minute, 'request')} a minute"
+    if own.tokens_per_minute:
+        yield f"{count(own.tokens_per_minute, 'token')} a minute"
+    if own.max_open_reservations:
+        yield count(own.max_open_reservations, "open reservation")
+
+
+def budget(terms: "Budget") -> str:
+    words = f"{money(terms.limit_quota)} {period(terms.period) if terms.HasField('period') else 'in all'}"
+    if terms.models:
+        words += f" for {', '.join(terms.models)}"
+    return words + ", which only warns" * terms.soft
+
+
+def period(span: "Period") -> str:
+    if span.unit:
+        return f"{_UNITS[span.unit]} ({span.time_zone or 'UTC'})"
+    length_ms = span.every.ToMilliseconds()
+    unit = next(unit for unit, unit_ms in _LENGTHS_MS.items() if length_ms % unit_ms == 0)
+    return f"every {count(length_ms // _LENGTHS_MS[unit], unit)}"
+
+
+def grant(standing: "GrantStanding") -> str:
+    terms = standing.grant
+    renews = terms.HasField("renewal") and standing.end_time != terms.expire_time
+    parts = [
+        f"{money(standing.remaining_quota)} left of {money(terms.quota)}"
+        + (f" {period(terms.renewal)}" if terms.HasField("renewal") else ""),
+        f"{money(standing.held_quota)} held" if standing.held_quota else "",
+        f"priority {terms.priority}" if terms.priority else "",
+        f"for {', '.join(terms.models)}" if terms.models else "",
+        f"in the groups {', '.join(terms.groups)}" if terms.groups else "",
+    ]
+    if standing.ended:
+        parts.append("ended, and expires when it is freed")
+    elif standing.HasField("end_time"):
+        parts.append(f"{'renews' if renews else 'expires'} at {time_text(standing.end_time)}")
+    return f"{terms.id}: {'; '.join(filter(None, parts))}"
