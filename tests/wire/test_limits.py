@@ -1,6 +1,7 @@
 """What the native listener does about clients that are slow, greedy or gone, and about overload."""
 
 import base64
+import time
 from collections import Counter
 
 import pytest
@@ -27,7 +28,7 @@ def reason(answer):
 
 def test_the_limits_are_advertised(served, connect):
     settings = connect(served).h2.remote_settings
-    assert (settings.max_concurrent_streams, settings.max_header_list_size) == (1024, 16384)
+    assert (settings.max_concurrent_streams, settings.max_header_list_size) == (256, 16384)
 
 
 def test_headers_far_past_the_limit_close_the_connection(served, connect):
@@ -82,7 +83,7 @@ def test_a_reply_that_is_never_taken_is_given_up(serve, connect):
 def test_a_client_that_never_reads_is_bounded_then_dropped_and_stalls_nobody(serve, connect):
     served = serve(stall_s=0.5, connection_buffer_bytes=32 * MIB)
     deaf, other = connect(served), connect(served)
-    for _ in range(500):
+    for _ in range(250):
         deaf.queue(prefixed(b"%d" % MIB), PAD)
     deaf.send()
     eventually(lambda: served.ran)
@@ -138,24 +139,40 @@ def test_a_watcher_that_never_reads_blocks_neither_other_watchers_nor_shutdown(s
     assert prefixed(b"\x08\x02") in [getattr(frame, "data", None) for frame in iter(other.next_frame, None)]
 
 
-def burst(client, calls):
-    """Counts the answers to calls of a millisecond each, sent together."""
-    streams = {client.queue(HELLO, path): path for path in [SLOW_SHEDDABLE, SLOW] * (calls // 2)}
-    answers = [(path, client.answer(stream_id)) for stream_id, path in streams.items()]
+def flood(clients, calls):
+    """Counts the answers to calls of a millisecond each, which all the clients send at once."""
+    sent = [(client, path, client.queue(HELLO, path)) for client in clients for path in [SLOW_SHEDDABLE, SLOW] * calls]
+    for client in clients:
+        client.send()
+    answers = [(path, client.answer(stream_id)) for client, path, stream_id in sent]
     return Counter((path, reason(answer) if answer.status else "OK") for path, answer in answers)
 
 
 def test_lasting_overload_sheds_only_what_may_be_shed_and_then_passes(serve, connect):
-    served = serve(backlog_s=0.04)
-    client = connect(served)
-    assert set(burst(client, 80)) == {(SLOW, "OK"), (SLOW_SHEDDABLE, "OK")}  # One burst is not overload.
-    answers = Counter()
-
-    def shedding():
-        answers.update(burst(client, 80))
-        return answers[SLOW_SHEDDABLE, "OVERLOADED"]
-
-    eventually(shedding)
+    served = serve(backlog_s=0.02)
+    clients = [connect(served) for _ in range(30)]
+    answers = flood(clients, 10)
     assert set(answers) == {(SLOW, "OK"), (SLOW_SHEDDABLE, "OK"), (SLOW_SHEDDABLE, "OVERLOADED")}
-    assert len(served.ran) == 80 + answers[SLOW, "OK"] + answers[SLOW_SHEDDABLE, "OK"]
-    eventually(lambda: set(burst(client, 2) + burst(client, 80)) == {(SLOW, "OK"), (SLOW_SHEDDABLE, "OK")})
+    assert len(served.ran) == answers[SLOW, "OK"] + answers[SLOW_SHEDDABLE, "OK"]
+    assert set(flood(clients[:1], 10)) == {(SLOW, "OK"), (SLOW_SHEDDABLE, "OK")}
+
+
+def test_a_short_burst_waits_and_is_not_shed(serve, connect):
+    served = serve(backlog_s=1)
+    assert flood([connect(served) for _ in range(10)], 5) == {(SLOW, "OK"): 50, (SLOW_SHEDDABLE, "OK"): 50}
+
+
+def test_a_call_whose_deadline_passes_while_it_waits_for_a_turn_never_runs(served, connect):
+    busy, late = connect(served), connect(served)
+    served.syncing = False
+    for _ in range(60):  # More than the longest turn.
+        busy.queue(HELLO, SLOW)
+    busy.send()
+    eventually(lambda: len(served.ran) == 60 and served.waiting)
+    stream_id = late.queue(prefixed(b"late"), headers={"grpc-timeout": "20m"})
+    late.send()
+    eventually(lambda: len(served.waiting) == 2)
+    time.sleep(0.03)
+    served.sync()
+    assert late.answer(stream_id).status == DEADLINE_EXCEEDED
+    assert b"late" not in served.ran

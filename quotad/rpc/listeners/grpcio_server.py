@@ -29,7 +29,7 @@ def bind_grpcio_server(
 
 
 def _options(limits: Limits) -> list[tuple[str, int]]:
-    most_calls = limits.streams * 64
+    most_calls = limits.streams * 256
     return [
         ("grpc.so_reuseport", 0),  # By default a second daemon would share the port, and half the calls.
         ("grpc.max_receive_message_length", limits.message_bytes),

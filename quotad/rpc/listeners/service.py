@@ -24,7 +24,7 @@ class Limits:
 
     message_bytes: int = 4 << 20
     header_bytes: int = 16 << 10
-    streams: int = 1024
+    streams: int = 256
     connections: int = 4096
     connection_buffer_bytes: int = 64 << 20
     total_buffer_bytes: int = 256 << 20

@@ -3,11 +3,11 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from quotad.codec.memory cimport Buffer, text_of
+from quotad.codec.memory cimport Buffer, Text, text_at
 from quotad.rpc.http2.session cimport collect_output
-from quotad.rpc.listeners.native.load cimport monotonic_ns
 from quotad.rpc.listeners.native.server cimport Server
 from quotad.rpc.listeners.native.session cimport Session
+from quotad.rpc.listeners.native.turns cimport Turns, monotonic_ns
 
 import logging
 
@@ -16,6 +16,8 @@ from quotad.rpc.http2 import Http2Error
 log = logging.getLogger(__name__)
 
 cdef enum:
+    # Enough for every stream of a connection to bring a small request, so that few are left half read.
+    SLICE_BYTES = 64 << 10
     WRITE_BYTES = 64 << 10
     # With this much waiting for the sync, a connection has had its share of the turn.
     GROUP_BYTES = 4 << 20
@@ -33,6 +35,10 @@ cdef class Connection:
     cdef object write
     cdef object release
     cdef object when_lost
+    cdef bytes unparsed  # From `parsed` on.
+    cdef size_t parsed
+    cdef int64_t arrived_ns
+    cdef bint queued
     cdef bint reading
     cdef bint backed_up
     cdef int64_t backed_up_since_ns
@@ -60,17 +66,25 @@ cdef class Connection:
     def data_received(self, bytes data not None):
         if self.session is None:
             return
-        self.server.load.begin_read()
-        try:
-            self.session.receive(text_of(data))
-            # Frames that answer no call, such as a PING's, go out with the replies if any are due.
-            if self.await_sync():
-                self.throttle()
-            else:
-                self.flush()
-        except Exception as error:
-            self.drop(error)
-        self.server.load.end_work()
+        cdef Turns turns = self.server.turns
+        self.unparsed = data if self.unparsed is None else self.unparsed[self.parsed:] + data
+        self.parsed = 0
+        self.arrived_ns = monotonic_ns()
+        turns.queued_bytes += len(data)
+        # When the queue is full the bytes are parsed at once, and the budget refuses the calls that do not fit.
+        while self.unparsed is not None and (turns.has_room() or turns.queued_bytes > turns.queue_limit_bytes):
+            self.parse_slice()
+        if self.unparsed is not None and not self.queued:
+            self.queued = True
+            turns.enqueue(self.step)
+        self.settle()
+
+    def step(self):
+        if self.unparsed is not None:
+            self.parse_slice()
+            self.settle()
+        self.queued = self.unparsed is not None
+        return self.queued
 
     def eof_received(self):
         self.close_session()
@@ -87,13 +101,12 @@ cdef class Connection:
     def send_group(self):
         if self.session is None:
             return
-        self.server.load.begin_replies()
+        self.server.turns.end_turn()
         try:
             self.session.router.release_group()
             self.flush()
         except Exception as error:
             self.drop(error)
-        self.server.load.end_work()
 
     def wake(self):
         """For whatever happens to the session other than a read or a sync."""
@@ -138,6 +151,37 @@ cdef class Connection:
         if self.transport is not None:
             self.transport.abort()
 
+    cdef int parse_slice(self) except -1:
+        cdef bytes owner = self.unparsed
+        cdef Text piece = text_at(<const char*>owner + self.parsed, min(self.unparsed_bytes(), <size_t>SLICE_BYTES))
+        self.skip(piece.size)
+        self.server.turns.begin_work(self.arrived_ns)
+        try:
+            self.session.receive(piece)
+        except Exception as error:
+            self.drop(error)
+        self.server.turns.end_work()
+        return 0
+
+    cdef size_t unparsed_bytes(self) except? 0:
+        return 0 if self.unparsed is None else len(self.unparsed) - self.parsed
+
+    cdef int skip(self, size_t size) except -1:
+        self.parsed += size
+        self.server.turns.queued_bytes -= size
+        if self.unparsed_bytes() == 0:
+            self.unparsed = None
+        return 0
+
+    cdef int settle(self) except -1:
+        """After parsing. Frames that answer no call, such as a PING's, go out with the replies if any are due."""
+        if self.session is None:
+            return 0
+        try:
+            return self.throttle() if self.await_sync() else self.flush()
+        except Exception as error:
+            return self.drop(error)
+
     cdef bint await_sync(self) except -1:
         """Whether there were new replies to wait with."""
         if not self.session.router.calls.end_group():
@@ -159,6 +203,7 @@ cdef class Connection:
 
     cdef int throttle(self) except -1:
         cdef bint reading = not self.backed_up and self.session.router.calls.held_bytes < GROUP_BYTES
+        reading = reading and self.unparsed_bytes() < SLICE_BYTES
         if reading != self.reading:
             self.reading = reading
             if reading:
@@ -193,4 +238,5 @@ cdef class Connection:
     cdef int close_session(self) except -1:
         cdef Session session = self.session
         self.session = None
+        self.skip(self.unparsed_bytes())
         return 0 if session is None else session.close()

@@ -6,9 +6,9 @@ from quotad.codec.memory cimport append, literal, text_of
 from quotad.codec.messages cimport ERROR_REASON_OVERLOADED
 from quotad.rpc.http2.nghttp2 cimport NGHTTP2_CANCEL, check, load_nghttp2, nghttp2_submit_rst_stream
 from quotad.rpc.listeners.native.calls cimport is_undecided
-from quotad.rpc.listeners.native.load cimport monotonic_ns
 from quotad.rpc.listeners.native.request cimport IDENTITY, NO_TIMEOUT
 from quotad.rpc.listeners.native.server cimport Route
+from quotad.rpc.listeners.native.turns cimport monotonic_ns
 
 from grpc import StatusCode
 
@@ -46,7 +46,7 @@ cdef class Router:
         except CallFailed as failure:
             return self.finish(call, failure)
         if call.request.timeout_ns != NO_TIMEOUT:
-            call.deadline_ns = self.server.load.now_ns + call.request.timeout_ns
+            call.deadline_ns = self.server.turns.arrived_ns + call.request.timeout_ns
         call.handler = route.handler
         if route.handler is None and (not route.needs_token or self.admit(call)):
             call.exchange = Exchange(route.serve, Stream(self, call))
@@ -97,7 +97,7 @@ cdef class Router:
         if call.request.timeout_ns != NO_TIMEOUT and monotonic_ns() >= call.deadline_ns:
             raise CallFailed(StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call ran")
         cdef Text message = call.request.only_message(self.server.message_bytes)
-        cdef bint shed = call.handler.sheddable and self.server.load.should_shed(message.size)
+        cdef bint shed = call.handler.sheddable and self.server.turns.should_shed(message.size)
         self.server.dispatcher.run(call.handler, call.request.authorization, message, shed)
         return self.answer(call)
 
@@ -141,7 +141,7 @@ cdef class Router:
             if call.closed:
                 self.close(call)
             else:
-                call.waiting_since_ns = self.server.load.now_ns
+                call.waiting_since_ns = self.server.turns.now_ns
                 self.answered_early |= not call.request.ended
                 call.response.complete = True
                 call.response.submit(self.session, call.stream_id)

@@ -5,7 +5,7 @@ from quotad.codec.memory cimport Text
 from quotad.rpc.handler cimport Handler
 from quotad.rpc.listeners.dispatch cimport Dispatcher
 from quotad.rpc.listeners.native.calls cimport Budget
-from quotad.rpc.listeners.native.load cimport Load
+from quotad.rpc.listeners.native.turns cimport Turns
 
 
 @cython.final
@@ -21,7 +21,7 @@ cdef class Server:
     cdef list routes
     cdef Dispatcher dispatcher
     cdef Budget budget
-    cdef Load load
+    cdef Turns turns
     cdef object after_sync
     cdef size_t message_bytes
     cdef size_t header_bytes

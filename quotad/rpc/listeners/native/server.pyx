@@ -26,7 +26,7 @@ cdef class Server:
             self.routes.append(Route(path, None, partial(standard.serve, method), method.needs_token))
         self.dispatcher = Dispatcher(service.authenticator, service.fail)
         self.budget = Budget(limits.total_buffer_bytes, limits.connection_buffer_bytes)
-        self.load = Load(limits.backlog_s)
+        self.turns = Turns(service.after_sync, limits.backlog_s, limits.total_buffer_bytes // 2)
         self.after_sync = service.after_sync
         self.message_bytes = limits.message_bytes
         self.header_bytes = limits.header_bytes
@@ -37,7 +37,7 @@ cdef class Server:
 
     @property
     def buffered_bytes(self):
-        return self.budget.used
+        return self.budget.used + self.turns.queued_bytes
 
     cdef Route route(self, Text path):
         for route in self.routes:

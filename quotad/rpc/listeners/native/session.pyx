@@ -33,7 +33,7 @@ cdef int on_begin_headers(nghttp2_session* handle, const nghttp2_frame* frame, v
         check(h2.nghttp2_submit_rst_stream(handle, 0, stream_id, h2.NGHTTP2_REFUSED_STREAM))
         return h2.NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE
     session.opening = session.newest = session.router.calls.open(stream_id)
-    session.last_call_ns = session.opening.waiting_since_ns = session.router.server.load.now_ns
+    session.last_call_ns = session.opening.waiting_since_ns = session.router.server.turns.now_ns
     return check(h2.nghttp2_session_set_stream_user_data(handle, stream_id, <void*>session.opening))
 
 
@@ -96,7 +96,7 @@ cdef int on_stream_closed(nghttp2_session* handle, int32_t stream_id, uint32_t e
         return 0
     if call is session.newest:
         session.opening = session.newest = None
-    session.last_call_ns = session.router.server.load.now_ns
+    session.last_call_ns = session.router.server.turns.now_ns
     return session.router.close(call)
 
 
