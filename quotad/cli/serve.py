@@ -10,14 +10,19 @@ from quotad.daemon.settings import Settings, StartError
 from quotad.ledger.limits import Limits
 
 COUNT = click.IntRange(1, 2**31 - 1)
+FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
 @data_option
 @option("--listen", default=Settings.listen, metavar="ADDR", help="The gateway port: HOST:PORT or unix:PATH.")
+@option("--tls-cert", type=FILE, help="Serve TLS with this PEM certificate chain. It is reloaded when it changes.")
+@option("--tls-key", type=FILE, help="The certificate's PEM key.")
+@option("--tls-client-ca", type=FILE, help="Mutual TLS: accept only clients whose certificates these CAs signed.")
+@option("--allow-plaintext", is_flag=True, help="Listen beyond loopback without TLS.")
 @option(
     "--prices",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="A price file. Without one: the prices in the data directory, or at first the built-in ones.",
 )
 @option(
@@ -41,6 +46,10 @@ COUNT = click.IntRange(1, 2**31 - 1)
 def serve(
     data: Path,
     listen: str,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tls_client_ca: Path | None,
+    allow_plaintext: bool,
     prices: Path | None,
     listener: Literal["auto", "native", "grpcio"],
     snapshot_every: int,
@@ -52,7 +61,19 @@ def serve(
     from quotad.daemon import logs, server
 
     logs.start_logging()
+    settings = Settings(
+        data,
+        listen,
+        listener,
+        prices,
+        Limits(**limits),
+        snapshot_every,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        tls_client_ca=tls_client_ca,
+        allow_plaintext=allow_plaintext,
+    )
     try:
-        server.serve(Settings(data, listen, listener, prices, Limits(**limits), snapshot_every))
+        server.serve(settings)
     except StartError as error:
         raise click.ClickException(str(error)) from error

@@ -12,6 +12,7 @@ from typing import NoReturn
 import uvloop
 from grpc_reflection.v1alpha import reflection
 
+from quotad.daemon.exposure import checked_tls
 from quotad.daemon.logs import UnbookedLog
 from quotad.daemon.settings import Settings, StartError
 from quotad.daemon.starting_prices import load_starting_prices
@@ -47,10 +48,11 @@ EXIT_FAILED = 70
 
 def serve(settings: Settings) -> None:
     """Runs until SIGTERM or SIGINT."""
+    tls = checked_tls(settings, settings.listen)
     try:
         price_file = read_prices(settings.prices) if settings.prices else None
         with contextlib.closing(Store(DataDirectory(settings.data))) as store:
-            uvloop.run(_run(settings, store, price_file))
+            uvloop.run(_run(settings, store, price_file, tls))
     except (PriceFileError, StoreError) as error:
         raise StartError(str(error)) from error
 
@@ -61,7 +63,7 @@ def fail(error: BaseException) -> NoReturn:
     os._exit(EXIT_FAILED)
 
 
-async def _run(settings: Settings, store: Store, price_file: PriceFile | None) -> None:
+async def _run(settings: Settings, store: Store, price_file: PriceFile | None, tls: listeners.Tls | None) -> None:
     directory = store.directory
     directory.address_file.unlink(missing_ok=True)
     ledger = _open_ledger(settings, store, price_file)
@@ -74,7 +76,7 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None) -
     async with contextlib.AsyncExitStack() as running:
         service = listeners.Service(quota_handlers(ledger), TokenAuthenticator(ledger.state), commits.after_sync, fail)
         try:
-            gateway = await listeners.start_listener(settings.listener, settings.listen, service)
+            gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
             running.push_async_callback(gateway.close)
             await _start_admin(running, directory, AdminService(ledger, store.journal, commits, fail))
         except (OSError, ValueError) as error:

@@ -15,6 +15,10 @@ class Settings:
     prices: Path | None = None
     limits: Limits = field(default_factory=Limits)
     snapshot_every: int = 4_000_000
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_client_ca: Path | None = None
+    allow_plaintext: bool = False
 
 
 class StartError(Exception):

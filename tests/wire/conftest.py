@@ -67,7 +67,8 @@ def serve(loop, probes, kind, caplog):
 
 @pytest.fixture
 def served(serve):
-    return serve()
+    """Its turns never run out, so it goes on reading while a test holds the sync back."""
+    return serve(turn_s=60)
 
 
 @pytest.fixture

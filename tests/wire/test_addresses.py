@@ -107,7 +107,7 @@ def test_a_file_is_never_replaced_by_a_socket(serve, socket_path):
 
 
 def test_closing_lets_a_running_call_finish(serve):
-    served = serve(drain_s=WAIT_S)
+    served = serve(drain_s=WAIT_S, turn_s=60)
     served.syncing = False
     with served.channel() as channel:
         call = channel.unary_unary(ECHO).future(b"last", metadata=TOKEN)

@@ -1,5 +1,6 @@
 """Unary calls from a stock grpcio client, on both listeners."""
 
+import contextlib
 import random
 
 import grpc
@@ -133,3 +134,13 @@ def test_a_broken_invariant_is_reported_and_nothing_runs_after_it(served, channe
 def test_a_reply_may_be_larger_than_a_request(served):
     with served.channel(max_receive_message_length=-1) as channel:
         assert channel.unary_unary(PAD)(b"20000000", metadata=TOKEN) == bytes(20_000_000)
+
+
+@pytest.mark.parametrize("turn_s", [1e-9, 0.001])
+def test_large_and_small_calls_from_many_connections_take_turns(serve, turn_s):
+    served, chance = serve(turn_s=turn_s), random.Random(1)
+    with contextlib.ExitStack() as stack:
+        echoes = [stack.enter_context(served.channel()).unary_unary(ECHO) for _ in range(6)]
+        messages = [chance.randbytes(chance.choice([10, 1000, 700_000])) for _ in range(120)]
+        calls = [chance.choice(echoes).future(message, metadata=TOKEN) for message in messages]
+        assert all(call.result(WAIT_S) == message for call, message in zip(calls, messages, strict=True))

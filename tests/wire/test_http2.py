@@ -194,7 +194,7 @@ def test_another_protocol_closes_only_its_own_connection(served, client, greetin
 
 
 def test_shutdown_is_a_notice_a_ping_the_final_goaway_and_then_the_replies(serve, connect):
-    served = serve(drain_s=WAIT_S)
+    served = serve(drain_s=WAIT_S, turn_s=60)
     client = connect(served)
     served.syncing = False
     closing = served.close()

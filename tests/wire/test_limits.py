@@ -103,7 +103,7 @@ def test_a_slow_reader_gets_everything(served, connect):
 
 
 def test_unfinished_requests_cannot_fill_memory_or_lock_others_out(serve, connect):
-    served = serve(total_buffer_bytes=2 * MIB)
+    served = serve(turn_s=60, total_buffer_bytes=2 * MIB)
     hoarder, other = connect(served), connect(served)
     streams = [hoarder.queue(prefixed(bytes(MIB))[:-1], end=False) for _ in range(8)]
     hoarder.round_trip()
@@ -162,8 +162,11 @@ def test_a_short_burst_waits_and_is_not_shed(serve, connect):
     assert flood([connect(served) for _ in range(10)], 5) == {(SLOW, "OK"): 50, (SLOW_SHEDDABLE, "OK"): 50}
 
 
-def test_a_call_whose_deadline_passes_while_it_waits_for_a_turn_never_runs(served, connect):
+def test_a_call_whose_deadline_passes_while_it_waits_for_a_turn_never_runs(serve, connect):
+    served = serve(turn_s=0.05)
     busy, late = connect(served), connect(served)
+    assert busy.call(HELLO).status == 0
+    served.ran.clear()
     served.syncing = False
     for _ in range(60):  # More than the longest turn.
         busy.queue(HELLO, SLOW)

@@ -32,6 +32,7 @@ class Limits:
     stall_s: float = 30
     idle_s: float = 900
     drain_s: float = 5
+    turn_s: float = 0.001
     backlog_s: float = 0.1
 
 

@@ -26,7 +26,7 @@ cdef class Server:
             self.routes.append(Route(path, None, partial(standard.serve, method), method.needs_token))
         self.dispatcher = Dispatcher(service.authenticator, service.fail)
         self.budget = Budget(limits.total_buffer_bytes, limits.connection_buffer_bytes)
-        self.turns = Turns(service.after_sync, limits.backlog_s, limits.total_buffer_bytes // 2)
+        self.turns = Turns(service.after_sync, limits)
         self.after_sync = service.after_sync
         self.message_bytes = limits.message_bytes
         self.header_bytes = limits.header_bytes

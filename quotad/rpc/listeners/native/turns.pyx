@@ -16,7 +16,6 @@ import asyncio
 from collections import deque
 
 cdef enum:
-    SHORTEST_TURN_NS = 1_000_000
     LONGEST_TURN_NS = 50_000_000
     TURN_PER_SYNC = 10
     BACKLOGS_TO_OVERLOAD = 5
@@ -28,11 +27,11 @@ cdef enum:
 
 @cython.final
 cdef class Turns:
-    def __init__(self, after_sync, double backlog_s, size_t queue_limit_bytes):
+    def __init__(self, after_sync, limits):
         self.after_sync = after_sync
-        self.backlog_ns = <int64_t>(backlog_s * 1e9)
-        self.queue_limit_bytes = queue_limit_bytes
-        self.turn_limit_ns = SHORTEST_TURN_NS
+        self.backlog_ns = round(limits.backlog_s * 1e9)
+        self.queue_limit_bytes = limits.total_buffer_bytes // 2
+        self.turn_limit_ns = self.shortest_turn_ns = round(limits.turn_s * 1e9)
         self.queue = deque()
 
     cdef void begin_work(self, int64_t arrived_ns) noexcept:
@@ -56,7 +55,7 @@ cdef class Turns:
             return
         self.now_ns = monotonic_ns()
         cdef int64_t worthwhile_ns = TURN_PER_SYNC * (self.now_ns - self.rested_since_ns)
-        self.turn_limit_ns = min(max(worthwhile_ns, <int64_t>SHORTEST_TURN_NS), <int64_t>LONGEST_TURN_NS)
+        self.turn_limit_ns = max(min(worthwhile_ns, <int64_t>LONGEST_TURN_NS), self.shortest_turn_ns)
         self.turn_ns = 0
 
     cdef bint has_room(self) noexcept:
