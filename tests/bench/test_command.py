@@ -15,6 +15,7 @@ from quotad.bench import run
 from quotad.cli import main
 from quotad.cli._admin import admin_service
 from quotad.daemon.scratch import scratch_daemon
+from quotad.pricing import schema
 from quotad.v1 import admin_pb2, quota_pb2
 from quotad.v1.quota_pb2_grpc import QuotaServiceStub
 
@@ -154,6 +155,22 @@ def test_an_interrupted_run_checks_its_balances_and_leaves_nothing(tmp_path, sen
     assert "interrupted" in output
     assert "5 checked and exact" in output
     assert not list(tmp_path.iterdir())
+
+
+def test_a_change_of_prices_is_not_reported_as_wrong_balances(daemon, admin, monkeypatch):
+    def add_a_group(_):
+        prices = admin.GetPrices(admin_pb2.GetPricesRequest())
+        book = schema.decode_table(prices.document)
+        book.groups["new"] = "2"
+        admin.SetPrices(admin_pb2.SetPricesRequest(document=schema.encode(book), base_version=prices.version.version))
+
+    after_the_load(monkeypatch, add_a_group)
+    assert "the prices changed during the run" in short_run(daemon).stderr
+
+
+def test_a_daemon_on_a_unix_socket_and_the_other_listener(tmp_path):
+    with scratch_daemon("--listen", f"unix:{tmp_path}/s", "--listener", "grpcio") as daemon:
+        assert "20 checked and exact" in short_run(daemon).stdout
 
 
 def test_a_wrong_token_is_named(daemon, tmp_path):
