@@ -64,7 +64,8 @@ def compare(
 
 def _entrants(name: str, peers: Sequence[RedisPeer]) -> Sequence[Contender]:
     wanted = SCENARIOS[name].peers
-    return [Quotad(), *(peer for peer in peers if wanted == "all" or (wanted == "durable" and peer.durable))]
+    rivals = [peer for peer in peers if wanted == "all" or (wanted == "durable" and peer.durable)]
+    return [Quotad(SCENARIOS[name].tls), *rivals]
 
 
 def _method(peers: Sequence[RedisPeer], rounds: int, seconds: float, directory: Path) -> str:

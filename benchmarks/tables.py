@@ -29,6 +29,7 @@ GOALS = (
     Goal("provider", ITSELF, 0.7),
     Goal("response", ITSELF, None),
     Goal("tree", ITSELF, 0.8),
+    Goal("tls", ITSELF, 0.8),
     Goal("charge", ITSELF, None),
     Goal("refused", ITSELF, None),
 )

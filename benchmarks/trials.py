@@ -28,6 +28,7 @@ class Scenario:
     share_of_peak: float = 0
     # The best trial is the one with the lowest of this percentile, or else with the highest rate.
     percentile: str = ""
+    tls: bool = False
 
 
 SCENARIOS = {
@@ -40,6 +41,7 @@ SCENARIOS = {
     "provider": Scenario("8 x 32, provider's usage object", workload=Workload(usage_form="provider")),
     "response": Scenario("8 x 32, whole response", workload=Workload(usage_form="response")),
     "tree": Scenario("8 x 32, 4-level tree with limits", workload=Workload(tree=True)),
+    "tls": Scenario("8 x 32, TLS", tls=True),
     "charge": Scenario("8 x 32, Charge", Load(charge_only=True)),
     "refused": Scenario("8 x 32, 90% of accounts unfunded", workload=Workload(unfunded=9000)),
 }

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from quotad.bench import BenchError
 from quotad.bench.accounts import CALL_SECONDS, BenchAccounts, differences, in_order_of_use
@@ -95,6 +96,20 @@ def rigged(target: Target, workload: Workload) -> Iterator[Rig]:
         yield Rig(server, script, accounts, target.settle_seconds)
     if target.admin.GetPrices(GetPricesRequest(), timeout=CALL_SECONDS).version.version != prices.version.version:
         raise BenchError("the prices changed during the run, so its balances cannot be checked")
+
+
+def client_tls(authorities: Path, certificate_and_key: Path | None = None) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=authorities)
+    except OSError as error:
+        raise BenchError(f"{authorities} holds no PEM certificate: {error}") from error
+    try:
+        if certificate_and_key:
+            context.load_cert_chain(certificate_and_key)
+    except OSError as error:
+        raise BenchError(f"{certificate_and_key} is not a PEM certificate and its key: {error}") from error
+    context.set_alpn_protocols(["h2"])
+    return context
 
 
 def _gateway(target: Target) -> Server:

@@ -47,6 +47,7 @@ class _Flags:
     target: str | None
     target_token_file: Path | None
     tls_ca: Path | None
+    client_cert: Path | None
     as_json: bool
 
 
@@ -85,6 +86,7 @@ class _Flags:
 @option("--target", metavar="ADDR", help="With --data: send the load here, such as to a sidecar.")
 @option("--target-token-file", type=_FILE, help="With --data: the token to send, in place of its gateway token.")
 @option("--tls-ca", type=_FILE, help="With --data: connect by TLS, trusting the certificates in this PEM file.")
+@option("--client-cert", type=_FILE, help="With --tls-ca: a PEM file of a certificate and its key, for mutual TLS.")
 @json_option
 def bench(**values: Any) -> None:
     """Load-test a daemon, then check every balance.
@@ -102,6 +104,8 @@ def bench(**values: Any) -> None:
 def _check(flags: _Flags) -> None:
     if flags.data is None and (flags.target or flags.target_token_file or flags.tls_ca):
         raise click.UsageError("--target, --target-token-file and --tls-ca need --data, to create the test accounts")
+    if flags.client_cert and not flags.tls_ca:
+        raise click.UsageError("--client-cert needs --tls-ca")
     if flags.duration and math.isnan(flags.duration):
         raise click.UsageError("--duration must be a number of seconds")
     if flags.refuse and flags.charge:
@@ -175,9 +179,7 @@ def _start_scratch_daemon(stack: ExitStack) -> Path:
 
 
 def _target(flags: _Flags, data: Path, stack: ExitStack) -> "Target":
-    import ssl
-
-    from quotad.bench.run import Target
+    from quotad.bench.run import Target, client_tls
 
     directory = DataDirectory(data)
     try:
@@ -185,12 +187,7 @@ def _target(flags: _Flags, data: Path, stack: ExitStack) -> "Target":
         token = flags.target_token_file.read_text("utf-8-sig") if flags.target_token_file else directory.gateway_token()
     except (OSError, ValueError) as error:
         raise BenchError(f"cannot find the address and token of a daemon in {data}: {error}") from error
-    try:
-        tls = ssl.create_default_context(cafile=flags.tls_ca) if flags.tls_ca else None
-    except OSError as error:
-        raise BenchError(f"{flags.tls_ca} holds no PEM certificate: {error}") from error
-    if tls:
-        tls.set_alpn_protocols(["h2"])
+    tls = client_tls(flags.tls_ca, flags.client_cert) if flags.tls_ca else None
     admin = stack.enter_context(admin_service(data))
     return Target(admin, address, token.strip(), tls, SIDECAR_SETTLE_SECONDS if flags.target else 0)
 

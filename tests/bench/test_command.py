@@ -9,6 +9,7 @@ import time
 
 import grpc
 import pytest
+import trustme
 from click.testing import CliRunner
 
 from quotad.bench import run
@@ -171,6 +172,19 @@ def test_a_change_of_prices_is_not_reported_as_wrong_balances(daemon, admin, mon
 def test_a_daemon_on_a_unix_socket_and_the_other_listener(tmp_path):
     with scratch_daemon("--listen", f"unix:{tmp_path}/s", "--listener", "grpcio") as daemon:
         assert "20 checked and exact" in short_run(daemon).stdout
+
+
+def test_mutual_tls(tmp_path):
+    authority = trustme.CA()
+    trusted, stranger, leaf = (str(tmp_path / name) for name in ("trusted", "stranger", "leaf"))
+    authority.cert_pem.write_to_path(trusted)
+    trustme.CA().cert_pem.write_to_path(stranger)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(leaf)
+    with scratch_daemon("--tls-cert", leaf, "--tls-key", leaf, "--tls-client-ca", trusted) as daemon:
+        assert "20 checked and exact" in short_run(daemon, "--tls-ca", trusted, "--client-cert", leaf).stdout
+        assert "certificate verify failed" in short_run(daemon, "--tls-ca", stranger, "--client-cert", leaf).stderr
+        assert "closed the connection" in short_run(daemon, "--tls-ca", trusted).stderr
+        assert "closed the connection" in short_run(daemon).stderr
 
 
 def test_a_wrong_token_is_named(daemon, tmp_path):
