@@ -83,7 +83,7 @@ class RedisPeer:
         command = [self.program]
         for name, value in (settings | DURABLE if self.durable else settings).items():
             command += [f"--{name}", str(value)]
-        with subprocess.Popen(command, cwd=directory, start_new_session=True) as process:
+        with subprocess.Popen(command, cwd=directory) as process:
             try:
                 deadline = time.monotonic() + START_SECONDS
                 while not log.exists() or "Ready to accept connections" not in log.read_text():

@@ -101,8 +101,7 @@ def _trial_row(name: str, server: str, trials: Sequence[Trial]) -> list[str]:
         *(f"{milliseconds:.3f}" for milliseconds in (latency.p50, latency.p99, latency.p99_9)),
         f"{server_cpu / measurement.seconds:.0%}",
         f"{server_cpu / operations * 1e6:.2f}",
-        # An open loop polls the clock between calls.
-        "" if SCENARIOS[name].share_of_peak else f"{measurement.generator_cpu_seconds / operations * 1e6:.2f}",
+        f"{measurement.generator_cpu_seconds / operations * 1e6:.2f}",
     ]
 
 

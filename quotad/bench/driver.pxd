@@ -51,7 +51,7 @@ cdef class Lane:
 
 cdef class Connection:
     cdef Driver driver
-    cdef object transport
+    cdef readonly object transport
     cdef object write
     cdef Buffer output
     cdef bint unflushed

@@ -110,13 +110,16 @@ cdef class Driver:
         self.tick()
 
     def tick(self):
-        """Starts the cycles that are due. Returns the seconds until the next one, or None if there is none."""
+        """Starts the cycles that are due."""
         if self.failed:
-            return None
+            return
         self.now_ns = clock_ns()
         self.start_due_cycles()
         self.flush()
-        return (self.next_due_ns() - self.now_ns) / 1e9 if self.has_more() else None
+
+    def seconds_to_next_cycle(self):
+        """None if there is none to start."""
+        return max(self.next_due_ns() - clock_ns(), 0) / 1e9 if self.has_more() and not self.failed else None
 
     def stop(self):
         """Starts no more cycles. Those under way finish, so that no hold is left."""
@@ -136,6 +139,10 @@ cdef class Driver:
     @property
     def waiting(self):
         return self.busy_lanes > 0
+
+    @property
+    def full(self):
+        return not self.idle_lanes
 
     cdef int judge(self, Lane lane, int status, Text reservation_id, Text complaint) except -1:
         """Takes the answer to the lane's next operation."""

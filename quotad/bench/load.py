@@ -1,6 +1,8 @@
 """Runs a Driver over real connections, for a time or a count, and measures it."""
 
 import asyncio
+import select
+import selectors
 import signal
 import ssl
 import time
@@ -19,8 +21,8 @@ from quotad.rpc.listeners.address import Address, UnixAddress
 
 STALL_SECONDS = 30
 WATCH_SECONDS = 0.25
-# The event loop's timers are good to a millisecond, so the open loop polls through shorter waits.
-POLL_SECONDS = 0.002
+# The event loop's timers are good to a millisecond, and select's to a microsecond.
+COARSE_TIMER_SECONDS = 0.002
 # An open loop that falls behind gets this much longer to send what was due, before it gives up.
 CATCH_UP_SECONDS = 5
 
@@ -89,6 +91,8 @@ async def _apply_load(server: Server, script: Script, load: Load, progress: Prog
     driver = Driver(script, load.batch, load.charge_only)
     cycles, seconds = _limits(load)
     with ExitStack() as cleanup:
+        # Made first, because select takes only low descriptors.
+        sockets = cleanup.enter_context(selectors.DefaultSelector())
         connections = [await _connect(server, driver, cleanup) for _ in range(load.connections)]
         interrupted = _stop_on_signals(driver, cleanup)
         cpu_before = time.process_time()
@@ -97,7 +101,9 @@ async def _apply_load(server: Server, script: Script, load: Load, progress: Prog
         )
         cleanup.callback(asyncio.create_task(_watch(driver, progress)).cancel)
         if load.cycles_per_second:
-            _pace(asyncio.get_running_loop(), driver)
+            for connection in connections:
+                sockets.register(connection.transport.get_extra_info("socket"), selectors.EVENT_READ)
+            cleanup.callback(asyncio.create_task(_pace(driver, sockets)).cancel)
         await driver.finished
         cpu_seconds = time.process_time() - cpu_before
     latency = driver.latency
@@ -152,14 +158,19 @@ def _stop_on_signals(driver: Driver, cleanup: ExitStack) -> asyncio.Event:
     return interrupted
 
 
-def _pace(loop: asyncio.AbstractEventLoop, driver: Driver) -> None:
+async def _pace(driver: Driver, sockets: selectors.DefaultSelector) -> None:
+    """Starts each cycle on time, and sleeps in between. Spinning would starve the kernel's disk work on this core."""
     try:
-        wait = driver.tick()
+        while (wait := driver.seconds_to_next_cycle()) is not None:
+            if wait > COARSE_TIMER_SECONDS:
+                await asyncio.sleep(wait - COARSE_TIMER_SECONDS)
+                continue
+            # Wakes for a reply too, which the event loop then reads.
+            select.select([sockets], [], [], COARSE_TIMER_SECONDS if driver.full else wait)
+            driver.tick()
+            await asyncio.sleep(0)
     except Exception as error:
         driver.fail(error)
-        return
-    if wait is not None:
-        loop.call_later(max(wait - POLL_SECONDS, 0), _pace, loop, driver)
 
 
 async def _watch(driver: Driver, progress: Progress | None) -> None:

@@ -38,7 +38,7 @@ def as_text(outcome: Outcome, load: Load) -> str:
         "Refused": measurement.refused and f"{measurement.refused:,} of the operations, for lack of money",
         "Shed": measurement.shed and f"{measurement.shed:,} more were answered UNAVAILABLE",
         "Unsent": measurement.unsent and f"{measurement.unsent:,} cycles: the daemon could not keep up with the rate",
-        "Generator": "" if load.cycles_per_second else _generator_use(outcome),
+        "Generator": _generator_use(outcome),
         "Balances": _verdict(outcome),
     }
     lines = [f"{label:<12}{text}" for label, text in rows.items() if text]
