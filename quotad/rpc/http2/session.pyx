@@ -14,7 +14,16 @@ load_nghttp2()
 cdef enum:
     GRAIN_BYTES = 64
     POOLED_SIZES = 9
-    MAX_IDLE_BLOCKS = 8192  # Of each size: 18 MiB in all.
+
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__
+    #define MAX_IDLE_BLOCKS 0 /* A pool would hide a use after free. */
+    #else
+    #define MAX_IDLE_BLOCKS 8192 /* Of each size: 19 MiB in all. */
+    #endif
+    """
+    size_t MAX_IDLE_BLOCKS
 
 cdef struct Block:
     size_t grains

@@ -21,6 +21,7 @@ cdef class Turns:
     cdef int64_t rested_since_ns
     cdef int64_t turn_ns
     cdef int64_t turn_limit_ns
+    cdef int64_t last_sync_ns
     cdef int64_t shortest_turn_ns
 
     cdef object queue

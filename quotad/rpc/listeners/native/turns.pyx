@@ -17,7 +17,8 @@ from collections import deque
 
 cdef enum:
     LONGEST_TURN_NS = 50_000_000
-    TURN_PER_SYNC = 10
+    # Part of a sync's time grows with the turn, so a much larger factor would lengthen turns without end.
+    TURN_PER_SYNC = 4
     BACKLOGS_TO_OVERLOAD = 5
     # The processor time that must pass for each shed call: about twenty times what it costs.
     SHED_CALL_NS = 40_000
@@ -54,7 +55,9 @@ cdef class Turns:
         if self.turn_ns == 0:
             return
         self.now_ns = monotonic_ns()
-        cdef int64_t worthwhile_ns = TURN_PER_SYNC * (self.now_ns - self.rested_since_ns)
+        cdef int64_t sync_ns = self.now_ns - self.rested_since_ns
+        cdef int64_t worthwhile_ns = TURN_PER_SYNC * min(sync_ns, self.last_sync_ns)  # One slow sync is no trend.
+        self.last_sync_ns = sync_ns
         self.turn_limit_ns = max(min(worthwhile_ns, <int64_t>LONGEST_TURN_NS), self.shortest_turn_ns)
         self.turn_ns = 0
 
