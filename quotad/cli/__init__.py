@@ -2,8 +2,14 @@
 
 import importlib
 import pkgutil
+from pathlib import Path
 
 import click
+
+from quotad.cli._options import option
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_REMOTE_COMMANDS = ("account", "alerts", "changes", "prices", "quote", "token")
 
 
 class _Subcommands(click.Group):
@@ -19,5 +25,13 @@ class _Subcommands(click.Group):
 
 @click.group(cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="quotad")
-def main() -> None:
+@option("--admin", metavar="ADDR", help="Send the command to this admin port, in place of the daemon in --data.")
+@option("--admin-token-file", type=_FILE, help="With --admin: the token to send.")
+@option("--admin-ca", type=_FILE, help="With --admin: the CAs to trust, in place of the public ones.")
+@option("--admin-cert", type=_FILE, help="With --admin: a client certificate and its key, in one PEM file.")
+@click.pass_context
+def main(context: click.Context, /, **remote: object) -> None:
     """A quota authority for LLM gateways."""
+    typed = context.get_parameter_source("admin") == click.core.ParameterSource.COMMANDLINE
+    if typed and context.invoked_subcommand not in _REMOTE_COMMANDS:
+        raise click.UsageError(f"--admin works only with: {', '.join(_REMOTE_COMMANDS)}")

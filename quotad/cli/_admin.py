@@ -1,4 +1,4 @@
-"""The CLI's connection to a running daemon."""
+"""The CLI's connection to a running daemon: its admin.sock or, after `quotad --admin ADDR`, an admin port."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,34 +6,69 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from quotad.cli._output import printable
 from quotad.store.directory import DataDirectory
 
 if TYPE_CHECKING:
+    import grpc
+
     from quotad.v1.admin_pb2_grpc import AdminServiceStub
+
+CHANNEL_OPTIONS = [("grpc.max_receive_message_length", -1)]
 
 
 class NoDaemon(click.ClickException):
     """Nothing is serving the data directory."""
 
 
-@contextlib.contextmanager
-def admin_service(data: Path) -> Iterator["AdminServiceStub"]:
+def remote_address() -> str | None:
+    """The admin port that the running command is for. A --data that was typed outranks QUOTAD_ADMIN."""
+    context = click.get_current_context(silent=True)
+    address: str | None = context.find_root().params.get("admin") if context else None
+    if context and address and context.get_parameter_source("data") == ParameterSource.COMMANDLINE:
+        if context.find_root().get_parameter_source("admin") == ParameterSource.COMMANDLINE:
+            raise click.UsageError("give --admin or --data, not both")
+        return None
+    return address
+
+
+def admin_service(data: Path) -> contextlib.AbstractContextManager["AdminServiceStub"]:
     """Turns a refusal, or a daemon that is not there, into the command's error message."""
+    if not remote_address():
+        return local_admin_service(data)
+    from quotad.cli._remote import Remote
+
+    remote = Remote(**click.get_current_context().find_root().params)
+    return _reporting(remote.channel(CHANNEL_OPTIONS), remote.admin)
+
+
+def local_admin_service(data: Path) -> contextlib.AbstractContextManager["AdminServiceStub"]:
+    """For a command that must never reach any daemon but the one in `data`."""
+    import grpc
+
+    options = [*CHANNEL_OPTIONS, ("grpc.default_authority", "localhost")]
+    return _reporting(grpc.insecure_channel(DataDirectory(data).admin_target, options), data)
+
+
+@contextlib.contextmanager
+def _reporting(channel: "grpc.Channel", place: Path | str) -> Iterator["AdminServiceStub"]:
     import grpc
 
     from quotad.v1.admin_pb2_grpc import AdminServiceStub
 
-    directory = DataDirectory(data)
-    options = [("grpc.max_receive_message_length", -1), ("grpc.default_authority", "localhost")]
-    with grpc.insecure_channel(directory.admin_target, options) as channel:
+    with channel:
         try:
             yield AdminServiceStub(channel)
         except grpc.RpcError as error:
             details = error.details() or ""
             if error.code() != grpc.StatusCode.UNAVAILABLE or error.trailing_metadata():
                 raise click.ClickException(printable(details)) from None
+            if isinstance(place, str):
+                raise click.ClickException(printable(f"cannot reach the admin port {place}: {details}")) from None
             if "Permission denied" in details:
-                raise click.ClickException(f"only the daemon's own user may administer {data}") from None
-            raise NoDaemon(f"no daemon is answering in {data}. Start one with `quotad serve`, or set --data.") from None
+                raise click.ClickException(f"only the daemon's own user may administer {place}") from None
+            raise NoDaemon(
+                f"no daemon is answering in {place}. Start one with `quotad serve`, or set --data."
+            ) from None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from quotad.cli._admin import NoDaemon, admin_service
+from quotad.cli._admin import NoDaemon, admin_service, remote_address
 from quotad.cli._options import option
 from quotad.cli._output import printable
 
@@ -41,7 +41,7 @@ def chosen_source(prices: Path | None, data: Path, version: int | None = None) -
         raise click.UsageError("give --prices or --price-version, not both")
     if version:
         return daemon_source(data, version)
-    if not typed and os.path.lexists(data):
+    if not typed and (remote_address() or os.path.lexists(data)):
         with suppress(NoDaemon):
             return daemon_source(data)
     if prices:
@@ -59,7 +59,8 @@ def daemon_source(data: Path, version: int = 0) -> Source:
 
     with admin_service(data) as admin:
         reply = admin.GetPrices(GetPricesRequest(version=version))
-    return Source(reply.document, reply.version.version, f"version {reply.version.version} of the daemon on {data}")
+    origin = f"version {reply.version.version} of the daemon on {remote_address() or data}"
+    return Source(reply.document, reply.version.version, origin)
 
 
 def read_file(path: Path) -> "PriceFile":

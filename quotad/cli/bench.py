@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from quotad.bench import BenchError
-from quotad.cli._admin import admin_service
+from quotad.cli._admin import local_admin_service
 from quotad.cli._options import json_option, option
 from quotad.store.directory import DataDirectory
 
@@ -188,7 +188,7 @@ def _target(flags: _Flags, data: Path, stack: ExitStack) -> "Target":
     except (OSError, ValueError) as error:
         raise BenchError(f"cannot find the address and token of a daemon in {data}: {error}") from error
     tls = client_tls(flags.tls_ca, flags.client_cert) if flags.tls_ca else None
-    admin = stack.enter_context(admin_service(data))
+    admin = stack.enter_context(local_admin_service(data))
     return Target(admin, address, token.strip(), tls, SIDECAR_SETTLE_SECONDS if flags.target else 0)
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from quotad.cli._admin import admin_service
+from quotad.cli._admin import local_admin_service
 from quotad.cli._itemisation import render_itemisation
 from quotad.cli._options import json_option, option
 from quotad.cli._output import print_json
@@ -99,7 +99,7 @@ def _bill_examples(daemon: "ScratchDaemon") -> Iterator[tuple["ReserveResponse",
     from quotad.v1.quota_pb2_grpc import QuotaServiceStub
     from quotad.v1.usage_pb2 import Usage
 
-    with admin_service(daemon.data) as admin:
+    with local_admin_service(daemon.data) as admin:
         admin.CreateAccounts(CreateAccountsRequest(accounts=[AccountSpec(name=ACCOUNT, opening_quota=OPENING_QUOTA)]))
     header = (("authorization", f"Bearer {daemon.token}"),)
     with grpc.insecure_channel(daemon.address, [("grpc.enable_http_proxy", 0)]) as channel:

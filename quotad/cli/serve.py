@@ -16,6 +16,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command()
 @data_option
 @option("--listen", default=Settings.listen, metavar="ADDR", help="The gateway port: HOST:PORT or unix:PATH.")
+@option("--admin-listen", metavar="ADDR", help="Also serve AdminService here, to callers with a token.")
 @option("--tls-cert", type=FILE, help="Serve TLS with this PEM certificate chain. It is reloaded when it changes.")
 @option("--tls-key", type=FILE, help="The certificate's PEM key.")
 @option("--tls-client-ca", type=FILE, help="Mutual TLS: accept only clients whose certificates these CAs signed.")
@@ -46,6 +47,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 def serve(
     data: Path,
     listen: str,
+    admin_listen: str | None,
     tls_cert: Path | None,
     tls_key: Path | None,
     tls_client_ca: Path | None,
@@ -72,6 +74,7 @@ def serve(
         tls_key=tls_key,
         tls_client_ca=tls_client_ca,
         allow_plaintext=allow_plaintext,
+        admin_listen=admin_listen,
     )
     try:
         server.serve(settings)

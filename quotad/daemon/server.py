@@ -10,8 +10,8 @@ from functools import partial
 from typing import NoReturn
 
 import uvloop
-from grpc_reflection.v1alpha import reflection
 
+from quotad.daemon.admin_ports import start_admin_port, start_admin_socket
 from quotad.daemon.exposure import checked_tls
 from quotad.daemon.logs import UnbookedLog
 from quotad.daemon.settings import Settings, StartError
@@ -24,10 +24,8 @@ from quotad.ledger.admin.starting import start_ledger
 from quotad.ledger.ledger import Ledger
 from quotad.pricing.files import PriceFile, PriceFileError, read_prices
 from quotad.rpc import listeners
-from quotad.rpc.admin_service import SERVICE, AdminService
+from quotad.rpc.admin_service import AdminService
 from quotad.rpc.auth import TokenAuthenticator
-from quotad.rpc.listeners.address import UnixAddress
-from quotad.rpc.listeners.grpcio_server import bind_grpcio_server
 from quotad.rpc.quota_service import now_ms, quota_handlers
 from quotad.store import files
 from quotad.store.directory import DataDirectory
@@ -41,14 +39,12 @@ from quotad.v1.token_pb2 import ROLE_GATEWAY, Token
 log = logging.getLogger(__name__)
 
 TEND_INTERVAL_S = 0.1
-ADMIN_LIMITS = listeners.Limits(message_bytes=256 << 20)
-ADMIN_DRAIN_S = 1
 EXIT_FAILED = 70
 
 
 def serve(settings: Settings) -> None:
     """Runs until SIGTERM or SIGINT."""
-    tls = checked_tls(settings, settings.listen)
+    tls = checked_tls(settings, settings.listen, *filter(None, [settings.admin_listen]))
     try:
         price_file = read_prices(settings.prices) if settings.prices else None
         with contextlib.closing(Store(DataDirectory(settings.data))) as store:
@@ -78,7 +74,10 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
         try:
             gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
             running.push_async_callback(gateway.close)
-            await _start_admin(running, directory, AdminService(ledger, store.journal, commits, fail))
+            admin = AdminService(ledger, store.journal, commits, fail)
+            await start_admin_socket(running, admin, directory)
+            if settings.admin_listen:
+                await start_admin_port(running, admin, settings.admin_listen, tls)
         except (OSError, ValueError) as error:
             raise StartError(str(error)) from error
         await commits.synced()
@@ -106,7 +105,7 @@ def _open_ledger(settings: Settings, store: Store, price_file: PriceFile | None)
     for note in price_file.notes if price_file else ():
         log.warning("%s: %s", settings.prices, note)
     load_starting_prices(session, price_file)
-    if not tokens.stored_tokens(ledger.state):
+    if not ledger.state.token_keys:
         secret = tokens.new_secret()
         files.write_whole(store.directory.token_file, f"{secret}\n".encode())
         tokens.store_token(session, Token(name="gateway", role=ROLE_GATEWAY), secret)
@@ -119,15 +118,6 @@ def _open_ledger(settings: Settings, store: Store, price_file: PriceFile | None)
         current_version(session),
     )
     return ledger
-
-
-async def _start_admin(running: contextlib.AsyncExitStack, directory: DataDirectory, service: AdminService) -> None:
-    server, address = bind_grpcio_server(UnixAddress(directory.admin_socket), None, ADMIN_LIMITS)
-    server.add_generic_rpc_handlers([service.handler()])
-    reflection.enable_server_reflection([SERVICE.full_name, reflection.SERVICE_NAME], server)  # type: ignore[no-untyped-call]
-    await server.start()
-    running.callback(address.release)
-    running.push_async_callback(server.stop, ADMIN_DRAIN_S)
 
 
 async def _tend(ledger: Ledger, commits: GroupCommit, snapshotter: Snapshotter) -> None:

@@ -19,6 +19,7 @@ class Settings:
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
     allow_plaintext: bool = False
+    admin_listen: str | None = None
 
 
 class StartError(Exception):

@@ -19,7 +19,7 @@ from quotad.codec.messages cimport (
     encode_Status,
 )
 from quotad.codec.refusal cimport Refusal
-from quotad.ledger.accounts cimport wallet_of
+from quotad.ledger.accounts cimport is_within, wallet_of
 from quotad.ledger.budgets cimport Meter, Tally
 from quotad.ledger.funds cimport headroom, tally_for
 from quotad.ledger.ledger cimport refused
@@ -37,16 +37,17 @@ cdef bint admits(Ledger ledger, Account account, Demand demand, Headroom room, R
     cdef Account level = account
     while level is not None:
         if level.rules.restricts and not is_allowed(ledger, level, demand.purpose):
-            return False
+            return refused_at(ledger, level)
         level = level.parent
     if demand.quota > max(room.quota, 0):
-        return refuse_money(ledger, demand.quota, room, own)
+        refuse_money(ledger, demand.quota, room, own)
+        return refused_at(ledger, <Account>room.account)
     level = account
     while level is not None:
         if level.rate_window is not None and not within_rates(ledger, level, demand.tokens, own):
-            return False
+            return refused_at(ledger, level)
         if own is None and 0 < level.rules.max_open_reservations <= level.open_reservations:
-            return refused(
+            refused(
                 ledger.refusal.start(
                     ERROR_REASON_RATE_LIMITED, "account {account} has {open} open reservations, and may have {limit}"
                 )
@@ -55,8 +56,21 @@ cdef bint admits(Ledger ledger, Account account, Demand demand, Headroom room, R
                 .number(level.rules.max_open_reservations)
                 .retry_after(OPEN_RESERVATIONS_RETRY_MS)
             )
+            return refused_at(ledger, level)
         level = level.parent
     return True
+
+
+cdef bint refused_at(Ledger ledger, Account level) except -1:
+    """Ends a refusal that is about `level`. Of one above its subtree, a token learns only the reason and the wait."""
+    if is_within(level, ledger.scope):
+        return False
+    cdef Refusal refusal = ledger.refusal
+    cdef bint has_delay = refusal.built.retry_delay != NULL
+    refusal.start(refusal.reason, "an account above {account} refuses this").text(text_of(ledger.scope.name))
+    if has_delay:
+        refusal.built.retry_delay = &refusal.retry_delay
+    return False
 
 
 cdef bint is_allowed(Ledger ledger, Account level, Purpose purpose) except -1:
@@ -143,7 +157,7 @@ cdef bint can_hold(Ledger ledger, Account account, int64_t more) except -1:
     cdef Account wallet = wallet_of(account)
     return fits(<int128>wallet.held + more) or refused(
         ledger.refusal.start(ERROR_REASON_AMOUNT_OVERFLOW, "the holds of account {account} would overflow")
-        .text(text_of(wallet.name))
+        .text(text_of((wallet if is_within(wallet, ledger.scope) else account).name))
     )
 
 

@@ -115,6 +115,8 @@ cdef int apply_setting(State state, const Setting* record) except -1:
         state.settings[setting.key] = setting
     else:
         state.settings.pop(setting.key, None)
+    if record.token:
+        state.token_keys[setting.token.secret_sha256] = setting.key
     state.settings_changes += 1
     return 0
 

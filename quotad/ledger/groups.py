@@ -8,5 +8,5 @@ class Group(NamedTuple):
 
     first: int
     last: int
-    has_alerts: bool
+    has_alerts: bool  # Or admin changes. The journal indexes such groups.
     records: bytes  # An encoded journal_pb2.Records.

@@ -42,7 +42,7 @@ cdef class Ledger:
             append_to_Records(record, self.unwritten)
         except Exception as error:
             raise BrokenInvariant(f"record {self.state.sequence}: {error!r}") from error
-        self.has_alerts |= record.alert != NULL
+        self.has_alerts |= record.alert != NULL or record.actor.size != 0
         return 0
 
     cdef uint64_t fingerprint_scratch(self, int verb) noexcept:

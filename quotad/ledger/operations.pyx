@@ -18,7 +18,7 @@ from quotad.codec.messages cimport (
     append_to_BatchResponse,
     decode_BatchRequest,
 )
-from quotad.ledger.accounts cimport Account, balance_of, wallet_of
+from quotad.ledger.accounts cimport Account, balance_of, is_within, wallet_of
 from quotad.ledger.funds cimport headroom
 from quotad.ledger.grants cimport Purpose
 from quotad.ledger.ledger cimport refused
@@ -113,8 +113,10 @@ cdef bint get_balance(Ledger ledger, const GetBalanceRequest* request, GetBalanc
     ):
         return False
     refresh(ledger, account)
-    response.balance_quota = balance_of(wallet_of(account))
-    response.held_quota = wallet_of(account).held
+    cdef Account wallet = wallet_of(account)
+    cdef bint visible = is_within(wallet, ledger.scope)
+    response.balance_quota = balance_of(wallet) if visible else 0
+    response.held_quota = wallet.held if visible else 0
     response.available_quota = headroom(account, Purpose(request.model, request.group, True), None).quota
     return True
 

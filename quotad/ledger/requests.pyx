@@ -15,6 +15,8 @@ from quotad.codec.messages cimport (
     ERROR_REASON_UNKNOWN_MODEL,
     ERROR_REASON_UNKNOWN_RESERVATION,
     MARK_CLAMPED,
+    Record,
+    decode_Record,
 )
 from quotad.ledger.accounts cimport group_of, is_within, tariff_for
 from quotad.ledger.ids cimport read_reservation_id
@@ -23,7 +25,7 @@ from quotad.ledger.reservations cimport Settlement
 from quotad.ledger.table cimport find
 from quotad.pricing.providers.reader cimport read_provider_usage
 
-from quotad.ledger.admin.accounts import TEMPLATE_KEY, create_from_template
+from quotad.ledger.admin.accounts import TEMPLATE_KEY, create_from_template, template_covers
 from quotad.refusals import Refused
 
 cdef enum:
@@ -95,6 +97,7 @@ cdef Account find_or_create_account(Ledger ledger, Text name, Text model):
         or ledger.refusal.reason != ERROR_REASON_UNKNOWN_ACCOUNT
         or TEMPLATE_KEY not in ledger.state.settings
         or ledger.state.named(name) is not None
+        or not template_covers(ledger, to_str(name))
     ):
         return account
     if model.size and ledger.state.book.tariff(model, literal("default"), literal("")) is None:
@@ -114,7 +117,7 @@ cdef Reservation find_reservation(Ledger ledger, Text id, int64_t* sequence):
     if reservation is not None and is_within(reservation.account, ledger.scope):
         return reservation
     cdef Settlement settlement = <Settlement>find(ledger.state.settlements, sequence[0])
-    if reservation is not None or (settlement is not None and not is_within(settlement.account, ledger.scope)):
+    if reservation is not None or not was_within_scope(ledger, sequence[0], settlement):
         sequence[0] = 0
     if sequence[0] == 0:
         ledger.refusal.start(ERROR_REASON_UNKNOWN_RESERVATION, "unknown reservation {reservation_id}").text(id)
@@ -125,6 +128,20 @@ cdef Reservation find_reservation(Ledger ledger, Text id, int64_t* sequence):
     else:
         ledger.refusal.start(ERROR_REASON_ALREADY_SETTLED, "reservation {reservation_id} is already settled").text(id)
     return None
+
+
+cdef bint was_within_scope(Ledger ledger, int64_t sequence, Settlement settlement) except -1:
+    """Whether the caller may know of a past reservation. Only the journal remembers whose an old one was."""
+    if ledger.scope is None or sequence == 0:
+        return True
+    if settlement is not None:
+        return is_within(settlement.account, ledger.scope)
+    try:
+        encoded = ledger.recall(sequence)
+    except Refused:  # It has been archived.
+        return True
+    cdef const Record* record = decode_Record(ledger.arena.keep(encoded), ledger.arena)
+    return record.reserved != NULL and is_within(ledger.state.numbered(record.reserved.account), ledger.scope)
 
 
 cdef Tariff price(

@@ -23,7 +23,7 @@ from quotad.codec.messages cimport (
     encode_CommitRequest,
 )
 from quotad.codec.wire cimport sort_map
-from quotad.ledger.accounts cimport Account, wallet_of
+from quotad.ledger.accounts cimport Account, is_within, wallet_of
 from quotad.ledger.alerts cimport alert_on_budgets, alert_on_fall
 from quotad.ledger.funds cimport can_lose, share_out
 from quotad.ledger.grants cimport Purpose, Shares
@@ -112,7 +112,7 @@ cdef bint book(Ledger ledger, Account account, Receipt* receipt, Reservation own
         return refused(
             ledger.refusal.start(ERROR_REASON_AMOUNT_OVERFLOW, "a charge of {needed} would overflow account {account}")
             .number(receipt.quota)
-            .text(text_of(wallet.name))
+            .text(text_of((wallet if is_within(wallet, ledger.scope) else account).name))
         )
     refresh(ledger, account)
     cdef Purpose purpose = Purpose(text_at(NULL, 0), text_at(NULL, 0), False)

@@ -37,6 +37,7 @@ cdef class State:
         self.adjustments = Table()
         self.books = WeakValueDictionary()
         self.settings = {}
+        self.token_keys = {}
         self.arena = Arena()
         self.scratch = Buffer()
 

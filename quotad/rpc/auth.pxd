@@ -9,7 +9,8 @@ from quotad.rpc.handler cimport Authenticator, Caller
 @cython.final
 cdef class Bearer(Caller):
     cdef readonly object token
-    cdef readonly int role
+    cdef int role_bit
+    cdef bytes role_name
     cdef readonly Account scope
 
 
@@ -17,7 +18,6 @@ cdef class Bearer(Caller):
 cdef class TokenAuthenticator(Authenticator):
     cdef State state
     cdef int64_t settings_changes
-    cdef dict by_hash
     cdef dict by_header
 
     cpdef Bearer bearer_of(self, bytes header)

@@ -5,7 +5,6 @@ from quotad.v1.token_pb2 import Token
 
 class Bearer(Caller):
     token: Token
-    role: int
     scope: Account | None
     def __init__(self, token: Token, scope: Account | None) -> None: ...
 

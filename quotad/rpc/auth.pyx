@@ -14,7 +14,8 @@ cdef enum:
 cdef class Bearer(Caller):
     def __init__(self, token, Account scope):
         self.token = token
-        self.role = token.role
+        self.role_bit = 1 << token.role
+        self.role_name = tokens.role_name(token.role).encode()
         self.scope = scope
 
 
@@ -32,14 +33,9 @@ cdef class TokenAuthenticator(Authenticator):
         if self.settings_changes != self.state.settings_changes or len(self.by_header) == MAX_REMEMBERED_HEADERS:
             self.settings_changes = self.state.settings_changes
             self.by_header = {}
-            self.by_hash = {
-                stored.secret_sha256: Bearer(stored.token, self.state.account(stored.token.account))
-                for stored in tokens.stored_tokens(self.state)
-                if not stored.token.revoked
-            }
         cdef Bearer bearer = self.by_header.get(header)
         if bearer is None:
             scheme, _, secret = header.partition(b" ")
-            if scheme.lower() == b"bearer" and (bearer := self.by_hash.get(tokens.hash_of(secret.strip()))):
-                self.by_header[header] = bearer
+            if scheme.lower() == b"bearer" and (token := tokens.live_token(self.state, secret.strip())):
+                bearer = self.by_header[header] = Bearer(token, self.state.account(token.account))
         return bearer

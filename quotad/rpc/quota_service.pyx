@@ -5,8 +5,14 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
 
-from quotad.codec.memory cimport Arena, Buffer, Text
+from quotad.codec.memory cimport Arena, Buffer, Text, text_of
 from quotad.codec.messages cimport (
+    ERROR_REASON_ROLE_NOT_ALLOWED,
+    ROLE_ACCOUNTS,
+    ROLE_ADMIN,
+    ROLE_GATEWAY,
+    ROLE_NODE,
+    ROLE_VIEWER,
     GetBalanceResponse,
     Operation,
     QuoteResponse,
@@ -33,6 +39,10 @@ from quotad.ledger.upkeep cimport advance
 from quotad.rpc.auth cimport Bearer
 from quotad.rpc.handler cimport Caller, Handler, Reply
 
+# Sets of roles, a bit for each.
+cdef int BILLERS = 1 << ROLE_GATEWAY | 1 << ROLE_NODE | 1 << ROLE_ADMIN
+cdef int READERS = BILLERS | 1 << ROLE_ACCOUNTS | 1 << ROLE_VIEWER
+
 # Writes the response to `out`, or returns False with the ledger's refusal filled.
 ctypedef bint (*Serve)(Ledger ledger, Text request, Arena arena, Buffer out) except -1
 
@@ -48,10 +58,17 @@ cdef class QuotaHandler(Handler):
     cdef Ledger ledger
     cdef Arena arena
     cdef Serve serve
+    cdef int roles
 
     cdef int handle(self, Caller caller, Text request, Reply reply) except -1:
+        cdef Bearer bearer = <Bearer?>caller
+        if not self.roles & bearer.role_bit:
+            return reply.refuse(
+                self.ledger.refusal.start(ERROR_REASON_ROLE_NOT_ALLOWED, "the role {role} may not call this method")
+                .text(text_of(bearer.role_name))
+            )
         self.arena.reset()
-        advance(self.ledger, now_ms(), (<Bearer?>caller).scope)
+        advance(self.ledger, now_ms(), bearer.scope)
         return 0 if self.serve(self.ledger, request, self.arena, reply.body) else reply.refuse(self.ledger.refusal)
 
     cdef int shed(self, Caller caller, Text request, Reply reply) except -1:
@@ -123,22 +140,23 @@ cdef bint serve_batch(Ledger ledger, Text request, Arena arena, Buffer out) exce
     return run_batch(ledger, decode_BatchRequest(request, arena), out)
 
 
-cdef QuotaHandler handler(Ledger ledger, Arena arena, Serve serve, bint sheddable=False):
+cdef QuotaHandler handler(Ledger ledger, Arena arena, Serve serve, int roles, bint sheddable=False):
     cdef QuotaHandler made = QuotaHandler()
-    made.ledger, made.arena, made.serve, made.sheddable = ledger, arena, serve, sheddable
+    made.ledger, made.arena, made.serve, made.roles, made.sheddable = ledger, arena, serve, roles, sheddable
     return made
 
 
 def quota_handlers(Ledger ledger not None):
     cdef Arena arena = Arena()
+    # A new RPC also needs a row in tests/access/test_roles.py.
     by_method = {
-        "Reserve": handler(ledger, arena, serve_reserve, True),
-        "Commit": handler(ledger, arena, serve_commit),
-        "Release": handler(ledger, arena, serve_release),
-        "Extend": handler(ledger, arena, serve_extend),
-        "Charge": handler(ledger, arena, serve_charge),
-        "Quote": handler(ledger, arena, serve_quote),
-        "GetBalance": handler(ledger, arena, serve_get_balance),
-        "Batch": handler(ledger, arena, serve_batch, True),
+        "Reserve": handler(ledger, arena, serve_reserve, BILLERS, True),
+        "Commit": handler(ledger, arena, serve_commit, BILLERS),
+        "Release": handler(ledger, arena, serve_release, BILLERS),
+        "Extend": handler(ledger, arena, serve_extend, BILLERS),
+        "Charge": handler(ledger, arena, serve_charge, BILLERS),
+        "Quote": handler(ledger, arena, serve_quote, READERS),
+        "GetBalance": handler(ledger, arena, serve_get_balance, READERS),
+        "Batch": handler(ledger, arena, serve_batch, BILLERS, True),
     }
     return {f"/quotad.v1.QuotaService/{method}": made for method, made in by_method.items()}

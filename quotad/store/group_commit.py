@@ -20,7 +20,7 @@ class GroupCommit:
         self._call_soon = asyncio.get_running_loop().call_soon
         self._waiting: list[Callable[[], None]] = []
         self.new_alerts = asyncio.Event()
-        """Set, and replaced, each time alerts reach the disk."""
+        """Set, and replaced, each time alerts or admin changes reach the disk."""
 
     def after_sync(self, callback: Callable[[], None]) -> None:
         if not self._waiting:

@@ -18,7 +18,7 @@ class JournalReader(Protocol):
         """Every group past a sequence number at which one ends, in order and with no gap."""
 
     def alert_groups(self, after: int, limit: int) -> list[Group]:
-        """The next groups that have alerts and end past a sequence number."""
+        """The next groups that have alerts or admin changes, and end past a sequence number."""
 
     def group_holding(self, sequence: int) -> Group: ...
 

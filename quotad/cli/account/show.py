@@ -35,7 +35,7 @@ def show(name: str, model: str, group: str, data: Path, as_json: bool) -> None:
 
 def _summary(standing: "GetAccountResponse", path: list["Account"], model: str, group: str) -> Iterator[str]:
     account = standing.account
-    wallet = next(level for level in path if level.name == account.wallet)
+    wallet = next((level for level in path if level.name == account.wallet), None)
     yield " > ".join(level.name for level in reversed(path)) + f", in group {account.group}"
     purpose = f" for {model}" * bool(model) + f" in group {group}" * bool(group)
     yield f"Available{purpose}: {money(account.available_quota)}. {_binding(standing, wallet)}"
@@ -45,9 +45,9 @@ def _summary(standing: "GetAccountResponse", path: list["Account"], model: str, 
         yield f"{lead} now: {standing.refusal.message}."
     if not model and any(terms.models for terms in _scoped_terms(standing)):
         yield "Some grants or budgets apply only to certain models: --model gives the figure for one."
-    yield (
-        f"Wallet of {wallet.name}: a balance of {money(account.balance_quota)}, with {money(account.held_quota)} held."
-    )
+    if wallet:
+        balance, held = money(account.balance_quota), money(account.held_quota)
+        yield f"Wallet of {wallet.name}: a balance of {balance}, with {held} held."
     if account.open_reservations:
         yield f"It has {wording.count(account.open_reservations, 'open reservation')}, with those beneath it."
 
@@ -56,11 +56,13 @@ def _scoped_terms(standing: "GetAccountResponse") -> list["Budget | Grant"]:
     return [*(each.budget for each in standing.budgets), *(each.grant for each in standing.grants)]
 
 
-def _binding(standing: "GetAccountResponse", wallet: "Account") -> str:
+def _binding(standing: "GetAccountResponse", wallet: "Account | None") -> str:
     if standing.binding_budget:
         return f'The limit that binds is budget "{standing.binding_budget}" of {standing.binding_account}.'
     if standing.account.available_quota == UNLIMITED:
         return "Neither the wallet nor a budget limits it."
+    if wallet is None or not standing.binding_account:
+        return "The limit that binds is above this token's subtree."
     credit_line = ", with its credit line" * bool(wallet.rules.credit_line_quota)
     return f"The limit that binds is the wallet of {wallet.name}{credit_line}."
 

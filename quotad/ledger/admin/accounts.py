@@ -7,7 +7,7 @@ from google.protobuf.field_mask_pb2 import FieldMask
 from quotad.journal.v1.journal_pb2 import AccountCreated, Record, RulesSet, Setting
 from quotad.ledger.accounts import Account
 from quotad.ledger.admin.checks import check_name, checked_rules
-from quotad.ledger.admin.session import Session, invalid
+from quotad.ledger.admin.session import Session, invalid, spends_from
 from quotad.ledger.admin.standings import describe
 from quotad.ledger.ledger import Ledger
 from quotad.refusals import Refused
@@ -37,6 +37,9 @@ class Planner:
 
     def plan(self, spec: AccountSpec) -> AccountCreated:
         check_name("name", spec.name)
+        if not _may_name(self._session.scope, spec.name):
+            top = self._session.name_of(self._session.scope)
+            raise Refused("TOKEN_CONFINED", f'the name of an account that this token creates must start with "{top}/"')
         if spec.name in self._planned or self._session.state.account(spec.name):
             raise Refused("ACCOUNT_EXISTS", f'account "{spec.name}" already exists')
         try:
@@ -54,7 +57,7 @@ class Planner:
             raise invalid(f"a tree is at most {MAX_DEPTH} levels deep")
         has_wallet = spec.wallet or not spec.parent
         if spec.opening_quota and not has_wallet:
-            raise Refused("NO_WALLET", f'it has no wallet for an opening balance: it spends from "{parent.wallet}"')
+            raise Refused("NO_WALLET", f"it has no wallet for an opening balance: {spends_from(parent.wallet)}")
         created = AccountCreated(
             name=spec.name,
             parent=parent.number,
@@ -68,15 +71,20 @@ class Planner:
     def _place_of(self, name: str) -> Place:
         if name in self._planned:
             return self._planned[name]
-        scope = self._session.ledger.scope
+        scope = self._session.scope
         if not name:
             if scope is not None:
-                raise invalid(f'this token may create accounts only beneath "{scope.name.decode()}"')
+                raise Refused("TOKEN_CONFINED", f'this token may create accounts only beneath "{scope.name.decode()}"')
             return Place(number=0, depth=0, test=False, wallet="")
         parent = self._session.state.account(name)
         if parent is None or not parent.within(scope):
             raise Refused("UNKNOWN_ACCOUNT", f'unknown parent "{name}"')
-        return Place(parent.number, len(parent.path()), parent.test, parent.wallet.name.decode())
+        return Place(parent.number, len(parent.path()), parent.test, self._session.name_of(parent.wallet))
+
+
+def _may_name(top: Account | None, name: str) -> bool:
+    """Names are unique across the ledger. A prefix keeps a confined token from finding or taking those of others."""
+    return top is None or name.encode().startswith(top.name + b"/")
 
 
 def create_accounts(session: Session, request: admin_pb2.CreateAccountsRequest) -> admin_pb2.CreateAccountsResponse:
@@ -138,12 +146,17 @@ def get_account_template(
     return admin_pb2.GetAccountTemplateResponse(template=setting.account_template if setting else None)
 
 
+def template_covers(ledger: Ledger, name: str) -> bool:
+    """Whether the account that the template would create is one that the caller may have."""
+    if ledger.scope is None:
+        return True
+    parent = ledger.state.account(ledger.state.settings[TEMPLATE_KEY].account_template.parent)
+    return parent is not None and parent.within(ledger.scope) and _may_name(ledger.scope, name)
+
+
 def create_from_template(ledger: Ledger, name: str) -> Account:
     session = Session(ledger, "first use")
     spec = AccountSpec(name=name)
     spec.MergeFrom(session.state.settings[TEMPLATE_KEY].account_template)
-    parent = session.state.account(spec.parent)
-    if ledger.scope is not None and not (parent and parent.within(ledger.scope)):
-        raise Refused("UNKNOWN_ACCOUNT", f'unknown account "{name}"')
     session.emit([Record(account_created=Planner(session).plan(spec))])
     return session.account(name)

@@ -6,7 +6,7 @@ from quotad.journal.v1.journal_pb2 import Adjusted, GrantIssued, Receipt, Record
 from quotad.ledger import alerts, funds, ids, reserving, upkeep
 from quotad.ledger.accounts import Account
 from quotad.ledger.admin.checks import check_name, check_positive, check_reason, complete_grant
-from quotad.ledger.admin.session import Session, invalid
+from quotad.ledger.admin.session import Session, invalid, spends_from
 from quotad.ledger.grants import Pot
 from quotad.ledger.reservations import Request
 from quotad.refusals import Refused
@@ -99,6 +99,8 @@ def refund(session: Session, request: admin_pb2.RefundRequest) -> admin_pb2.Refu
     check_reason(request.reason)
     sequence, receipt = find_receipt(session, request.receipt_id)
     account = session.state.accounts[receipt.account - 1]
+    if not session.sees(account.wallet):
+        raise Refused("TOKEN_CONFINED", "the charge was paid from a wallet above this token's subtree")
     upkeep.refresh(session.ledger, account)
     fingerprint, answer = _first_answer(session, account, request.id, request)
     repeated = answer is not None
@@ -120,9 +122,7 @@ def refund(session: Session, request: admin_pb2.RefundRequest) -> admin_pb2.Refu
 def find_receipt(session: Session, receipt_id: str) -> tuple[int, Receipt]:
     if sequence := ids.receipt_sequence(session.state, receipt_id):
         record = Record.FromString(session.ledger.recall(sequence))
-        if record.HasField("receipt") and session.state.accounts[record.receipt.account - 1].within(
-            session.ledger.scope
-        ):
+        if record.HasField("receipt") and session.sees(session.state.accounts[record.receipt.account - 1]):
             return sequence, record.receipt
     raise Refused("UNKNOWN_RECEIPT", f'unknown receipt "{receipt_id}"')
 
@@ -163,7 +163,7 @@ def expire_reservation(
 def own_wallet(session: Session, name: str) -> Account:
     account = session.account(name)
     if not account.has_wallet:
-        raise Refused("NO_WALLET", f'account "{name}" has no wallet: it spends from "{account.wallet.name.decode()}"')
+        raise Refused("NO_WALLET", f'account "{name}" has no wallet: {spends_from(session.name_of(account.wallet))}')
     upkeep.refresh(session.ledger, account)
     return account
 

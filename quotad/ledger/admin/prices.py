@@ -54,4 +54,6 @@ def list_price_versions(
 
 
 def _described(session: Session, version: int) -> PriceVersion:
-    return session.state.settings[f"prices/{version}"].price_version.version
+    """Who set the prices, and why, is not a confined token's business."""
+    described = session.state.settings[f"prices/{version}"].price_version.version
+    return PriceVersion(version=version, create_time=described.create_time) if session.scope else described

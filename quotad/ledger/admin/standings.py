@@ -23,16 +23,17 @@ def timestamp(time_ms: int) -> Timestamp | None:
 def describe(session: Session, account: Account) -> account_pb2.Account:
     upkeep.refresh(session.ledger, account)
     wallet = account.wallet
+    balance, held = (wallet.balance, wallet.held) if session.sees(wallet) else (0, 0)
     return account_pb2.Account(
         name=account.name.decode(),
-        parent=account.parent.name.decode() if account.parent else "",
-        wallet=wallet.name.decode(),
+        parent=session.name_of(account.parent),
+        wallet=session.name_of(wallet),
         test=account.test,
         rules=account_pb2.AccountRules.FromString(account.rules.encoded),
         group=account.group,
         create_time=timestamp(account.created_ms),
-        balance_quota=wallet.balance,
-        held_quota=wallet.held,
+        balance_quota=balance,
+        held_quota=held,
         available_quota=admission.standing(session.ledger, account, b"", b"")[0],
         open_reservations=account.open_reservations,
     )
@@ -40,16 +41,18 @@ def describe(session: Session, account: Account) -> account_pb2.Account:
 
 def get_account(session: Session, request: admin_pb2.GetAccountRequest) -> admin_pb2.GetAccountResponse:
     account = session.account(request.account)
-    response = admin_pb2.GetAccountResponse(account=describe(session, account), grants=_grants(account.wallet))
+    response = admin_pb2.GetAccountResponse(account=describe(session, account))
+    if session.sees(account.wallet):
+        response.grants.extend(_grants(account.wallet))
     available, binding, meter, refusal = admission.standing(
         session.ledger, account, request.model.encode(), request.group.encode()
     )
     response.account.available_quota = available
-    response.binding_account = binding.name.decode()
-    response.binding_budget = meter.name.decode() if meter else ""
+    response.binding_account = session.name_of(binding)
+    response.binding_budget = meter.name.decode() if meter and session.sees(binding) else ""
     if refusal:
         response.refusal.ParseFromString(refusal)
-    for level in account.path():
+    for level in filter(session.sees, account.path()):
         response.budgets.extend(_budgets(level))
         if level.rate_window or level.rules.max_open_reservations:
             response.rates.append(_rates(level, session.ledger.now_ms))

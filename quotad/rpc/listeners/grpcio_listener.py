@@ -30,9 +30,9 @@ class GrpcioListener(grpc.GenericRpcHandler):
         self._limits = limits
         self._dispatcher = Dispatcher(service.authenticator, service.fail)
         self._standard = StandardMethods(service)
-        self._methods = {path: _unary(partial(self._call, handler)) for path, handler in service.handlers.items()}
+        self._methods = {path: unary_method(partial(self._call, handler)) for path, handler in service.handlers.items()}
         for path, method in self._standard.by_path.items():
-            self._methods[path] = _streaming(partial(self._stream, method))
+            self._methods[path] = streaming_method(partial(self._stream, method))
         self._server, self._address = bind_grpcio_server(address, tls, limits)
         self._server.add_generic_rpc_handlers([self])
         self.address = str(self._address)
@@ -48,15 +48,15 @@ class GrpcioListener(grpc.GenericRpcHandler):
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
         path = handler_call_details.method
-        return self._methods.get(path) or _unary(partial(_fail, unknown_method(path)))
+        return self._methods.get(path) or unary_method(partial(_fail, unknown_method(path)))
 
     async def _call(self, handler: Handler, context: Context) -> bytes | None:
-        authorization = _authorization(context)
+        authorization = authorization_of(context)
         outcome = self._dispatcher.refusal_of(authorization)
         if outcome is None:
             try:
                 async with asyncio.timeout(self._limits.stall_s):
-                    request = await only_message(_requests(context))
+                    request = await only_message(requests_of(context))
             except TimeoutError:
                 raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the request took too long to arrive") from None
             if context.time_remaining() == 0:
@@ -65,9 +65,9 @@ class GrpcioListener(grpc.GenericRpcHandler):
         return await self._answer(outcome)
 
     async def _stream(self, method: StandardMethod, context: Context) -> None:
-        if method.needs_token and (refusal := self._dispatcher.refusal_of(_authorization(context))):
+        if method.needs_token and (refusal := self._dispatcher.refusal_of(authorization_of(context))):
             await self._answer(refusal)
-        await self._standard.serve(method, _requests(context), context.write)
+        await self._standard.serve(method, requests_of(context), context.write)
 
     async def _answer(self, outcome: Outcome) -> bytes:
         await synced(self._service)
@@ -77,11 +77,11 @@ class GrpcioListener(grpc.GenericRpcHandler):
 
 
 # Every method reads its requests as a stream: grpcio's unary form would run the first of two messages.
-def _unary(behaviour: Callable[[Context], Awaitable[Any]]) -> "grpc.RpcMethodHandler[Any, Any]":
+def unary_method(behaviour: Callable[[Context], Awaitable[Any]]) -> "grpc.RpcMethodHandler[Any, Any]":
     return grpc.stream_unary_rpc_method_handler(_reporting_failure(behaviour))
 
 
-def _streaming(behaviour: Callable[[Context], Awaitable[Any]]) -> "grpc.RpcMethodHandler[Any, Any]":
+def streaming_method(behaviour: Callable[[Context], Awaitable[Any]]) -> "grpc.RpcMethodHandler[Any, Any]":
     return grpc.stream_stream_rpc_method_handler(_reporting_failure(behaviour))
 
 
@@ -104,11 +104,11 @@ async def _fail(failure: CallFailed, context: Context) -> None:
     raise failure
 
 
-async def _requests(context: Context) -> AsyncIterator[bytes]:
+async def requests_of(context: Context) -> AsyncIterator[bytes]:
     while isinstance(message := await context.read(), bytes):
         yield message
 
 
-def _authorization(context: Context) -> bytes:
+def authorization_of(context: Context) -> bytes:
     values = [value for name, value in context.invocation_metadata() if name == "authorization"]
     return values[0].encode(errors="replace") if len(values) == 1 else b""

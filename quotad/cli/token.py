@@ -1,0 +1,118 @@
+"""`quotad token`: who may call the daemon, and for what."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from quotad.cli._admin import admin_service
+from quotad.cli._options import data_option, json_option
+from quotad.cli._output import plain, print_json, print_table, printable, time_text
+from quotad.cli._values import Amount, money
+
+if TYPE_CHECKING:
+    from quotad.v1.admin_pb2 import TokenStanding
+
+ROLES = ("gateway", "accounts", "node", "admin", "viewer")
+
+
+@click.group()
+def token() -> None:
+    """Create, list and revoke bearer tokens."""
+
+
+@token.command()
+@click.argument("name")
+@click.option("--role", type=click.Choice(ROLES), required=True, envvar="QUOTAD_TOKEN_ROLE", help="What it may do.")
+@click.option("--account", envvar="QUOTAD_TOKEN_ACCOUNT", metavar="TOP", help="Confine it to this account's subtree.")
+@click.option(
+    "--daily",
+    type=Amount(),
+    default=0,
+    envvar="QUOTAD_TOKEN_DAILY",
+    help="The most money that an accounts token may create in a UTC day.",
+)
+@click.option(
+    "--group",
+    "groups",
+    multiple=True,
+    envvar="QUOTAD_TOKEN_GROUP",
+    help="A group that an accounts token may put accounts in. Repeat it for more.",
+)
+@data_option
+@json_option
+def create(
+    name: str, role: str, account: str | None, daily: int, groups: tuple[str, ...], data: Path, as_json: bool
+) -> None:
+    """Make a token and print it. It cannot be shown again."""
+    from quotad.v1.admin_pb2 import CreateTokenRequest
+    from quotad.v1.token_pb2 import Role, Token
+
+    if account == "":  # An unset shell variable must not give a token every account.
+        raise click.UsageError("--account is empty")
+    asked = Token(
+        name=_sendable(name),
+        role=Role.Value(f"ROLE_{role.upper()}"),
+        account=_sendable(account or ""),
+        daily_quota=daily,
+        groups=map(_sendable, groups),
+    )
+    with admin_service(data) as admin:
+        created = admin.CreateToken(CreateTokenRequest(token=asked))
+    if as_json:
+        print_json({**plain(created.token), "secret": created.secret})
+    else:
+        click.echo(created.secret)
+
+
+@token.command("list")
+@data_option
+@json_option
+def list_tokens(data: Path, as_json: bool) -> None:
+    """List every token, revoked ones too."""
+    from quotad.v1.admin_pb2 import ListTokensRequest
+
+    with admin_service(data) as admin:
+        pages = [admin.ListTokens(ListTokensRequest())]
+        while pages[-1].next_page_token:
+            pages.append(admin.ListTokens(ListTokensRequest(page_token=pages[-1].next_page_token)))
+    standings = [standing for page in pages for standing in page.tokens]
+    if as_json:
+        print_json([{**plain(each.token), "created_today_quota": each.created_today_quota} for each in standings])
+    else:
+        print_table([("NAME", "ROLE", "STATE", "CREATED", "SUBTREE", "GROUPS", "TODAY"), *map(_row, standings)])
+
+
+@token.command()
+@click.argument("name")
+@data_option
+@json_option
+def revoke(name: str, data: Path, as_json: bool) -> None:
+    """End a token at once and for good. Its name stays taken."""
+    from quotad.v1.admin_pb2 import RevokeTokenRequest
+
+    with admin_service(data) as admin:
+        revoked = admin.RevokeToken(RevokeTokenRequest(name=_sendable(name))).token
+    if as_json:
+        print_json(revoked)
+    else:
+        click.echo(f"Revoked {printable(revoked.name)}.")
+
+
+def _row(standing: "TokenStanding") -> tuple[str, ...]:
+    from quotad.v1.token_pb2 import Role
+
+    token = standing.token
+    return (
+        token.name,
+        Role.Name(token.role).removeprefix("ROLE_").lower(),
+        "revoked" if token.revoked else "live",
+        time_text(token.create_time),
+        token.account or "-",
+        ", ".join(token.groups) or "-",
+        f"{money(standing.created_today_quota)} of {money(token.daily_quota)}" if token.daily_quota else "-",
+    )
+
+
+def _sendable(argument: str) -> str:
+    return argument.encode(errors="replace").decode()
