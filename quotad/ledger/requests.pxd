@@ -24,7 +24,7 @@ cdef bint check_tags(Ledger ledger, const StringEntry* tags, size_t count) excep
 cdef int64_t read_ttl_ms(Ledger ledger, const Duration* ttl) except -2
 cdef Usage* read_usage(Ledger ledger, Usage* usage, const ProviderUsage* provided, uint32_t* marks) except? NULL
 cdef Account find_account(Ledger ledger, Text name)
-cdef Account find_or_create_account(Ledger ledger, Text name, Text model)
+cdef Account find_or_create_account(Ledger ledger, Text name, Text model, Text group, const Usage* usage)
 cdef Reservation find_reservation(Ledger ledger, Text id, int64_t* sequence)
 cdef Tariff price(
     Ledger ledger,

@@ -89,8 +89,8 @@ cdef Account find_account(Ledger ledger, Text name):
     return None
 
 
-cdef Account find_or_create_account(Ledger ledger, Text name, Text model):
-    """Where the operator has set a template, a name's first use creates it, unless the model is unknown."""
+cdef Account find_or_create_account(Ledger ledger, Text name, Text model, Text group, const Usage* usage):
+    """Where the operator has set a template, a name's first use creates it, unless the usage cannot be priced."""
     cdef Account account = find_account(ledger, name)
     if (
         account is not None
@@ -100,8 +100,8 @@ cdef Account find_or_create_account(Ledger ledger, Text name, Text model):
         or not template_covers(ledger, to_str(name))
     ):
         return account
-    if model.size and ledger.state.book.tariff(model, literal("default"), literal("")) is None:
-        ledger.refusal.start(ERROR_REASON_UNKNOWN_MODEL, "unknown model {model}").text(model)
+    cdef Priced priced
+    if model.size and price(ledger, ledger.state.book, None, model, group, usage, ledger.now_ms, &priced) is None:
         return None
     try:
         return create_from_template(ledger, to_str(name))

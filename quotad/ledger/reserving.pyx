@@ -49,7 +49,8 @@ cdef bint reserve(Ledger ledger, const ReserveRequest* request, ReserveResponse*
     cdef int64_t ttl_ms = read_ttl_ms(ledger, request.ttl)
     if ttl_ms < 0 or not check_reserve(ledger, request):
         return False
-    cdef Account account = find_or_create_account(ledger, request.account, request.model)
+    cdef Usage* estimate = request.estimate if request.estimate else <Usage*>allocate(ledger.arena, sizeof(Usage))
+    cdef Account account = find_or_create_account(ledger, request.account, request.model, request.group, estimate)
     if account is None:
         return False
 
@@ -68,7 +69,7 @@ cdef bint reserve(Ledger ledger, const ReserveRequest* request, ReserveResponse*
         ledger.state.reservations.by_sequence.size,
         ledger.max_reservations,
         "the daemon is at its limit of {limit} unsettled reservations",
-    ) and hold_new(ledger, request, account, fingerprint, ttl_ms or ledger.default_ttl_ms, response)
+    ) and hold_new(ledger, request, estimate, account, fingerprint, ttl_ms or ledger.default_ttl_ms, response)
 
 
 cdef bint check_reserve(Ledger ledger, const ReserveRequest* request) except -1:
@@ -87,12 +88,12 @@ cdef bint check_reserve(Ledger ledger, const ReserveRequest* request) except -1:
 cdef bint hold_new(
     Ledger ledger,
     const ReserveRequest* request,
+    Usage* estimate,
     Account account,
     uint64_t fingerprint,
     int64_t ttl_ms,
     ReserveResponse* response,
 ) except -1:
-    cdef Usage* estimate = request.estimate if request.estimate else <Usage*>allocate(ledger.arena, sizeof(Usage))
     cdef Priced priced
     cdef Tariff tariff = price(
         ledger, ledger.state.book, account, request.model, request.group, estimate, ledger.now_ms, &priced

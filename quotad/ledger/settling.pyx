@@ -169,7 +169,7 @@ cdef bint charge(Ledger ledger, const ChargeRequest* request, ChargeResponse* re
     memset(&receipt, 0, sizeof(Receipt))
     if not check_charge(ledger, request, &receipt):
         return False
-    cdef Account account = find_or_create_account(ledger, request.account, request.model)
+    cdef Account account = find_or_create_account(ledger, request.account, request.model, request.group, receipt.usage)
     if account is None:
         return False
     cdef ChargeRequest content = request[0]
