@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test lint bench build clean
+.PHONY: run test lint simulate bench build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -16,6 +16,9 @@ lint: build
 	$(BIN)/cython-lint $$(git ls-files --cached --others --exclude-standard '*.pyx' '*.pxd')
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+simulate: build  ## Check the ledger and store against the model. SEEDS=10000 by default; SEED=7 shows one run.
+	$(BIN)/python -m tests.simulation $(if $(SEED),--seed $(SEED)) $(if $(SEEDS),--seeds $(SEEDS))
 
 bench: build  ## Compare quotad with Redis and Valkey. BENCH_ARGS=--quick takes under a minute.
 	$(BIN)/python -m benchmarks.compare $(BENCH_ARGS)

@@ -1,0 +1,210 @@
+"""AdminService. Each function returns the fields of the right answer, or raises Refusal."""
+
+from copy import copy
+from zoneinfo import available_timezones
+
+from quotad.v1.account_pb2 import AccountRules
+from tests.simulation.model.books import expiry_ms
+from tests.simulation.model.entities import Account, Budget, Span
+from tests.simulation.model.periods import next_boundary_ms
+from tests.simulation.model.prices import Refusal, refuse_if
+from tests.simulation.model.reads import describe, listed_pots
+from tests.simulation.model.window import Window
+from tests.simulation.price_books import BOOK_OF
+
+MAX_DEPTH = 8
+MAX_GRANTS = 100
+ZONES = available_timezones() | {""}
+
+
+def create_accounts(books, request):
+    before = dict(books.accounts)
+    try:
+        for spec in request.accounts:
+            add_account(books, spec)
+    except Refusal:
+        books.accounts = before
+        raise
+    return {}
+
+
+def add_account(books, spec):
+    refuse_if(ACCOUNT_EXISTS=spec.name in books.accounts)
+    account = books.accounts[spec.name] = _new_account(books, spec)
+    return account
+
+
+def _new_account(books, spec):
+    above = books.account(spec.parent).path if spec.parent else []
+    account = Account(spec.name, above, spec.wallet or not above, [spec.opening_quota], AccountRules())
+    refuse_if(INVALID_FIELD=len(above) >= MAX_DEPTH)
+    refuse_if(NO_WALLET=spec.opening_quota and not account.has_wallet)
+    _set_rules(books, account, copy(spec.rules))
+    return account
+
+
+def set_account_template(books, request):
+    if request.HasField("template"):
+        _new_account(books, request.template)
+    books.template = request.template if request.HasField("template") else None
+    return {}
+
+
+def update_account(books, request):
+    account = books.account(request.account)
+    rules = copy(account.rules)
+    for path in request.update_mask.paths:
+        field, _, key = path.partition(".")
+        if key:
+            removed = rules.budgets.pop(key, None)
+            if key in request.rules.budgets:
+                rules.budgets[key].CopyFrom(request.rules.budgets[key])
+            refuse_if(INVALID_FIELD=removed is None and key not in request.rules.budgets)
+        else:
+            rules.ClearField(field)
+            rules.MergeFrom(
+                AccountRules(**{d.name: value for d, value in request.rules.ListFields() if d.name == field})
+            )
+    refuse_if(ACCOUNT_CLOSED=account.rules.closed and not rules.closed)
+    _set_rules(books, account, rules)
+    return {"account": describe(books, account)}
+
+
+def _set_rules(books, account, rules):
+    refuse_if(
+        NO_WALLET=not account.has_wallet and (rules.credit_line_quota or rules.unlimited or rules.low_balance_quota),
+        UNKNOWN_GROUP=rules.group not in ("", account.rules.group, *books.price_books[-1]["groups"]),
+        INVALID_FIELD=any(b.limit_quota < 0 or b.period.time_zone not in ZONES for b in rules.budgets.values()),
+    )
+    account.budgets = {name: _budget(books, account.budgets.get(name), rules.budgets[name]) for name in rules.budgets}
+    account.window = (account.window or Window()) if rules.requests_per_minute or rules.tokens_per_minute else None
+    account.rules = rules
+
+
+def _budget(books, old, terms):
+    same_length = old and old.terms.period.every == terms.period.every
+    _default_start(terms.period, old.terms.period.start_time.ToMilliseconds() if same_length else books.now_ms)
+    if old and (old.terms.period, set(old.terms.models)) == (terms.period, set(terms.models)):
+        return Budget(copy(terms), old.spans, old.taken_in)
+    return Budget(copy(terms), [Span(next_boundary_ms(terms.period, books.now_ms))])
+
+
+def _default_start(period, start_ms):
+    if period.HasField("every") and not period.HasField("start_time"):
+        period.start_time.FromMilliseconds(start_ms)
+
+
+def credit(books, request):
+    refuse_if(INVALID_FIELD=request.quota <= 0)
+    wallet = _own_wallet(books, request.account)
+    if first := _first_answer(wallet, request.id, request):
+        return first
+    refuse_if(AMOUNT_OVERFLOW=not wallet.can_gain(request.quota))
+    wallet.plain.append(request.quota)
+    return _remember(wallet, request.id, request)
+
+
+def debit(books, request):
+    refuse_if(INVALID_FIELD=request.quota <= 0)
+    wallet = _own_wallet(books, request.account)
+    if first := _first_answer(wallet, request.id, request):
+        return first
+    refuse_if(
+        INSUFFICIENT_QUOTA=not request.allow_debt and request.quota > wallet.balance - books.held(wallet),
+        AMOUNT_OVERFLOW=not wallet.can_lose(request.quota),
+    )
+    beyond_plain = max(0, request.quota - max(0, books.free_plain(wallet)))
+    with books.falling(wallet):
+        wallet.pay_out(request.quota, books.shares_for(wallet, beyond_plain, None, None))
+    return _remember(wallet, request.id, request)
+
+
+def create_grant(books, request):
+    wallet, terms = _own_wallet(books, request.account), copy(request.grant)
+    if first := _first_answer(wallet, terms.id, request):
+        return first
+    refuse_if(
+        INVALID_FIELD=terms.quota <= 0 or expiry_ms(terms) <= books.now_ms or terms.renewal.time_zone not in ZONES,
+        AMOUNT_OVERFLOW=not wallet.can_gain(terms.quota),
+        TOO_MANY_GRANTS=sum(not pot.ended for pot in listed_pots(wallet)) >= MAX_GRANTS,
+    )
+    _default_start(terms.renewal, books.now_ms)
+    books.issue(wallet, terms)
+    return _remember(wallet, terms.id, request)
+
+
+def cancel_grant(books, request):
+    wallet = _own_wallet(books, request.account)
+    before, live = wallet.balance, [pot for pot in wallet.pots if pot.terms.id == request.id and not pot.ended]
+    refuse_if(UNKNOWN_GRANT=not live)
+    with books.falling(wallet):
+        live[0].ended = True
+    return {"expired_quota": before - wallet.balance, "balance_quota": wallet.balance}
+
+
+def refund(books, request):
+    refuse_if(INVALID_FIELD=request.quota < 0, UNKNOWN_RECEIPT=request.receipt_id not in books.receipts)
+    receipt = books.receipts[request.receipt_id]
+    account, wallet = receipt.account, receipt.account.wallet
+    if first := _first_answer(account, request.id, request):
+        return first
+    left = receipt.quota - sum(receipt.refunds)
+    quota = request.quota or left
+    refuse_if(REFUND_TOO_LARGE=not 0 < quota <= left, AMOUNT_OVERFLOW=not wallet.can_gain(quota))
+
+    # The charge is undone from its end: plain credit, then the grants in the reverse of their spending.
+    payers = [(None, receipt.quota - sum(receipt.shares.values())), *reversed(receipt.shares.items())]
+    earlier, now, expired = _fill(payers, sum(receipt.refunds)), _fill(payers, sum(receipt.refunds) + quota), 0
+    wallet.plain.append(now[None] - earlier[None])
+    for pot in receipt.shares:
+        if pot.ended:
+            expired += now[pot] - earlier[pot]
+        else:
+            wallet.pay_into(pot, now[pot] - earlier[pot])
+    receipt.refunds.append(quota)
+    for span in receipt.spans:
+        span.moves.append(-quota)
+    return _remember(account, request.id, request, refunded_quota=quota, expired_quota=expired)
+
+
+def _fill(capacities, quota):
+    filled = {}
+    for key, capacity in capacities:
+        filled[key] = min(capacity, quota - sum(filled.values()))
+    return filled
+
+
+def _own_wallet(books, name):
+    account = books.account(name)
+    refuse_if(NO_WALLET=not account.has_wallet)
+    return account
+
+
+def _first_answer(account, id, request):
+    if id not in account.adjustments:
+        return None
+    first, answer = account.adjustments[id]
+    refuse_if(REQUEST_CONFLICT=first != request)
+    return answer | {"repeated": True}
+
+
+def _remember(account, id, request, **more):
+    answer = {"balance_quota": account.wallet.balance, "repeated": False, **more}
+    account.adjustments[id] = request, answer
+    return answer
+
+
+def expire_reservation(books, request):
+    hold = books.find_unsettled(request.reservation_id)
+    if hold.state == "expired":
+        return {"released_quota": 0}
+    books.expire(hold)
+    return {"released_quota": hold.quota}
+
+
+def set_prices(books, request):
+    book = BOOK_OF[request.document]
+    if books.price_books[-1:] != [book]:
+        refuse_if(PRICES_CHANGED=request.base_version != len(books.price_books))
+        books.price_books.append(book)
+    return {"version": {"version": len(books.price_books)}}

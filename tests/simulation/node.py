@@ -1,0 +1,100 @@
+"""One daemon without its listeners: a ledger, group commit and a disk, driven a turn of the event loop at a time."""
+
+import asyncio
+from copy import copy
+from functools import partial
+
+from quotad.ledger import operations, upkeep
+from quotad.ledger.admin import accounts, money, prices, standings
+from quotad.ledger.admin.session import Session
+from quotad.ledger.admin.starting import start_ledger
+from quotad.refusals import Refused
+from quotad.store.group_commit import GroupCommit
+from quotad.store.journal import read_record
+from quotad.v1.errors_pb2 import Status
+from quotad.v1.quota_pb2 import BatchRequest, BatchResponse, Operation
+from tests.simulation.disks import Crash
+
+VERBS = {field.message_type.name: field.name for field in Operation.DESCRIPTOR.fields}
+COMMANDS = {
+    "CreateAccountsRequest": accounts.create_accounts,
+    "UpdateAccountRequest": accounts.update_account,
+    "SetAccountTemplateRequest": accounts.set_account_template,
+    "CreditRequest": money.credit,
+    "DebitRequest": money.debit,
+    "CreateGrantRequest": money.create_grant,
+    "CancelGrantRequest": money.cancel_grant,
+    "RefundRequest": money.refund,
+    "ExpireReservationRequest": money.expire_reservation,
+    "SetPricesRequest": prices.set_prices,
+    "GetPricesRequest": prices.get_prices,
+    "GetAccountRequest": standings.get_account,
+    "ListAccountsRequest": standings.list_accounts,
+    "ListReservationsRequest": standings.list_reservations,
+}
+
+
+def answer(ledger, request, now_ms):
+    """The response to any request, or a Status if it is refused."""
+    kind = type(request).__name__
+    if kind in VERBS:
+        batch = BatchRequest(operations=[{VERBS[kind]: request}]).SerializeToString()
+        (result,) = BatchResponse.FromString(operations.decide(ledger, batch, now_ms)).results
+        return getattr(result, result.WhichOneof("response"))
+    upkeep.advance(ledger, now_ms, None)
+    try:
+        return COMMANDS[kind](Session(ledger, "operator"), copy(request))
+    except Refused as refusal:
+        return Status(reason=refusal.reason, message=str(refusal))
+
+
+class Node:
+    def __init__(self, disk, random):
+        self.disk, self._random = disk, random
+        self._loop = asyncio.new_event_loop()
+        self._crash_step = self._failure = None
+
+    def start(self, state, limits, now_ms):
+        async def group_commit():
+            return GroupCommit(self.ledger, self, self._fail)
+
+        read = partial(read_record, self.disk.journal)
+        self.ledger = start_ledger(state, limits, read, now_ms, self._random.randbytes)
+        self.synced = self.ledger.taken_sequence
+        self._commits = self._loop.run_until_complete(group_commit())
+
+    def tend(self, now_ms):
+        while upkeep.advance(self.ledger, now_ms, None):
+            pass
+
+    def call(self, request, now_ms, reply):
+        """Returns the answer at once, for the judge. The caller gets it through `reply`, when the node sends it."""
+        response = answer(self.ledger, request, now_ms)
+        self._commits.after_sync(partial(self._send, self.ledger.state.sequence, reply, response))
+        return response
+
+    def finish_turn(self, crash_step=None):
+        """Raises Crash if a step is given and there is something to write."""
+        self._crash_step, self._failure = crash_step, None
+        self._commits.after_sync(self._loop.stop)
+        self._loop.run_forever()
+        if self._failure:
+            raise self._failure
+
+    def close(self):
+        self._loop.close()
+        self.disk.remove()
+
+    def append(self, group):
+        self.disk.write(group, self._crash_step)
+        if self._crash_step:
+            raise Crash
+        self.synced = group.last
+
+    def _send(self, sequence, reply, response):
+        assert sequence <= self.synced, "a reply was sent before what it saw was on disk"
+        reply(response)
+
+    def _fail(self, error):
+        self._failure = error
+        self._loop.stop()

@@ -1,0 +1,137 @@
+"""The simulation can fail. Each bug is planted from outside, in what passes between the product's parts."""
+
+from dataclasses import replace
+
+import pytest
+
+from quotad.journal.v1.journal_pb2 import Records
+from quotad.journal.v1.snapshot_pb2 import SavedItems
+from quotad.ledger import operations, saving
+from quotad.ledger.admin import money, starting
+from quotad.store import snapshots, store
+from quotad.store.group_commit import GroupCommit
+from quotad.store.sqlite import SqliteJournal
+from quotad.v1.quota_pb2 import BatchRequest
+from tests.simulation.run import REAL_DISK_EVERY, SeedFailed, simulate
+
+SEEDS = range(300)
+REAL_DISK_SEEDS = range(0, 300 * REAL_DISK_EVERY, REAL_DISK_EVERY)
+
+
+def assert_caught(seeds, complaint):
+    with pytest.raises(SeedFailed, match=rf"(?s)seed (\d+): .*({complaint}).*make simulate SEED=\1"):
+        for seed in seeds:
+            simulate(seed)
+
+
+@pytest.mark.parametrize(
+    ("verb", "field"),
+    [("reserve", "request_id"), ("reserve", "fit_output"), ("commit", "model"), ("extend", "ttl"), ("charge", "group")],
+)
+def test_the_ledger_ignores_a_field(monkeypatch, verb, field):
+    def decide(ledger, encoded, now_ms, real=operations.decide):
+        batch = BatchRequest.FromString(encoded)
+        if batch.operations[0].HasField(verb):
+            getattr(batch.operations[0], verb).ClearField(field)
+        return real(ledger, batch.SerializeToString(), now_ms)
+
+    monkeypatch.setattr(operations, "decide", decide)
+    assert_caught(SEEDS, "the model")
+
+
+@pytest.mark.parametrize("limit", ["default_ttl_ms", "late_commit_ms", "charge_id_ms", "max_reservations"])
+def test_the_ledger_is_off_by_one(monkeypatch, limit):
+    def ledger(state, limits, read_record, real=starting.Ledger):
+        error = 1000 if limit == "charge_id_ms" else 1  # Those ids are forgotten a second at a time.
+        return real(state, replace(limits, **{limit: getattr(limits, limit) - error}), read_record)
+
+    monkeypatch.setattr(starting, "Ledger", ledger)
+    assert_caught(SEEDS, "the model")
+
+
+def test_a_retried_credit_is_booked_again(monkeypatch):
+    monkeypatch.setattr(money, "_first_answer", lambda session, account, id, request: (0, None))
+    assert_caught(SEEDS, "the model")
+
+
+def test_a_debit_skips_the_grants(monkeypatch):
+    monkeypatch.setattr(money, "debit_shares", lambda wallet, quota: [])
+    assert_caught(SEEDS, "the model")
+
+
+def test_replies_do_not_wait_for_the_disk(monkeypatch):
+    def finish_turn(self):
+        waiting, self._waiting = self._waiting, []
+        try:
+            for callback in waiting:
+                callback()
+            self.sync()
+        except Exception as error:
+            self._fail(error)
+
+    monkeypatch.setattr(GroupCommit, "_finish_turn", finish_turn)
+    assert_caught(SEEDS, "sent before what it saw was on disk")
+
+
+def test_the_journal_writes_one_group_behind(monkeypatch):
+    def append(self, group, real=SqliteJournal.append):
+        if waiting := getattr(self, "waiting", None):
+            real(self, waiting)
+        self.waiting = group
+
+    monkeypatch.setattr(SqliteJournal, "append", append)
+    assert_caught(REAL_DISK_SEEDS, "lacks|another state")
+
+
+def test_the_journal_drops_a_field(monkeypatch):
+    def append(self, group, real=SqliteJournal.append):
+        records = Records.FromString(group.records)
+        for record in records.records:
+            if record.HasField("receipt"):
+                record.receipt.ClearField("fingerprint")
+        real(self, group._replace(records=records.SerializeToString()))
+
+    monkeypatch.setattr(SqliteJournal, "append", append)
+    assert_caught(REAL_DISK_SEEDS, "another state")
+
+
+def test_recovery_skips_the_last_group(monkeypatch):
+    def recover(self, real=store.Store.recover):
+        with monkeypatch.context() as during:
+            during.setattr(self.journal, "groups", lambda after, groups=self.journal.groups: list(groups(after))[:-1])
+            return real(self)
+
+    monkeypatch.setattr(store.Store, "recover", recover)
+    assert_caught(REAL_DISK_SEEDS, "recovery gives another state")
+
+
+def forget_charge_ids(item):
+    return not item.HasField("charge")
+
+
+def forget_refunds(item):
+    return not item.HasField("refunds")
+
+
+def forget_past_periods(item):
+    for budget in item.account.budgets:
+        del budget.periods[:-1]
+    return True
+
+
+def forget_rate_windows(item):
+    if item.HasField("account"):
+        item.account.ClearField("seconds")
+    return True
+
+
+@pytest.mark.parametrize("keep", [forget_charge_ids, forget_refunds, forget_past_periods, forget_rate_windows])
+def test_a_snapshot_leaves_something_out(monkeypatch, keep):
+    def save(state, write_chunk):
+        def write_rest(chunk):
+            write_chunk(SavedItems(items=filter(keep, SavedItems.FromString(chunk).items)).SerializeToString())
+
+        saving.save(state, write_rest)
+
+    monkeypatch.setattr(snapshots, "save", save)
+    assert_caught(REAL_DISK_SEEDS, "recovery gives another state|lost the period|cannot be replayed")
