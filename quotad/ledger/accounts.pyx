@@ -41,7 +41,8 @@ cdef Tariff tariff_for(Account account, Book book, Text model, Text group):
     """The prices that an account pays, or None. With no account, the list prices."""
     cdef bytes ratio = negotiated_ratio(account, model)
     if ratio is None:
-        ratio = b"" if account is None else book.ratio_for_groups(group_of(account), group)
+        # The customer's group is that of the account that pays. A key's own group only says which it uses.
+        ratio = b"" if account is None else book.ratio_for_groups(group_of(wallet_of(account)), group)
     return book.tariff(model, group, text_of(ratio))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from quotad.ledger.admin import accounts, money, prices, standings, tokens
+from quotad.ledger.admin import accounts, exporting, importing, money, prices, standings, tokens
 from quotad.ledger.admin.session import Session
 from quotad.ledger.ledger import Ledger
 from quotad.pricing.checks import check_document
@@ -16,6 +16,7 @@ from quotad.rpc.auth import TokenAuthenticator
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import Journal
 from quotad.v1 import admin_pb2
+from quotad.v1.account_transfer_pb2 import ImportAccountsRequest, ImportAccountsResponse
 from quotad.v1.token_pb2 import ROLE_ACCOUNTS, ROLE_ADMIN, ROLE_VIEWER
 
 SERVICE = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
@@ -38,6 +39,8 @@ class AdminService:
         # A new RPC also needs a row in tests/access/test_roles.py, and one in docs/security.md.
         return {
             "CreateAccounts": Method(accounts.create_accounts, MANAGERS, confinable=True),
+            "ImportAccounts": Method(_import_accounts, ADMINS),
+            "ExportAccounts": Method(exporting.export_accounts, VIEWERS),
             "GetAccount": Method(standings.get_account, READERS, confinable=True),
             "ListAccounts": Method(standings.list_accounts, READERS, confinable=True),
             "UpdateAccount": Method(accounts.update_account, MANAGERS, confinable=True),
@@ -69,3 +72,11 @@ async def _set_prices(session: Session, request: admin_pb2.SetPricesRequest) -> 
     for _ in check_document(request.document):
         await asyncio.sleep(0)
     return prices.set_prices(resume(session), request)
+
+
+async def _import_accounts(session: Session, request: ImportAccountsRequest) -> ImportAccountsResponse:
+    response = ImportAccountsResponse()
+    for _ in importing.import_accounts(session, request, response):
+        await asyncio.sleep(0)
+        resume(session)
+    return response

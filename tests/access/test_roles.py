@@ -20,6 +20,8 @@ ALLOWED = {
     "Quote": ("gateway node accounts viewer admin", True),
     "GetBalance": ("gateway node accounts viewer admin", True),
     "CreateAccounts": ("accounts admin", True),
+    "ImportAccounts": ("admin", False),
+    "ExportAccounts": ("viewer admin", False),
     "GetAccount": ("accounts viewer admin", True),
     "ListAccounts": ("accounts viewer admin", True),
     "UpdateAccount": ("accounts admin", True),

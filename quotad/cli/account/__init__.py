@@ -2,7 +2,7 @@
 
 import click
 
-from quotad.cli.account import listing, money, rules, show, template
+from quotad.cli.account import listing, money, rules, show, template, transfer
 
 
 @click.group()
@@ -14,6 +14,6 @@ def account() -> None:
     """
 
 
-for _module in (listing, money, rules, show, template):
+for _module in (listing, money, rules, show, template, transfer):
     for _command in _module.COMMANDS:
         account.add_command(_command)

@@ -17,12 +17,10 @@ if TYPE_CHECKING:
     from quotad.v1.account_pb2 import Account, Reservation
 
 
-def pages(method: Callable[[Any], Any], request: Any, field: str) -> Iterator[Sequence[Any]]:
-    """The pages of a list that have anything on them."""
+def pages(method: Callable[[Any], Any], request: Any) -> Iterator[Any]:
     while True:
         page = method(request)
-        if items := getattr(page, field):
-            yield items
+        yield page
         if not page.next_page_token:
             return
         request.page_token = page.next_page_token
@@ -36,7 +34,8 @@ def list_accounts(under: str, include_test: bool, data: Path, as_json: bool) -> 
     from quotad.v1.admin_pb2 import ListAccountsRequest
 
     with admin_service(data) as admin:
-        found = pages(admin.ListAccounts, ListAccountsRequest(under=under, include_test=include_test), "accounts")
+        request = ListAccountsRequest(under=under, include_test=include_test)
+        found = (page.accounts for page in pages(admin.ListAccounts, request) if page.accounts)
         if as_json:
             _print_json_array(found)
         else:
@@ -51,7 +50,8 @@ def holds(name: str, data: Path, as_json: bool) -> None:
     from quotad.v1.admin_pb2 import ListReservationsRequest
 
     with admin_service(data) as admin:
-        found = pages(admin.ListReservations, ListReservationsRequest(under=name), "reservations")
+        request = ListReservationsRequest(under=name)
+        found = (page.reservations for page in pages(admin.ListReservations, request) if page.reservations)
         if as_json:
             _print_json_array(found)
         else:

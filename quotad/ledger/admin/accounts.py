@@ -34,6 +34,7 @@ class Planner:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._planned: dict[str, Place] = {}
+        self.first_number = len(session.state.accounts) + 1
 
     def plan(self, spec: AccountSpec) -> AccountCreated:
         check_name("name", spec.name)
@@ -46,13 +47,13 @@ class Planner:
             created, parent = self.plan_unnamed(spec)
         except Refused as refusal:
             raise Refused(refusal.reason, f'account "{spec.name}": {refusal}') from None
-        number = len(self._session.state.accounts) + len(self._planned) + 1
+        number = self.first_number + len(self._planned)
         wallet = spec.name if created.wallet else parent.wallet
         self._planned[spec.name] = Place(number, parent.depth + 1, created.test, wallet)
         return created
 
     def plan_unnamed(self, spec: AccountSpec) -> tuple[AccountCreated, Place]:
-        parent = self._place_of(spec.parent)
+        parent = self.place_of(spec.parent)
         if parent.depth == MAX_DEPTH:
             raise invalid(f"a tree is at most {MAX_DEPTH} levels deep")
         has_wallet = spec.wallet or not spec.parent
@@ -68,7 +69,7 @@ class Planner:
         )
         return created, parent
 
-    def _place_of(self, name: str) -> Place:
+    def place_of(self, name: str) -> Place:
         if name in self._planned:
             return self._planned[name]
         scope = self._session.scope
@@ -101,7 +102,7 @@ def update_account(session: Session, request: admin_pb2.UpdateAccountRequest) ->
         raise invalid("update_mask is required")
     before, rules = AccountRules.FromString(account.rules.encoded), AccountRules.FromString(account.rules.encoded)
     for path in request.update_mask.paths:
-        _copy_rule(path, request.rules, rules)
+        copy_rule(path, request.rules, rules)
     if before.closed and not rules.closed:
         raise Refused("ACCOUNT_CLOSED", f'account "{request.account}" is closed for good')
     encoded = checked_rules(session, rules, account.has_wallet, before)
@@ -110,7 +111,7 @@ def update_account(session: Session, request: admin_pb2.UpdateAccountRequest) ->
     return admin_pb2.UpdateAccountResponse(account=describe(session, account))
 
 
-def _copy_rule(path: str, source: AccountRules, target: AccountRules) -> None:
+def copy_rule(path: str, source: AccountRules, target: AccountRules) -> None:
     field, dot, key = path.partition(".")
     if field not in AccountRules.DESCRIPTOR.fields_by_name or (dot and field not in ("budgets", "ratios")):
         raise invalid(f'update_mask names "{path}", which is not a rule')
@@ -118,8 +119,9 @@ def _copy_rule(path: str, source: AccountRules, target: AccountRules) -> None:
         target.ClearField(field)  # type: ignore[arg-type]
         FieldMask(paths=[field]).MergeMessage(source, target)
     elif key not in getattr(source, field):
-        if getattr(target, field).pop(key, None) is None:
+        if key not in getattr(target, field):
             raise invalid(f'{field} has no entry "{key}" to remove')
+        del getattr(target, field)[key]
     elif field == "budgets":
         target.budgets[key].CopyFrom(source.budgets[key])
     else:

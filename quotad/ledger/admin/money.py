@@ -45,7 +45,7 @@ def debit(session: Session, request: admin_pb2.DebitRequest) -> admin_pb2.DebitR
             f'account "{request.account}" needs {request.quota}, and has {available} available and {wallet.held} held',
         )
     if not funds.can_lose(wallet, request.quota):
-        raise _overflow(wallet)
+        raise overflow(wallet)
     adjusted = Adjusted(
         account=wallet.number,
         id=request.id,
@@ -185,8 +185,8 @@ def _live_grants(wallet: Account) -> list[tuple[Pot, Grant]]:
 
 def _check_gain(wallet: Account, quota: int) -> None:
     if not funds.can_gain(wallet, quota):
-        raise _overflow(wallet)
+        raise overflow(wallet)
 
 
-def _overflow(wallet: Account) -> Refused:
+def overflow(wallet: Account) -> Refused:
     return Refused("AMOUNT_OVERFLOW", f'the balance of account "{wallet.name.decode()}" would overflow')

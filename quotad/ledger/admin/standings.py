@@ -43,7 +43,7 @@ def get_account(session: Session, request: admin_pb2.GetAccountRequest) -> admin
     account = session.account(request.account)
     response = admin_pb2.GetAccountResponse(account=describe(session, account))
     if session.sees(account.wallet):
-        response.grants.extend(_grants(account.wallet))
+        response.grants.extend(grant_standings(account.wallet))
     available, binding, meter, refusal = admission.standing(
         session.ledger, account, request.model.encode(), request.group.encode()
     )
@@ -61,7 +61,7 @@ def get_account(session: Session, request: admin_pb2.GetAccountRequest) -> admin
     return response
 
 
-def _grants(wallet: Account) -> Iterator[account_pb2.GrantStanding]:
+def grant_standings(wallet: Account) -> Iterator[account_pb2.GrantStanding]:
     for pot in sorted(wallet.grants.pots.values() if wallet.grants else (), key=spending_order):
         grant = account_pb2.Grant.FromString(pot.encoded)
         if pot.remaining or grant.HasField("renewal"):
@@ -103,19 +103,25 @@ def _rates(account: Account, now_ms: int) -> account_pb2.RateStanding:
 
 
 def list_accounts(session: Session, request: admin_pb2.ListAccountsRequest) -> admin_pb2.ListAccountsResponse:
+    accounts, token = page_of_accounts(session, request)
+    return admin_pb2.ListAccountsResponse(
+        accounts=[describe(session, each) for each in accounts], next_page_token=token
+    )
+
+
+def page_of_accounts(session: Session, request: admin_pb2.ListAccountsRequest) -> tuple[list[Account], str]:
+    """The accounts, and the next page's token."""
     size, after = read_page(request.page_size, request.page_token)
     top = session.subtree(request.under)
     after = max(after, top.number - 1 if top else 0)
-    response = admin_pb2.ListAccountsResponse()
+    page = []
     for account in session.state.accounts[after : after + MAX_SCANNED_PER_PAGE]:
         after = account.number
         if (request.include_test or not account.test or (top and top.test)) and account.within(top):
-            response.accounts.append(describe(session, account))
-            if len(response.accounts) == size:
+            page.append(account)
+            if len(page) == size:
                 break
-    if after < len(session.state.accounts):
-        response.next_page_token = str(after)
-    return response
+    return page, str(after) if after < len(session.state.accounts) else ""
 
 
 def list_reservations(

@@ -1,0 +1,5 @@
+"""Files of accounts: quotad's own CSV and JSON, and new-api's users and tokens. It runs in the CLI's process."""
+
+
+class BulkError(ValueError):
+    """A file that cannot be used. The message names the place."""
