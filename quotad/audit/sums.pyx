@@ -4,7 +4,17 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from quotad.codec.memory cimport Arena, Text, text_of, to_str
-from quotad.codec.messages cimport AccountCreated, Receipt, Record, decode_Record, next_in_Records
+from quotad.codec.messages cimport (
+    AccountCreated,
+    Correction,
+    Receipt,
+    Record,
+    Refunded,
+    Terms,
+    Usage,
+    decode_Record,
+    next_in_Records,
+)
 from quotad.codec.refusal cimport Refusal
 from quotad.pricing.book cimport Book, Tariff
 
@@ -36,6 +46,7 @@ cdef class Sums:
     cdef readonly dict holds  # Reservation -> [account number, amount held]. An expired one holds 0.
     cdef readonly dict price_records  # Version -> sequence number.
     cdef readonly int64_t charge_count
+    cdef dict corrected  # Receipt -> the price version of its last correction.
     cdef int64_t sequence
     cdef object book_at, on_fault
     cdef Book book
@@ -44,6 +55,7 @@ cdef class Sums:
 
     def __init__(self, book_at, on_fault):
         self.wallets, self.holds, self.price_records = [], {}, {}
+        self.corrected = {}
         self.book_at, self.on_fault = book_at, on_fault
         self.arena, self.refusal = Arena(), Refusal()
 
@@ -82,6 +94,8 @@ cdef class Sums:
             wallet = self.wallet(record.refunded.account)
             wallet.refunds += record.refunded.quota
             wallet.expired += record.refunded.expired_quota
+            if record.refunded.correction:
+                self.check_correction(record.refunded)
         elif record.prices_set:
             self.price_records[record.prices_set.version] = self.sequence
         return 0
@@ -100,17 +114,27 @@ cdef class Sums:
         self.charge_count += 1
         if receipt.reservation and self.holds.pop(receipt.reservation)[0] != receipt.account:
             self.on_fault(f"record {self.sequence} charges another account than its reservation's")
-        if receipt.terms == NULL:
-            return 0
-        if self.book is None or self.book.version != receipt.terms.price_version:
-            self.book = self.book_at(receipt.terms.price_version)
-        cdef Tariff tariff = self.book.tariff(receipt.terms.model, receipt.terms.group, receipt.terms.ratio)
+        if receipt.terms != NULL:
+            self.check_price(receipt.terms, receipt.usage, time_ms - receipt.age_ms, receipt.quota)
+        return 0
+
+    cdef int check_correction(self, const Refunded* refunded) except -1:
+        cdef const Correction* correction = refunded.correction
+        if correction.terms.price_version <= self.corrected.get(refunded.receipt, 0):
+            self.on_fault(f"record {self.sequence} corrects record {refunded.receipt} again, at no later a version")
+        self.corrected[refunded.receipt] = correction.terms.price_version
+        return self.check_price(correction.terms, correction.usage, correction.priced_ms, correction.quota)
+
+    cdef int check_price(self, const Terms* terms, const Usage* usage, int64_t time_ms, int64_t charged) except -1:
+        if self.book is None or self.book.version != terms.price_version:
+            self.book = self.book_at(terms.price_version)
+        cdef Tariff tariff = self.book.tariff(terms.model, terms.group, terms.ratio)
         cdef int64_t quota = -1
         if tariff is not None:
-            quota = tariff.price(receipt.usage, time_ms - receipt.age_ms, self.refusal)
-        if quota != receipt.quota:
+            quota = tariff.price(usage, time_ms, self.refusal)
+        if quota != charged:
             self.on_fault(
-                f"record {self.sequence} charged {receipt.quota} for {to_str(receipt.terms.model)!r}, and price "
+                f"record {self.sequence} charged {charged} for {to_str(terms.model)!r}, and price "
                 f"version {self.book.version} gives {quota if quota >= 0 else 'no price'}"
             )
         return 0

@@ -44,6 +44,18 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     help="How many recent Commits and Releases keep their answers for a retry.",
 )
 @option("--snapshot-every", type=COUNT, default=Settings.snapshot_every, help="Journal records between snapshots.")
+@option(
+    "--history",
+    type=click.Choice(["on", "off", "eager"]),
+    default=Settings.history,
+    help="Keep receipts and reports. on uses only CPU time that is spare, and eager runs at normal priority.",
+)
+@option(
+    "--history-memory-mb",
+    type=click.IntRange(256, 2**20),
+    default=Settings.history_memory_mb,
+    help="The memory limit of history's database.",
+)
 def serve(
     data: Path,
     listen: str,
@@ -55,6 +67,8 @@ def serve(
     prices: Path | None,
     listener: Literal["auto", "native", "grpcio"],
     snapshot_every: int,
+    history: Literal["on", "off", "eager"],
+    history_memory_mb: int,
     **limits: int,
 ) -> None:
     """Run the daemon until SIGTERM or Ctrl-C."""
@@ -75,6 +89,8 @@ def serve(
         tls_client_ca=tls_client_ca,
         allow_plaintext=allow_plaintext,
         admin_listen=admin_listen,
+        history=history,
+        history_memory_mb=history_memory_mb,
     )
     try:
         server.serve(settings)

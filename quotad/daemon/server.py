@@ -13,6 +13,7 @@ import uvloop
 
 from quotad.daemon.admin_ports import start_admin_port, start_admin_socket
 from quotad.daemon.exposure import checked_tls
+from quotad.daemon.history_child import start_history
 from quotad.daemon.logs import UnbookedLog
 from quotad.daemon.settings import Settings, StartError
 from quotad.daemon.starting_prices import load_starting_prices
@@ -74,7 +75,8 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
         try:
             gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
             running.push_async_callback(gateway.close)
-            admin = AdminService(ledger, store.journal, commits, fail)
+            history = start_history(running, settings, directory, ledger, commits)
+            admin = AdminService(ledger, store.journal, commits, fail, history)
             await start_admin_socket(running, admin, directory)
             if settings.admin_listen:
                 await start_admin_port(running, admin, settings.admin_listen, tls)

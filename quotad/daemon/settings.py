@@ -20,6 +20,8 @@ class Settings:
     tls_client_ca: Path | None = None
     allow_plaintext: bool = False
     admin_listen: str | None = None
+    history: Literal["on", "off", "eager"] = "on"
+    history_memory_mb: int = 512
 
 
 class StartError(Exception):

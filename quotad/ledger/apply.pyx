@@ -222,16 +222,28 @@ cdef int apply_grant_issued(State state, const GrantIssued* record) except -1:
     return schedule_grant_end(state, wallet, record.end_ms)
 
 
-cdef int apply_refunded(State state, const Refunded* record) except -1:
-    cdef Account account = state.numbered(record.account)
-    cdef Account wallet = wallet_of(account)
+cdef int give_back(Account wallet, const Refunded* record) except -1:
     wallet.plain += record.quota - record.expired_quota - sum(
         [share.quota for share in record.shares[:record.shares_count]]
     )
     for share in record.shares[:record.shares_count]:
         grants_of(wallet).change(pot_in(wallet, share.grant), pay_debt(wallet, share.quota))
+    return 0
+
+
+cdef int apply_refunded(State state, const Refunded* record) except -1:
+    cdef Account account = state.numbered(record.account)
+    cdef Account wallet = wallet_of(account)
+    if record.quota < 0:
+        spend(wallet, -record.quota, record.shares, record.shares_count)
+    else:
+        give_back(wallet, record)
     state.refunded[record.receipt] = state.refunded.get(record.receipt, 0) + record.quota
-    remember_adjustment(state, account, record.id, record.fingerprint, record.quota).detail = record.expired_quota
+    if record.correction:
+        returned = state.corrected.get(record.receipt, (0, 0))[0] + record.quota
+        state.corrected[record.receipt] = (returned, record.correction.terms.price_version)
+    else:
+        remember_adjustment(state, account, record.id, record.fingerprint, record.quota).detail = record.expired_quota
 
     cdef Meter meter
     cdef Tally* tally

@@ -61,6 +61,8 @@ cdef int load_item(State state, const SavedItem* item) except -1:
         load_request(state.adjustments, item.adjustment)
     elif item.refunds:
         state.refunded[item.refunds.receipt] = item.refunds.quota
+        if item.refunds.corrected_version:
+            state.corrected[item.refunds.receipt] = (item.refunds.corrected_quota, item.refunds.corrected_version)
     elif item.setting:
         apply_setting(state, item.setting)
     else:

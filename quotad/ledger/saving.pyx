@@ -225,7 +225,8 @@ def save(State state not None, write_chunk):
     cdef SavedRefunds refunds
     cdef int64_t receipt, quota
     for receipt, quota in state.refunded.items():
-        refunds = SavedRefunds(receipt, quota)
+        corrected_quota, corrected_version = state.corrected.get(receipt, (0, 0))
+        refunds = SavedRefunds(receipt, quota, corrected_quota, corrected_version)
         saver.item.refunds = &refunds
         saver.put()
     if saver.chunk.size:

@@ -32,6 +32,7 @@ cdef class State:
     cdef readonly dict waivers  # Account number -> reason -> how often shadow mode waived it.
     cdef list grant_ends  # A heap of (end_ms, account number).
     cdef readonly dict refunded  # Receipt's sequence number -> amount.
+    cdef readonly dict corrected  # Likewise -> (the part that corrections returned, the last one's price version).
 
     cdef readonly Reservations reservations
     cdef int64_t forgotten_through  # The newest reservation that passed the late-commit window unsettled.

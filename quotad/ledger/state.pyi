@@ -10,6 +10,7 @@ class State:
     accounts: list[Account]
     waivers: dict[int, dict[int, int]]
     refunded: dict[int, int]
+    corrected: dict[int, tuple[int, int]]
     reservations: Reservations
     book: Book | None
     books: MutableMapping[int, Book]

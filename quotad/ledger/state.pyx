@@ -29,6 +29,7 @@ cdef class State:
         self.waivers = {}
         self.grant_ends = []
         self.refunded = {}
+        self.corrected = {}
         self.reservations = Reservations()
         self.settlements = Table()
         self.settlement_order = Queue()

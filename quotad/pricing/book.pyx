@@ -107,6 +107,9 @@ cdef class Book:
         self.remember(found)
         return found if found.tier_count else None
 
+    def group_ratio(self, str group):
+        return self.groups[group.encode()]
+
     cdef bint has_group(self, Text group) except -1:
         return to_bytes(group) in self.groups
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import grpc
 
+from quotad.history.link import HistoryLink
 from quotad.ledger.admin import accounts, exporting, importing, money, prices, standings, tokens
 from quotad.ledger.admin.session import Session
 from quotad.ledger.ledger import Ledger
@@ -13,6 +14,7 @@ from quotad.pricing.checks import check_document
 from quotad.rpc.admin_calls import AdminCalls, Method, resume
 from quotad.rpc.admin_streams import JournalStreams
 from quotad.rpc.auth import TokenAuthenticator
+from quotad.rpc.history_calls import HistoryCalls, reprice
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import Journal
 from quotad.v1 import admin_pb2
@@ -33,9 +35,11 @@ class AdminService:
     journal: Journal
     commits: GroupCommit
     fail: Callable[[BaseException], None]
+    history: HistoryLink | None = None
 
     def methods(self) -> dict[str, Method]:
         streams = JournalStreams(self.journal, self.commits)
+        history = HistoryCalls(self.history)
         # A new RPC also needs a row in tests/access/test_roles.py, and one in docs/security.md.
         return {
             "CreateAccounts": Method(accounts.create_accounts, MANAGERS, confinable=True),
@@ -61,6 +65,13 @@ class AdminService:
             "ListTokens": Method(tokens.list_tokens, ADMINS),
             "RevokeToken": Method(tokens.revoke_token, ADMINS),
             "ListChanges": Method(streams.list_changes, ADMINS),
+            "ListReceipts": Method(history.ask, VIEWERS, confinable=True),
+            "FindReceipts": Method(history.ask, VIEWERS, confinable=True),
+            "ReportUsage": Method(history.ask, VIEWERS, confinable=True),
+            "GetStatement": Method(history.ask, VIEWERS, confinable=True),
+            "GetHistoryStatus": Method(history.ask, VIEWERS, confinable=True),
+            "RebuildHistory": Method(history.rebuild, ADMINS),
+            "Reprice": Method(reprice, ADMINS),
         }
 
     def handler(self, authenticator: TokenAuthenticator | None) -> grpc.GenericRpcHandler:

@@ -38,6 +38,19 @@ class DataDirectory:
         """The gateway port's address, then its listener, a line each. Written once the daemon is ready."""
         return self.path / "gateway.address"
 
+    @property
+    def history(self) -> Path:
+        """A folder that is derived from the journal."""
+        return self.path / "history"
+
+    @property
+    def history_lock(self) -> Path:
+        return self.path / "history.lock"
+
+    @property
+    def history_socket(self) -> Path:
+        return self.admin_socket.with_name("history.sock")
+
     @cached_property
     def admin_socket(self) -> Path:
         """A socket's path is limited in length, so a deep directory is reached through a link."""

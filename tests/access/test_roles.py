@@ -42,6 +42,13 @@ ALLOWED = {
     "ListTokens": ("admin", False),
     "RevokeToken": ("admin", False),
     "ListChanges": ("admin", False),
+    "ListReceipts": ("viewer admin", True),
+    "FindReceipts": ("viewer admin", True),
+    "ReportUsage": ("viewer admin", True),
+    "GetStatement": ("viewer admin", True),
+    "GetHistoryStatus": ("viewer admin", True),
+    "RebuildHistory": ("admin", False),
+    "Reprice": ("admin", False),
 }
 FIELDS = {"WatchAlerts": {"past_only": True}}  # Other requests are empty: the role is checked before the content.
 ROLES = [name.removeprefix("ROLE_").lower() for name, number in Role.items() if number]

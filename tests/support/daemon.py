@@ -49,8 +49,9 @@ class Daemon(ScratchDaemon):
 
 @contextlib.contextmanager
 def running(*serve_args, data=None):
+    """History is off unless `serve_args` has "--history", "eager", which keeps up even on a busy machine."""
     with (
-        scratch_daemon(*map(str, serve_args), data=data) as daemon,
+        scratch_daemon("--history", "off", *map(str, serve_args), data=data) as daemon,
         grpc.insecure_channel(daemon.address) as gateway,
         grpc.insecure_channel(
             DataDirectory(daemon.data).admin_target, [("grpc.max_receive_message_length", -1)]

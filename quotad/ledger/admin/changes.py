@@ -30,6 +30,11 @@ def _describe(state: State, record: Record) -> Change | None:
         case "rules_set":
             detail = _text(AccountRules.FromString(record.rules_set.rules))
             return Change(action="set rules", account=_name(state, record.rules_set.account), detail=detail)
+        case "refunded" if record.refunded.HasField("correction"):
+            mended = record.refunded
+            detail = f"record {mended.receipt} at version {mended.correction.terms.price_version}: {mended.reason}"
+            account = _name(state, mended.account)
+            return Change(action="reprice", account=account, quota=mended.quota, detail=detail.removesuffix(": "))
         case "adjusted" | "refunded":
             moved = record.adjusted if kind == "adjusted" else record.refunded
             action = "refund" if kind == "refunded" else "credit" if moved.quota > 0 else "debit"

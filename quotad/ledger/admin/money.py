@@ -97,7 +97,8 @@ def refund(session: Session, request: admin_pb2.RefundRequest) -> admin_pb2.Refu
     if request.quota < 0:
         raise invalid(f"quota must not be negative, and is {request.quota}")
     check_reason(request.reason)
-    sequence, receipt = find_receipt(session, request.receipt_id)
+    sequence, record = find_receipt(session, request.receipt_id)
+    receipt = record.receipt
     account = session.state.accounts[receipt.account - 1]
     if not session.sees(account.wallet):
         raise Refused("TOKEN_CONFINED", "the charge was paid from a wallet above this token's subtree")
@@ -105,7 +106,7 @@ def refund(session: Session, request: admin_pb2.RefundRequest) -> admin_pb2.Refu
     fingerprint, answer = _first_answer(session, account, request.id, request)
     repeated = answer is not None
     if answer is None:
-        refunded = _plan_refund(session, account.wallet, sequence, receipt, request.quota)
+        refunded = plan_refund(session, account.wallet, sequence, receipt, request.quota)
         refunded.id, refunded.fingerprint, refunded.reason = request.id, fingerprint, request.reason
         session.emit([Record(refunded=refunded)])
         answer = session.state.adjustment(account, request.id)
@@ -119,15 +120,15 @@ def refund(session: Session, request: admin_pb2.RefundRequest) -> admin_pb2.Refu
     )
 
 
-def find_receipt(session: Session, receipt_id: str) -> tuple[int, Receipt]:
+def find_receipt(session: Session, receipt_id: str) -> tuple[int, Record]:
     if sequence := ids.receipt_sequence(session.state, receipt_id):
         record = Record.FromString(session.ledger.recall(sequence))
         if record.HasField("receipt") and session.sees(session.state.accounts[record.receipt.account - 1]):
-            return sequence, record.receipt
+            return sequence, record
     raise Refused("UNKNOWN_RECEIPT", f'unknown receipt "{receipt_id}"')
 
 
-def _plan_refund(session: Session, wallet: Account, sequence: int, receipt: Receipt, asked: int) -> Refunded:
+def plan_refund(session: Session, wallet: Account, sequence: int, receipt: Receipt, asked: int) -> Refunded:
     """Undoes the charge from its end: plain credit first, then the grants from last spent to first."""
     unrefunded = receipt.quota - session.state.refunded.get(sequence, 0)
     quota = asked or unrefunded

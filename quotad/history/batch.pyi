@@ -1,0 +1,12 @@
+from collections.abc import Callable
+
+from quotad.history.columns import Rows
+from quotad.pricing.book import Book
+
+class Batch:
+    tables: dict[str, Rows]
+    time_ms: int
+    def __init__(self, stored_book: Callable[[int], Book]) -> None: ...
+    def add(self, records: bytes, first: int, accounts_before: int) -> None: ...
+
+def request_hash(id: str) -> int: ...

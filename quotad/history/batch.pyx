@@ -1,0 +1,207 @@
+"""Turns journal records into rows of history's tables."""
+
+cimport cython
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint32_t
+from libc.string cimport memset
+
+from quotad.codec.memory cimport Arena, Buffer, Text, contents, literal, text_of, to_bytes
+from quotad.codec.messages cimport (
+    AccountCreated,
+    Receipt,
+    Record,
+    Refunded,
+    Terms,
+    Usage,
+    decode_Record,
+    encode_Started,
+    encode_Usage,
+    next_in_Records,
+)
+from quotad.codec.refusal cimport Refusal
+from quotad.history.columns cimport Column, Rows
+from quotad.pricing.book cimport Book, Tariff
+from quotad.pricing.kernel cimport TOKEN_KIND_COUNT, Counts, read_counts
+
+from quotad.history.schema import TABLES
+
+cdef Text NO_TEXT = literal("")
+cdef Terms NO_TERMS
+cdef Usage NO_USAGE
+memset(&NO_TERMS, 0, sizeof(Terms))
+memset(&NO_USAGE, 0, sizeof(Usage))
+
+
+@cython.final
+cdef class Batch:
+    """The rows of consecutive groups, which are stored together or not at all."""
+
+    cdef readonly dict tables
+    cdef readonly int64_t time_ms
+    cdef int64_t sequence
+    cdef Rows receipts, movements
+    cdef object stored_book
+    cdef dict new_books
+    cdef Book book
+    cdef Arena arena
+    cdef Buffer scratch
+    cdef Refusal refusal
+
+    def __init__(self, stored_book):
+        """`stored_book(version)` gives a Book of an earlier batch."""
+        self.tables = {name: Rows(columns) for name, columns in TABLES.items() if name != "progress"}
+        self.receipts, self.movements = self.tables["receipts"], self.tables["movements"]
+        self.stored_book, self.new_books = stored_book, {}
+        self.arena, self.scratch, self.refusal = Arena(), Buffer(), Refusal()
+
+    def add(self, bytes records not None, int64_t first, int64_t accounts_before):
+        """`accounts_before` is how many accounts earlier batches had."""
+        cdef Text item, rest = text_of(records)
+        cdef Record* record
+        self.sequence = first
+        while next_in_Records(&rest, &item):
+            self.arena.reset()
+            record = decode_Record(item, self.arena)
+            self.time_ms = record.time_ms
+            if record.receipt:
+                self.add_receipt(record.receipt)
+            elif record.account_created:
+                self.add_account(record, accounts_before + len(self.tables["accounts"]) + 1)
+            elif not record.reserved:
+                self.add_other(record)
+            self.sequence += 1
+
+    cdef int add_receipt(self, Receipt* receipt) except -1:
+        cdef const Terms* terms = receipt.terms if receipt.terms else &NO_TERMS
+        cdef Rows row = self.receipts
+        row.number(self.sequence).number(self.time_ms).number(receipt.account).number(receipt.quota)
+        row.number(receipt.reservation).number(receipt.reserved_quota).number(receipt.age_ms).number(receipt.marks)
+        row.number(hash_of(receipt.request_id)).text(receipt.request_id).text(receipt.label)
+        row.text(NO_TEXT).text(NO_TEXT).text(NO_TEXT)
+        row.number(terms.price_version).text(terms.model).text(terms.group).text(terms.ratio)
+        self.add_usage(receipt.usage if receipt.usage else &NO_USAGE)
+        cdef Column keys = row.next_column(), values = row.next_column()
+        for tag in receipt.tags[:receipt.tags_count]:
+            keys.items.add_text(tag.key)
+            values.items.add_text(tag.value)
+        keys.end_list()
+        values.end_list()
+        row.number(self.cache_saving(receipt))
+        return 0
+
+    cdef int add_usage(self, const Usage* usage) except -1:
+        cdef Counts counts
+        cdef int kind
+        read_counts(usage, &counts)
+        for kind in range(TOKEN_KIND_COUNT):
+            self.receipts.number(counts.of_kind[kind])
+        cdef Usage other = usage[0]
+        other.input_tokens = other.cache_read_tokens = other.cache_write_tokens = other.cache_write_1h_tokens = 0
+        other.audio_input_tokens = other.cached_audio_tokens = other.image_input_tokens = other.cached_image_tokens = 0
+        other.output_tokens = other.reasoning_tokens = other.audio_output_tokens = other.image_output_tokens = 0
+        self.scratch.size = 0
+        encode_Usage(&other, self.scratch)
+        self.receipts.text(contents(self.scratch))
+        return 0
+
+    cdef int64_t cache_saving(self, Receipt* receipt) except? -1:
+        """Prices the usage again as if nothing had been cached, which overwrites it."""
+        if receipt.terms == NULL or receipt.usage == NULL or not uncache(receipt.usage):
+            return 0
+        cdef int64_t version = receipt.terms.price_version
+        if self.book is None or self.book.version != version:
+            self.book = self.new_book(version) if version in self.new_books else self.stored_book(version)
+        cdef Tariff tariff = self.book.tariff(receipt.terms.model, receipt.terms.group, receipt.terms.ratio)
+        cdef int64_t uncached = -1
+        if tariff is not None:
+            uncached = tariff.price(receipt.usage, self.time_ms - receipt.age_ms, self.refusal)
+        return 0 if uncached < 0 else uncached - receipt.quota
+
+    cdef Book new_book(self, int64_t version):
+        if isinstance(self.new_books[version], bytes):
+            self.new_books[version] = Book(self.new_books[version], version)
+        return self.new_books[version]
+
+    cdef int add_account(self, const Record* record, int64_t number) except -1:
+        cdef const AccountCreated* created = record.account_created
+        cdef Rows row = self.tables["accounts"]
+        row.number(number).number(created.parent).number(created.wallet or not created.parent).number(created.test)
+        row.text(created.name)
+        return self.move(record, "opening", number, created.opening_quota, NO_TEXT, NO_TEXT)
+
+    cdef int add_other(self, const Record* record) except -1:
+        cdef const Refunded* refunded = record.refunded
+        if record.adjusted:
+            self.move(
+                record,
+                b"debit" if record.adjusted.quota < 0 else b"credit",
+                record.adjusted.account,
+                record.adjusted.quota,
+                record.adjusted.id,
+                record.adjusted.reason,
+            )
+        elif record.grant_issued:
+            grant = record.grant_issued.grant
+            self.move(record, "grant", record.grant_issued.account, grant.quota, grant.id, grant.reason)
+        elif record.lapsed:
+            self.move(record, "expiry", record.lapsed.account, -record.lapsed.quota, NO_TEXT, NO_TEXT)
+        elif refunded:
+            self.start_movement(
+                record, b"correction" if refunded.correction else b"refund", refunded.account, refunded.quota
+            ).text(refunded.id).text(refunded.reason).number(refunded.receipt).number(
+                refunded.correction.terms.price_version if refunded.correction else 0
+            )
+            self.move(record, "expiry", refunded.account, -refunded.expired_quota, refunded.id, NO_TEXT)
+        elif record.prices_set:
+            (<Rows>self.tables["books"]).number(record.prices_set.version).text(record.prices_set.document)
+            self.new_books[record.prices_set.version] = to_bytes(record.prices_set.document)
+        elif record.started:
+            self.scratch.size = 0
+            encode_Started(record.started, self.scratch)
+            (<Rows>self.tables["starts"]).number(self.sequence).text(contents(self.scratch))
+        return 0
+
+    cdef int move(
+        self, const Record* record, const char* kind, int64_t account, int64_t quota, Text id, Text reason
+    ) except -1:
+        if quota:
+            self.start_movement(record, kind, account, quota).text(id).text(reason).number(0).number(0)
+        return 0
+
+    cdef Rows start_movement(self, const Record* record, const char* kind, int64_t account, int64_t quota):
+        self.movements.number(self.sequence).number(self.time_ms).number(account).number(quota)
+        return self.movements.text(literal(kind))
+
+
+cdef bint uncache(Usage* usage) noexcept:
+    """Counts every cached token as plain input. False if there was none."""
+    cdef bint cached = (
+        shift(&usage.cache_read_tokens, &usage.input_tokens)
+        | shift(&usage.cache_write_tokens, &usage.input_tokens)
+        | shift(&usage.cache_write_1h_tokens, &usage.input_tokens)
+        | shift(&usage.cached_audio_tokens, &usage.audio_input_tokens)
+        | shift(&usage.cached_image_tokens, &usage.image_input_tokens)
+    )
+    for other in usage.other_models[:usage.other_models_count]:
+        cached |= other.usage != NULL and uncache(other.usage)
+    return cached
+
+
+cdef inline bint shift(int64_t* source, int64_t* target) noexcept:
+    cdef int64_t count = min(source[0], INT64_MAX - target[0])
+    source[0] -= count
+    target[0] += count
+    return count != 0
+
+
+cdef inline uint32_t hash_of(Text id) noexcept:
+    """FNV-1a. It only narrows a search, so a collision costs a little time."""
+    cdef uint32_t state = 2166136261U
+    cdef size_t index
+    for index in range(id.size):
+        state = (state ^ <uint8_t>id.data[index]) * 16777619U
+    return state
+
+
+def request_hash(str id):
+    cdef bytes encoded = id.encode()
+    return hash_of(text_of(encoded))

@@ -1,0 +1,74 @@
+"""The history child's life. It has no orderly stop: it may be killed at any moment, and carries on from its file."""
+
+import asyncio
+import contextlib
+import fcntl
+import logging
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NoReturn
+
+import duckdb
+
+from quotad.history.database import UnusableHistory
+from quotad.history.follower import open_history, take_in_batch
+from quotad.history.history import History
+from quotad.history.link import ChildSettings
+from quotad.history.socket_service import start_socket_service
+from quotad.store import files
+from quotad.store.directory import DataDirectory
+from quotad.store.errors import StoreError
+from quotad.store.sqlite import SqliteReader
+
+log = logging.getLogger(__name__)
+
+
+async def start_services(running: contextlib.AsyncExitStack, history: History, settings: ChildSettings) -> None:
+    """Everything that the child serves starts here."""
+    running.callback((await start_socket_service(history, Path(os.fsdecode(settings.socket)))).close)
+
+
+def run(settings: ChildSettings, from_daemon: BinaryIO) -> NoReturn:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s history: %(message)s")
+    loop = asyncio.new_event_loop()
+    announced: asyncio.Queue[int] = asyncio.Queue()
+    threading.Thread(target=_listen_to_daemon, args=(from_daemon, loop, announced), daemon=True).start()
+    try:
+        loop.run_until_complete(_serve(settings, announced))
+    except Exception as error:
+        expected = isinstance(error, StoreError | UnusableHistory | OSError | duckdb.Error)
+        log.error("stopping: %s", error, exc_info=None if expected else error)
+    os._exit(1)
+
+
+def _listen_to_daemon(from_daemon: BinaryIO, loop: asyncio.AbstractEventLoop, announced: asyncio.Queue[int]) -> None:
+    """On its own thread, so that the child ends with the daemon whatever else it is doing."""
+    for line in from_daemon:
+        loop.call_soon_threadsafe(announced.put_nowait, int(line))
+    os._exit(0)
+
+
+async def _serve(settings: ChildSettings, announced: asyncio.Queue[int]) -> None:
+    directory = DataDirectory(Path(os.fsdecode(settings.data)))
+    # The child of the last daemon may still be on its way out.
+    fcntl.flock(files.open_private(directory.history_lock, os.O_RDWR), fcntl.LOCK_EX)
+    # A journal's connection stays on the thread that opened it.
+    on_follower = partial(asyncio.get_running_loop().run_in_executor, ThreadPoolExecutor(1, "follower"))
+    journal = await on_follower(SqliteReader, directory.journal)
+    database = await on_follower(
+        open_history, directory.history, journal, settings.durable_sequence, settings.memory_mb, settings.rebuild
+    )
+    history = History(database, settings.durable_sequence)
+    async with contextlib.AsyncExitStack() as running:
+        await start_services(running, history, settings)
+        noting = asyncio.create_task(_note_announcements(history, announced))
+        running.callback(noting.cancel)
+        await history.follow(partial(on_follower, take_in_batch, database, journal))
+
+
+async def _note_announcements(history: History, announced: asyncio.Queue[int]) -> None:
+    while True:
+        history.note_durable(await announced.get())

@@ -1,0 +1,99 @@
+"""History's DuckDB file. Each batch is stored in one transaction with its place in the journal."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+
+from quotad.history.batch import Batch
+from quotad.history.ids import Ids
+from quotad.history.schema import FORMAT, TABLES
+from quotad.pricing.book import Book
+from quotad.store.snapshots import Anchor
+
+Cursor = duckdb.DuckDBPyConnection
+BOOKS_IN_MEMORY = 16
+
+
+class Progress(NamedTuple):
+    anchor: Anchor
+    time_ms: int
+
+
+class UnusableHistory(Exception):
+    """The file cannot be carried on from, and must be rebuilt."""
+
+
+class Database:
+    def __init__(self, path: Path, memory_mb: int) -> None:
+        config: dict[str, Any] = {
+            "memory_limit": f"{memory_mb}MiB",
+            "max_temp_directory_size": f"{8 * memory_mb}MiB",
+            "threads": 2,
+            "storage_compatibility_version": "latest",
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+        try:
+            self._connection = duckdb.connect(path, config=config)
+            self._connection.execute("SET enable_external_access = false; SET enable_progress_bar = false")
+        except duckdb.Error as error:
+            raise UnusableHistory(str(error)) from error
+        self.book = lru_cache(BOOKS_IN_MEMORY)(self._read_book)
+        try:
+            self._create_tables()
+            self.progress = read_progress(self._connection)
+            self.account_count: int = self._connection.execute("SELECT count(*) FROM accounts").fetchall()[0][0]
+            self.ids = self._read_ids()
+        except (duckdb.Error, UnusableHistory) as error:
+            self.close()
+            raise UnusableHistory(str(error)) from error
+
+    def cursor(self) -> Cursor:
+        """For one thread at a time."""
+        return self._connection.cursor()
+
+    def store(self, batch: Batch, anchor: Anchor) -> None:
+        progress = Progress(anchor, batch.time_ms)
+        with self.cursor() as cursor:
+            cursor.begin()
+            for table, rows in batch.tables.items():
+                if len(rows):
+                    cursor.register("batch", rows.take())
+                    cursor.execute(f"INSERT INTO {table} FROM batch")
+            if len(batch.tables["starts"]):
+                self.ids = self._read_ids(cursor)  # Before any reader can see a receipt of the new start.
+            cursor.execute("UPDATE progress SET sequence = ?, checksum = ?, time_ms = ?", [*anchor, batch.time_ms])
+            cursor.commit()
+        self.account_count += len(batch.tables["accounts"])
+        self.progress = progress
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _create_tables(self) -> None:
+        if self._connection.execute("SHOW TABLES").fetchall():
+            return
+        self._connection.begin()
+        for table, columns in TABLES.items():
+            declared = ", ".join(f"{name} {kind} NOT NULL" for name, kind in columns.items())
+            self._connection.execute(f"CREATE TABLE {table} ({declared})")
+        self._connection.execute("INSERT INTO progress VALUES (?, 0, 0, 0)", [FORMAT])
+        self._connection.commit()
+
+    def _read_ids(self, cursor: Cursor | None = None) -> Ids:
+        return Ids((cursor or self._connection).execute("FROM starts ORDER BY sequence").fetchall())
+
+    def _read_book(self, version: int) -> Book:
+        with self.cursor() as cursor:
+            [(document,)] = cursor.execute("SELECT document FROM books WHERE version = ?", [version]).fetchall()
+        return Book(document, version)
+
+
+def read_progress(cursor: Cursor) -> Progress:
+    [(version, sequence, checksum, time_ms)] = cursor.execute("FROM progress").fetchall()
+    if version != FORMAT:
+        raise UnusableHistory(f"it is of format {version}, and this quotad reads format {FORMAT}")
+    return Progress(Anchor(sequence, checksum), time_ms)

@@ -1,0 +1,47 @@
+"""What passes between the daemon and its history child.
+
+The child's standard input carries a line of ChildSettings, then a line with the journal's last durable sequence number
+whenever that moves. It ends when the daemon does. A query is one connection to history.sock: a Call one way, then an
+Answer the other, each a line of JSON.
+"""
+
+from typing import Protocol
+
+import msgspec
+
+MAX_LINE_BYTES = 256 << 20
+
+
+class ChildSettings(msgspec.Struct, frozen=True):
+    data: bytes  # Paths need not be UTF-8.
+    socket: bytes
+    low_priority: bool
+    memory_mb: int
+    durable_sequence: int = 0
+    rebuild: bool = False
+
+
+class Call(msgspec.Struct, frozen=True):
+    query: str  # The name of the request's message.
+    request: bytes
+    scope: str
+    durable_sequence: int
+
+
+class Answer(msgspec.Struct, frozen=True):
+    response: bytes = b""
+    reason: str = ""  # Of a refusal.
+    message: str = ""
+
+
+class HistoryLink(Protocol):
+    """The daemon's end."""
+
+    async def ask(self, query: str, request: bytes, scope: str) -> bytes:
+        """The encoded response. Raises Refused."""
+
+    def rebuild(self) -> None: ...
+
+
+def line_of(value: ChildSettings | Call | Answer | int) -> bytes:
+    return msgspec.json.encode(value) + b"\n"

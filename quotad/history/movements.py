@@ -1,0 +1,28 @@
+"""Reads credits, debits, grants, refunds, corrections and expiries."""
+
+from quotad.history.view import View, Where
+from quotad.v1.history_pb2 import Movement
+
+
+def read_movements(view: View, where: Where, limit: int, skipped: int = 0) -> list[Movement]:
+    """Oldest first. A refund comes before the expiry that it causes."""
+    rows = view.rows(
+        f"FROM movements WHERE {where.sql} ORDER BY sequence, kind = 'expiry' LIMIT ? OFFSET ?",
+        [*where.parameters, limit, skipped],
+    )
+    names = view.names([row[2] for row in rows]) if rows else {}
+    movements = []
+    for sequence, time_ms, account, quota, kind, id, reason, receipt, price_version in rows:
+        movement = Movement(
+            sequence=sequence,
+            account=names[account],
+            kind=kind,
+            quota=quota,
+            id=id,
+            reason=reason,
+            receipt_id=view.database.ids.receipt_id(receipt) if receipt else "",
+            price_version=price_version,
+        )
+        movement.time.FromMilliseconds(time_ms)
+        movements.append(movement)
+    return movements

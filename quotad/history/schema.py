@@ -1,0 +1,50 @@
+"""History's tables. None has an index: rows arrive in the order of the journal, and scans of integers are quick."""
+
+from quotad.pricing.schema import TOKEN_KINDS
+
+FORMAT = 1
+TOKEN_COLUMNS = tuple(f"{kind}_tokens" for kind in TOKEN_KINDS)
+# The columns that each count of UsageTotals adds up.
+TOKEN_TOTALS = {
+    "input_tokens": ("input_tokens", "audio_input_tokens", "image_input_tokens"),
+    "cache_read_tokens": ("cache_read_tokens", "cached_audio_tokens", "cached_image_tokens"),
+    "cache_write_tokens": ("cache_write_tokens", "cache_write_1h_tokens"),
+    "output_tokens": ("output_tokens", "reasoning_tokens", "audio_output_tokens", "image_output_tokens"),
+}
+
+
+def _numbers(*names: str) -> dict[str, str]:
+    return dict.fromkeys(names, "BIGINT")
+
+
+def _texts(*names: str) -> dict[str, str]:
+    return dict.fromkeys(names, "VARCHAR")
+
+
+# batch.pyx fills the columns in this order.
+TABLES = {
+    "receipts": {
+        **_numbers("sequence", "time_ms", "account", "quota", "reservation", "held_quota", "age_ms", "marks"),
+        **_numbers("request_hash"),
+        **_texts("request_id", "label"),
+        **_texts("node", "origin_receipt_id", "origin_reservation_id"),
+        **_numbers("price_version"),  # 0 for a flat amount.
+        **_texts("model", "group_name", "ratio"),
+        **_numbers(*TOKEN_COLUMNS),
+        "other_usage": "BLOB",  # An encoded Usage, less the counts above.
+        "tag_keys": "VARCHAR[]",
+        "tag_values": "VARCHAR[]",
+        **_numbers("cache_saved_quota"),
+    },
+    # Every other change to a balance. `receipt` is 0 unless it is a refund or a correction.
+    "movements": {
+        **_numbers("sequence", "time_ms", "account", "quota"),
+        **_texts("kind", "id", "reason"),
+        **_numbers("receipt", "price_version"),
+    },
+    "accounts": {**_numbers("number", "parent", "has_wallet", "test"), **_texts("name")},
+    "books": {**_numbers("version"), "document": "BLOB"},
+    "starts": {**_numbers("sequence"), "started": "BLOB"},
+    # One row: the last group that was taken in.
+    "progress": _numbers("format", "sequence", "checksum", "time_ms"),
+}

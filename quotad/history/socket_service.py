@@ -1,0 +1,51 @@
+"""Answers the queries that the daemon passes on. The daemon has checked the caller's token."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from quotad.history import receipts, statements, usage
+from quotad.history.history import History, get_status
+from quotad.history.link import MAX_LINE_BYTES, Answer, Call, line_of
+from quotad.history.view import View
+from quotad.refusals import Refused
+from quotad.v1 import history_pb2
+
+QUERIES: dict[str, Callable[[View, Any], Any]] = {
+    "ListReceiptsRequest": receipts.list_receipts,
+    "FindReceiptsRequest": receipts.find_receipts,
+    "ReportUsageRequest": usage.report_usage,
+    "GetStatementRequest": statements.get_statement,
+    "GetHistoryStatusRequest": get_status,
+}
+
+
+async def start_socket_service(history: History, path: Path) -> asyncio.Server:
+    return await asyncio.start_unix_server(partial(_serve, history), path, limit=MAX_LINE_BYTES)
+
+
+async def _serve(history: History, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with contextlib.closing(writer), contextlib.suppress(ConnectionError, asyncio.IncompleteReadError):
+        call = msgspec.json.decode(await reader.readuntil(), type=Call)
+        answering = asyncio.create_task(_answer(history, call))
+        caller_left = asyncio.create_task(reader.read(1))
+        await asyncio.wait([answering, caller_left], return_when=asyncio.FIRST_COMPLETED)
+        caller_left.cancel()
+        if not answering.cancel():
+            writer.write(line_of(answering.result()))
+            await writer.drain()
+
+
+async def _answer(history: History, call: Call) -> Answer:
+    history.note_durable(call.durable_sequence)
+    request = getattr(history_pb2, call.query).FromString(call.request)
+    try:
+        response = await history.ask(QUERIES[call.query], request, call.scope)
+    except Refused as refused:
+        return Answer(reason=refused.reason, message=str(refused))
+    return Answer(response=response.SerializeToString())

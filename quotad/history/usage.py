@@ -1,0 +1,134 @@
+"""Totals of charges, by any of account, model, group, node, tag and period."""
+
+import json
+import weakref
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from quotad.history.database import Database
+from quotad.history.schema import TOKEN_TOTALS
+from quotad.history.view import MAX_INT64, TAG_VALUE, View, Where, check_size, fitting
+from quotad.ledger.admin.session import invalid
+from quotad.refusals import Refused
+from quotad.v1.history_pb2 import ReportUsageRequest, ReportUsageResponse, UsageRow, UsageTotals
+
+MAX_ROWS = 200_000
+MAX_KEYS = 8
+QUARTER_HOUR_MS = 900_000  # Every zone's hours and days begin on a quarter of an hour.
+
+_COLUMNS = {"account": "account", "model": "model", "group": "group_name", "node": "node"}
+_PERIODS = {"hour": "%Y-%m-%dT%H:00", "day": "%Y-%m-%d", "month": "%Y-%m"}
+_MONEY = ("charged_quota", "refunded_quota", "cache_saved_quota")
+_TOTALS = ("charges", *_MONEY, *TOKEN_TOTALS)
+_TOKEN_SUMS = ", ".join(
+    " + ".join(f"sum({column})" for column in columns) + f" AS {name}" for name, columns in TOKEN_TOTALS.items()
+)
+
+
+class _Report(NamedTuple):
+    question: tuple[object, ...]
+    rows: list[tuple[Any, ...]]
+    total: UsageTotals
+
+
+# The last report of several pages, so that its later pages cost nothing.
+_paged: weakref.WeakKeyDictionary[Database, _Report] = weakref.WeakKeyDictionary()
+
+
+def report_usage(view: View, request: ReportUsageRequest) -> ReportUsageResponse:
+    size, skipped, through = view.pinned_page(request.page_size, request.page_token)
+    by, zone = _checked_keys(request.by), _zone(request.time_zone)
+    where = view.matching(request.filter)
+    question = (where, by, zone, through)
+    report = _paged.get(view.database)
+    if not (skipped and report and report.question == question):
+        rows = _aggregate(view, where, by, zone, through)
+        total = [sum(row[len(by) + index] for row in rows) for index in range(len(_TOTALS))]
+        report = _Report(question, rows if by else [], _totals_of(total))
+        if len(report.rows) > size:
+            _paged[view.database] = report
+    end = skipped + size
+    return ReportUsageResponse(
+        rows=[UsageRow(keys=row[: len(by)], totals=_totals_of(row[len(by) :])) for row in report.rows[skipped:end]],
+        total=report.total,
+        next_page_token=f"{end}-{through}" if end < len(report.rows) else "",
+        status=view.status,
+    )
+
+
+def _checked_keys(by: Sequence[str]) -> tuple[str, ...]:
+    if len(by) > MAX_KEYS:
+        raise invalid(f"a report is by at most {MAX_KEYS} things")
+    for key in by:
+        if not (key in _COLUMNS or key in _PERIODS or (key.startswith("tag:") and key != "tag:")):
+            raise invalid(f'cannot total by "{key[:80]}": choose from {", ".join([*_COLUMNS, "tag:KEY", *_PERIODS])}')
+        check_size("a tag's key", key.removeprefix("tag:"))
+    if len(set(by)) < len(by) or len(_PERIODS.keys() & by) > 1:
+        raise invalid("a report is by each thing once, and by one of hour, day and month")
+    return tuple(by)
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(check_size("time_zone", name) or "UTC")
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise invalid(f'unknown time zone "{name}"') from None
+
+
+def _aggregate(view: View, where: Where, by: Sequence[str], zone: ZoneInfo, through: int) -> list[tuple[Any, ...]]:
+    """Rows of the keys, as text, and then _TOTALS."""
+    where = where.also("sequence <= ?", through)
+    unit = next((key for key in by if key in _PERIODS), None)
+    periods, calendar = _calendar(view, where, unit, zone) if unit else ([], None)
+    expressions = ["period" if key == unit else _COLUMNS.get(key, f"coalesce({TAG_VALUE}, '')") for key in by]
+    keys = "".join(f"{expression} AS key{index}, " for index, expression in enumerate(expressions))
+    source = "receipts" + (f" JOIN calendar ON time_ms // {QUARTER_HOUR_MS} = quarter" if unit else "")
+    key_names = [f"key{index}" for index in range(len(by))]
+    shown = ["name" if key == "account" else name for key, name in zip(by, key_names, strict=True)]
+    sql = f"""
+        WITH calendar AS (SELECT unnest(?::BIGINT[]) AS quarter, unnest(?::BIGINT[]) AS period),
+        chosen AS NOT MATERIALIZED (SELECT {keys} receipts.* FROM {source} WHERE {where.sql}),
+        parts AS (
+            SELECT {", ".join([*key_names, ""])} count(*) AS charges, sum(quota) AS charged_quota,
+                sum(cache_saved_quota) AS cache_saved_quota, {_TOKEN_SUMS}
+            FROM chosen GROUP BY ALL
+            UNION ALL BY NAME
+            SELECT {", ".join([*key_names, ""])} sum(returned) AS refunded_quota
+            FROM chosen JOIN (
+                SELECT receipt, quota AS returned FROM movements WHERE receipt > 0 AND sequence <= {through:d}
+            ) ON receipt = sequence GROUP BY ALL
+        )
+        SELECT {", ".join([*shown, *(f"coalesce(sum({name}), 0) AS {name}" for name in _TOTALS)])}
+        FROM parts {f"JOIN accounts ON number = key{by.index('account')}" if "account" in by else ""} GROUP BY ALL
+        ORDER BY {", ".join([*([key_names[by.index(unit)]] if unit else []), "charged_quota DESC", *shown])}
+        LIMIT {MAX_ROWS + 1}
+    """
+    tag_keys = [key.removeprefix("tag:") for key in by if key.startswith("tag:")]
+    rows = view.rows(sql, [*(calendar or ("[]", "[]")), *tag_keys, *where.parameters])
+    if len(rows) > MAX_ROWS:
+        raise Refused("QUERY_TOO_LARGE", f"the report has more than {MAX_ROWS:,} rows. Narrow it, or total by less")
+    if unit is None:
+        return rows
+    at = by.index(unit)
+    return [(*row[:at], periods[row[at]], *row[at + 1 :]) for row in rows]
+
+
+def _calendar(view: View, where: Where, unit: str, zone: ZoneInfo) -> tuple[list[str], tuple[str, str]]:
+    """The names of the periods in order, and two SQL lists: each quarter of an hour with charges, and its period."""
+    sql = f"SELECT DISTINCT time_ms // {QUARTER_HOUR_MS} FROM receipts WHERE {where.sql} ORDER BY 1"
+    quarters = [quarter for (quarter,) in view.rows(sql, where.parameters)]
+    numbers: dict[str, int] = {}
+    periods = []
+    for quarter in quarters:
+        local = datetime.fromtimestamp(quarter * QUARTER_HOUR_MS // 1000, zone)
+        # The offset tells apart the two hours of one name when the clocks go back.
+        name = local.strftime(_PERIODS[unit]) + (local.isoformat()[19:] if unit == "hour" else "")
+        periods.append(numbers.setdefault(name, len(numbers)))
+    return list(numbers), (json.dumps(quarters), json.dumps(periods))
+
+
+def _totals_of(sums: Sequence[int]) -> UsageTotals:
+    totals = zip(_TOTALS, sums, strict=True)
+    return UsageTotals(**{name: fitting(sum) if name in _MONEY else min(sum, MAX_INT64) for name, sum in totals})
