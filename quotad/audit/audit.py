@@ -2,10 +2,13 @@
 
 import contextlib
 import hashlib
+import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
 
 from quotad.audit.sums import Sums, WalletSums
 from quotad.journal.v1.journal_pb2 import Record
@@ -13,20 +16,23 @@ from quotad.ledger.groups import Group
 from quotad.ledger.saving import save
 from quotad.ledger.state import State
 from quotad.pricing.book import Book
+from quotad.store import files
+from quotad.store.bundles import archived_groups
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.journal import JournalReader, read_record
-from quotad.store.snapshots import read_snapshot
+from quotad.store.snapshots import Anchor, read_snapshot
 from quotad.store.sqlite import SqliteReader
-from quotad.store.store import anchor_of, check_format, replay_group
+from quotad.store.store import anchor_of, check_directory, load_checked, price_records, replay_group
 
 MAX_LISTED_FAULTS = 100
-TOTALS = ("credits", "debits", "charges", "refunds", "expired", "balance")
+TOTALS = ("opening", "credits", "debits", "charges", "refunds", "expired", "balance")
 
 
 @dataclass
 class Report:
     records: int = 0
+    checkpoint: int = 0  # The records up to this one were not read.
     wallets: int = 0
     charges_checked: int = 0
     totals: Counter[str] = field(default_factory=Counter)
@@ -40,15 +46,16 @@ class Report:
 
 
 class Auditor:
-    def __init__(self, journal: JournalReader) -> None:
+    def __init__(self, journal: JournalReader, checkpoint: State | None = None) -> None:
         @lru_cache(maxsize=16)
         def book_at(version: int) -> Book:
             record = Record.FromString(read_record(journal, self._sums.price_records[version]))
             return Book(record.prices_set.document, version)
 
-        self.report = Report()
-        self.state = State()
+        self.state = checkpoint or State()
+        self.report = Report(checkpoint=self.state.sequence)
         self._sums = Sums(book_at, self.report.add_fault)
+        self._sums.start_from(self.state, price_records(self.state))
 
     def add(self, group: Group) -> None:
         replay_group(self.state, group)
@@ -74,35 +81,72 @@ class Auditor:
         return report
 
 
-def audit_directory(
-    directory: DataDirectory, watch: Callable[[Iterable[Group], int], Iterable[Group]] = lambda groups, last: groups
-) -> Report:
-    """Safe beside a running daemon: it covers the records that exist when it starts. Raises StoreError on damage."""
-    if not directory.lock.exists():
-        raise StoreError(f"{directory.path} is not a quotad data directory")
-    check_format(directory, directory.lock.read_bytes())
-    anchor, saved_digest = None, b""
-    if directory.snapshot.exists():
-        saved, anchor = read_snapshot(directory.snapshot)
-        saved_digest = _digest_of(saved)
-        del saved
+Watch = Callable[[Iterable[Group], int], Iterable[Group]]
+"""Passes groups through, given how many records they hold, to show progress."""
 
-    with contextlib.closing(SqliteReader(directory.journal)) as journal:
-        auditor = Auditor(journal)
-        for group in watch(journal.groups(0), journal.last):
-            auditor.add(group)
-            if anchor and anchor.sequence == group.last and anchor == anchor_of(group):
-                if _digest_of(auditor.state) != saved_digest:
-                    auditor.report.add_fault(f"{directory.snapshot} differs from the journal at record {group.last}")
-                anchor = None
-            if group.last >= journal.last:
-                break
-    if anchor:
-        auditor.report.add_fault(f"{directory.snapshot} was not taken from this journal")
+
+def unwatched(groups: Iterable[Group], count: int) -> Iterable[Group]:
+    return groups
+
+
+class _Saved(NamedTuple):
+    path: Path
+    anchor: Anchor
+    digest: bytes
+
+
+def audit_directory(directory: DataDirectory, watch: Watch = unwatched, archives: Sequence[Path] = ()) -> Report:
+    """Safe beside a running daemon: it covers the records that exist when it starts. Raises StoreError on damage.
+
+    It starts from the checkpoint, or, given the archives, from the first record.
+    """
+    check_directory(directory)
+    with files.locked(directory.path, exclusive=False):
+        # Before the journal is opened, so that no snapshot is newer than its end.
+        paths = [directory.checkpoint, directory.snapshot] if archives else [directory.snapshot]
+        pending = [_read_saved(path) for path in paths if path.exists()]
+        with contextlib.closing(SqliteReader(directory.journal)) as journal:
+            auditor = Auditor(journal, None if archives else load_checked(directory.checkpoint, journal))
+            start = auditor.state.sequence
+            pending = [saved for saved in pending if saved.anchor.sequence > start]
+            for group in watch(_history(journal, start, archives), journal.last - start):
+                auditor.add(group)
+                pending = [saved for saved in pending if not _compared(auditor, saved, group)]
+    for saved in pending:
+        auditor.report.add_fault(f"{saved.path} was not taken from this journal")
     return auditor.finish()
 
 
-def _digest_of(state: State) -> bytes:
+def groups_to_end(journal: JournalReader, after: int) -> Iterator[Group]:
+    """Stops at the end that the journal had when it was opened."""
+    return itertools.takewhile(lambda group: group.last <= journal.last, journal.groups(after))
+
+
+def digest_of(state: State) -> bytes:
     digest = hashlib.sha256()
     save(state, digest.update)
     return digest.digest()
+
+
+def _history(journal: JournalReader, after: int, archives: Sequence[Path]) -> Iterator[Group]:
+    group = None
+    for group in archived_groups(archives):
+        yield group
+    if group:
+        if group != journal.group_holding(group.last):
+            raise StoreError(f"the archives are not from this journal: they differ at record {group.last}")
+        after = group.last
+    yield from groups_to_end(journal, after)
+
+
+def _read_saved(path: Path) -> _Saved:
+    state, anchor = read_snapshot(path)
+    return _Saved(path, anchor, digest_of(state))
+
+
+def _compared(auditor: Auditor, saved: _Saved, group: Group) -> bool:
+    if saved.anchor.sequence != group.last or saved.anchor != anchor_of(group):
+        return False
+    if digest_of(auditor.state) != saved.digest:
+        auditor.report.add_fault(f"{saved.path} differs from the journal at record {group.last}")
+    return True

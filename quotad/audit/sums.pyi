@@ -1,8 +1,10 @@
 from collections.abc import Callable
 
+from quotad.ledger.state import State
 from quotad.pricing.book import Book
 
 class WalletSums:
+    opening: int
     credits: int
     debits: int
     charges: int
@@ -16,4 +18,5 @@ class Sums:
     price_records: dict[int, int]
     charge_count: int
     def __init__(self, book_at: Callable[[int], Book], on_fault: Callable[[str], None]) -> None: ...
+    def start_from(self, checkpoint: State, price_records: dict[int, int]) -> None: ...
     def add(self, group: bytes) -> None: ...

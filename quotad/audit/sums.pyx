@@ -24,10 +24,10 @@ from quotad.pricing.book cimport Book, Tariff
 cdef class WalletSums:
     """Python integers, so that no sum can wrap."""
 
-    cdef readonly object credits, debits, charges, refunds, expired
+    cdef readonly object opening, credits, debits, charges, refunds, expired
 
     def __cinit__(self):
-        self.credits = self.debits = self.charges = self.refunds = self.expired = 0
+        self.opening = self.credits = self.debits = self.charges = self.refunds = self.expired = 0
 
     cdef adjust(self, int64_t quota):
         if quota < 0:
@@ -37,7 +37,7 @@ cdef class WalletSums:
 
     @property
     def balance(self):
-        return self.credits - self.debits - self.charges + self.refunds - self.expired
+        return self.opening + self.credits - self.debits - self.charges + self.refunds - self.expired
 
 
 @cython.final
@@ -58,6 +58,20 @@ cdef class Sums:
         self.corrected = {}
         self.book_at, self.on_fault = book_at, on_fault
         self.arena, self.refusal = Arena(), Refusal()
+
+    def start_from(self, checkpoint, dict price_records):
+        """Takes a checkpoint's balances and holds on trust, in place of the records before it."""
+        cdef WalletSums wallet
+        self.sequence, self.price_records = checkpoint.sequence, price_records
+        for account in checkpoint.accounts:
+            if account.has_wallet:
+                wallet = WalletSums()
+                wallet.opening = account.balance
+            else:
+                wallet = self.wallet(account.wallet.number)
+            self.wallets.append(wallet)
+        for held in checkpoint.reservations.after(0, len(checkpoint.reservations)):
+            self.holds[held.key] = [held.account.number, 0 if held.expired else held.quota]
 
     def add(self, bytes group not None):
         """The ledger must have replayed the group first, which shows that what its records name exists."""

@@ -56,6 +56,12 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     default=Settings.history_memory_mb,
     help="The memory limit of history's database.",
 )
+@option(
+    "--min-free-mb",
+    type=click.IntRange(32, 2**31 - 1),
+    default=Settings.min_free_mb,
+    help="With less disk than this, Reserves and Charges are refused.",
+)
 def serve(
     data: Path,
     listen: str,
@@ -69,6 +75,7 @@ def serve(
     snapshot_every: int,
     history: Literal["on", "off", "eager"],
     history_memory_mb: int,
+    min_free_mb: int,
     **limits: int,
 ) -> None:
     """Run the daemon until SIGTERM or Ctrl-C."""
@@ -84,6 +91,7 @@ def serve(
         prices,
         Limits(**limits),
         snapshot_every,
+        min_free_mb=min_free_mb,
         tls_cert=tls_cert,
         tls_key=tls_key,
         tls_client_ca=tls_client_ca,

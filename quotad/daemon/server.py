@@ -6,6 +6,7 @@ import gc
 import logging
 import os
 import signal
+from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
@@ -34,6 +35,7 @@ from quotad.store.errors import StoreError
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
 from quotad.store.snapshotter import Snapshotter
+from quotad.store.space import DiskGuard, Trimmer
 from quotad.store.store import Store
 from quotad.v1.token_pb2 import ROLE_GATEWAY, Token
 
@@ -50,7 +52,7 @@ def serve(settings: Settings) -> None:
         price_file = read_prices(settings.prices) if settings.prices else None
         with contextlib.closing(Store(DataDirectory(settings.data))) as store:
             uvloop.run(_run(settings, store, price_file, tls))
-    except (PriceFileError, StoreError) as error:
+    except (OSError, PriceFileError, StoreError) as error:
         raise StartError(str(error)) from error
 
 
@@ -65,7 +67,8 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
     directory.address_file.unlink(missing_ok=True)
     ledger = _open_ledger(settings, store, price_file)
     commits = GroupCommit(ledger, store.journal, fail)
-    snapshotter = Snapshotter(store, ledger.state, settings.snapshot_every)
+    guard = DiskGuard(store, ledger, settings.min_free_mb << 20)
+    snapshotter = Snapshotter(store, ledger.state, settings.snapshot_every, guard.ample_bytes)
     stopping = asyncio.Event()
     for stop_signal in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop_signal, stopping.set)
@@ -92,7 +95,7 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
             gateway.kind,
             directory.token_file,
         )
-        tending = asyncio.create_task(_tend(ledger, commits, snapshotter))
+        tending = asyncio.create_task(_tend(ledger, commits, guard.tend, snapshotter.tend, Trimmer(store, ledger).tend))
         await stopping.wait()
         log.info("stopping")
         tending.cancel()
@@ -122,13 +125,14 @@ def _open_ledger(settings: Settings, store: Store, price_file: PriceFile | None)
     return ledger
 
 
-async def _tend(ledger: Ledger, commits: GroupCommit, snapshotter: Snapshotter) -> None:
+async def _tend(ledger: Ledger, commits: GroupCommit, *chores: Callable[[], None]) -> None:
     """Does what falls due even when no call arrives."""
     try:
         while True:
             more_is_due = upkeep.advance(ledger, now_ms(), None)
             commits.sync()
-            snapshotter.tend()
+            for chore in chores:
+                chore()
             await asyncio.sleep(0 if more_is_due else TEND_INTERVAL_S)
     except Exception as error:
         fail(error)

@@ -22,6 +22,7 @@ class Settings:
     admin_listen: str | None = None
     history: Literal["on", "off", "eager"] = "on"
     history_memory_mb: int = 512
+    min_free_mb: int = 128
 
 
 class StartError(Exception):

@@ -49,6 +49,8 @@ from quotad.ledger.table cimport find, length
 from quotad.ledger.upkeep cimport lapse_freed, refresh
 from quotad.pricing.book cimport Tariff
 
+from quotad.refusals import Refused
+
 
 cdef bint commit(Ledger ledger, const CommitRequest* request, CommitResponse* response) except -1:
     cdef Receipt receipt
@@ -76,9 +78,7 @@ cdef bint commit(Ledger ledger, const CommitRequest* request, CommitResponse* re
     response.available_quota = settlement.available
     response.receipt_id = write_receipt_id(ledger.state, settlement.receipt, ledger.arena)
     response.marks_count = name_marks(ledger, settlement.marks, &response.marks)
-    if request.itemise:
-        response.itemisation = itemised(ledger, settlement.receipt)
-    return True
+    return not request.itemise or itemise(ledger, settlement.receipt, &response.itemisation)
 
 
 cdef bint book_commit(Ledger ledger, const CommitRequest* request, Reservation reservation, Receipt* receipt) except -1:
@@ -188,9 +188,7 @@ cdef bint charge(Ledger ledger, const ChargeRequest* request, ChargeResponse* re
     response.available_quota = first.left
     response.receipt_id = write_receipt_id(ledger.state, first.sequence, ledger.arena)
     response.marks_count = name_marks(ledger, first.marks, &response.marks)
-    if request.itemise and request.flat == NULL:
-        response.itemisation = itemised(ledger, first.sequence)
-    return True
+    return not request.itemise or request.flat != NULL or itemise(ledger, first.sequence, &response.itemisation)
 
 
 cdef bint check_charge(Ledger ledger, const ChargeRequest* request, Receipt* receipt) except -1:
@@ -235,15 +233,21 @@ cdef bint book_charge(Ledger ledger, const ChargeRequest* request, Account accou
     return book(ledger, account, receipt, None)
 
 
-cdef Itemisation* itemised(Ledger ledger, int64_t sequence) except NULL:
+cdef bint itemise(Ledger ledger, int64_t sequence, Itemisation** lines) except -1:
     """From the receipt itself, so that a retry gets the same lines."""
-    cdef const Record* record = decode_Record(ledger.arena.keep(ledger.recall(sequence)), ledger.arena)
+    try:
+        encoded = ledger.recall(sequence)
+    except Refused as archived:
+        why = f"it was charged already, and a retry without `itemise` gets that answer: {archived}"
+        return refused(ledger.refusal.adopt(Refused(archived.reason, why)))
+    cdef const Record* record = decode_Record(ledger.arena.keep(encoded), ledger.arena)
     cdef const Receipt* receipt = record.receipt
     cdef Tariff tariff = ledger.book_at(receipt.terms.price_version).tariff(
         receipt.terms.model, receipt.terms.group, receipt.terms.ratio
     )
     ledger.arena.kept.append(tariff)
-    return tariff.itemise(receipt.usage, record.time_ms - receipt.age_ms, ledger.arena)
+    lines[0] = tariff.itemise(receipt.usage, record.time_ms - receipt.age_ms, ledger.arena)
+    return True
 
 
 cdef size_t name_marks(Ledger ledger, uint32_t marks, Text** names) except? 0:

@@ -31,6 +31,7 @@ from quotad.rpc.listeners.standard_methods import only_message
 from quotad.rpc.listeners.status import CallFailed
 from quotad.rpc.quota_service import now_ms
 from quotad.rpc.statuses import status_of
+from quotad.store.errors import Archived
 from quotad.store.group_commit import GroupCommit
 
 

@@ -30,6 +30,15 @@ class DataDirectory:
         return self.path / "snapshot"
 
     @property
+    def checkpoint(self) -> Path:
+        """The state after the last archived record. There is none until something is archived."""
+        return self.path / "checkpoint"
+
+    @property
+    def archives(self) -> Path:
+        return self.path / "archives"
+
+    @property
     def token_file(self) -> Path:
         return self.path / "gateway.token"
 

@@ -13,6 +13,7 @@ from quotad.store import files
 from quotad.store.errors import StoreError
 
 _LAYOUT = struct.Struct("<qI")
+_READS = 3  # A read beside the daemon may catch a write half done.
 
 
 def _encode(sequence: int) -> bytes:
@@ -21,13 +22,14 @@ def _encode(sequence: int) -> bytes:
 
 def read_position(path: Path) -> int:
     """0 if there is no file."""
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError:
-        return 0
-    if len(content) != _LAYOUT.size or content != _encode(sequence := _LAYOUT.unpack(content)[0]):
-        raise StoreError(f"{path} is damaged. Delete it to start without checking that the journal's end is whole")
-    return int(sequence)
+    for _ in range(_READS):
+        try:
+            content = path.read_bytes()
+        except FileNotFoundError:
+            return 0
+        if len(content) == _LAYOUT.size and content == _encode(sequence := _LAYOUT.unpack(content)[0]):
+            return int(sequence)
+    raise StoreError(f"{path} is damaged. Delete it to start without checking that the journal's end is whole")
 
 
 class PositionWriter:

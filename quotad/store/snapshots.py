@@ -1,23 +1,22 @@
-"""Snapshot files. They only shorten the start: the journal alone holds the truth.
+"""The whole state in a file: a frame for the anchor, then chunks of SavedItems.
 
-A file is MAGIC, then frames of a length, a running CRC-32 and content. The first frame is the anchor, the last is
-empty, and the rest are chunks of SavedItems.
+The snapshot only shortens the start. The checkpoint has the same form, and stands in for the archived records.
 """
 
-import os
+import contextlib
 import struct
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from quotad.ledger.loading import load
 from quotad.ledger.saving import save
 from quotad.ledger.state import State
+from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
+from quotad.store.frames import reading_frames, writing_frames
 
-MAGIC = b"quotad snapshot 1\n"
-_FRAME = struct.Struct("<II")
+KIND = "snapshot"
 _ANCHOR = struct.Struct("<qI")
 
 
@@ -28,47 +27,36 @@ class Anchor(NamedTuple):
     checksum: int
 
 
-def write_snapshot(descriptor: int, state: State, anchor: Anchor) -> None:
-    running = 0
-
-    def write_frame(content: bytes) -> None:
-        nonlocal running
-        running = zlib.crc32(content, running)
-        file.write(_FRAME.pack(len(content), running))
-        file.write(content)
-
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(MAGIC)
+def write_snapshot(descriptor: int, state: State, anchor: Anchor, keep_free_bytes: int = 0) -> None:
+    """Syncs and closes the file. The caller then publishes it under its real name."""
+    with writing_frames(descriptor, KIND, keep_free_bytes) as write_frame:
         write_frame(_ANCHOR.pack(*anchor))
         save(state, write_frame)
-        write_frame(b"")
-        file.flush()
-        os.fsync(descriptor)
 
 
 def read_snapshot(path: Path) -> tuple[State, Anchor]:
+    with reading_snapshot(path) as (anchor, chunks):
+        return load(chunks), anchor
+
+
+def read_anchor(path: Path) -> Anchor:
+    """At record 0 if there is no file."""
+    if not path.exists():
+        return Anchor(0, 0)
+    with reading_snapshot(path) as (anchor, _):
+        return anchor
+
+
+@contextlib.contextmanager
+def reading_snapshot(path: Path) -> Iterator[tuple[Anchor, Iterator[bytes]]]:
     try:
-        with path.open("rb") as file:
-            frames = _frames(file)
-            anchor = Anchor(*_ANCHOR.unpack(next(frames, b"")))
-            return load(frames), anchor
+        with reading_frames(path, KIND) as frames:
+            yield Anchor(*_ANCHOR.unpack(next(frames, b""))), frames
     except (OSError, ValueError, struct.error) as error:
-        raise StoreError(f"{path}: {error}. Delete it to rebuild from the journal") from error
+        raise StoreError(f"{path}: {error}. {remedy_for(path)}") from error
 
 
-def _frames(file: BinaryIO) -> Iterator[bytes]:
-    if file.read(len(MAGIC)) != MAGIC:
-        raise ValueError("it is not a snapshot of format 1")
-    running, size = 0, os.fstat(file.fileno()).st_size
-    while True:
-        offset, header = file.tell(), file.read(_FRAME.size)
-        if len(header) < _FRAME.size:
-            raise ValueError(f"it is cut short at byte {offset}")
-        length, checksum = _FRAME.unpack(header)
-        content = file.read(min(length, size))
-        running = zlib.crc32(content, running)
-        if len(content) != length or running != checksum or (not content and file.tell() != size):
-            raise ValueError(f"it is damaged or cut short in the frame at byte {offset}")
-        if not content:
-            return
-        yield content
+def remedy_for(path: Path) -> str:
+    if path == DataDirectory(path.parent).snapshot:
+        return "Delete it to rebuild from the journal"
+    return "It stands in for the archived records: put back a good copy, or restore a backup"

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -27,7 +28,10 @@ class _Child(NamedTuple):
 class Snapshotter:
     """A failed snapshot loses nothing, so it is logged and tried again after as many records."""
 
-    def __init__(self, store: Store, state: State, every_records: int) -> None:
+    def __init__(
+        self, store: Store, state: State, every_records: int, keep_free_bytes: Callable[[], int] = lambda: 0
+    ) -> None:
+        self._keep_free_bytes = keep_free_bytes
         self._store = store
         self._state = state
         self._every_records = every_records
@@ -53,7 +57,8 @@ class Snapshotter:
     def _start(self) -> None:
         sequence = self._attempted_at = self._state.sequence
         anchor = anchor_of(self._store.journal.group_holding(sequence))
-        partial = self._store.directory.snapshot.with_name(f"snapshot.{os.getpid()}.{sequence}.partial")
+        path, keep_free_bytes = self._store.directory.snapshot, self._keep_free_bytes()
+        partial = path.with_name(f"snapshot.{os.getpid()}.{sequence}.partial")
         try:
             # The child takes no lock that another thread could hold, which is what the warning is about.
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -62,7 +67,7 @@ class Snapshotter:
             log.error("cannot take a snapshot: %s", error)
             return
         if pid == 0:
-            _write_and_exit(partial, self._state, anchor)
+            _write_and_exit(partial, path, self._state, anchor, keep_free_bytes)
         self._child = _Child(pid, partial, sequence)
 
     def _collect(self, child: _Child, options: int) -> None:
@@ -70,19 +75,16 @@ class Snapshotter:
         if pid == 0:
             return
         self._child = None
-        try:
-            if code := os.waitstatus_to_exitcode(status):
-                raise OSError(os.strerror(code) if code > 0 else f"it was stopped by signal {-code}")
-            files.publish(child.partial, self._store.directory.snapshot)
-        except OSError as error:
-            log.error("the snapshot at record %d failed: %s", child.sequence, error)
+        if code := os.waitstatus_to_exitcode(status):
+            cause = os.strerror(code) if code > 0 else f"it was stopped by signal {-code}"
+            log.error("the snapshot at record %d failed: %s", child.sequence, cause)
             child.partial.unlink(missing_ok=True)
         else:
             self._store.snapshot_sequence = child.sequence
             log.info("took a snapshot at record %d", child.sequence)
 
 
-def _write_and_exit(partial: Path, state: State, anchor: Anchor) -> NoReturn:
+def _write_and_exit(partial: Path, path: Path, state: State, anchor: Anchor, keep_free_bytes: int) -> NoReturn:
     """Exits with an errno. It lets go of the lock and sockets first, so a new daemon can start if this one dies."""
     code = 1
     try:
@@ -90,7 +92,8 @@ def _write_and_exit(partial: Path, state: State, anchor: Anchor) -> NoReturn:
         signal.set_wakeup_fd(-1)
         os.closerange(0, os.sysconf("SC_OPEN_MAX"))
         os.nice(CHILD_NICENESS)
-        write_snapshot(files.open_private(partial, os.O_WRONLY | os.O_EXCL), state, anchor)
+        write_snapshot(files.create(partial), state, anchor, keep_free_bytes)
+        files.publish(partial, path)  # Here, because freeing the old file's blocks would stall the daemon.
         code = 0
     except OSError as error:
         code = error.errno or 1

@@ -1,148 +1,166 @@
-"""The journal in SQLite: one row, and one sync, for each group of records."""
+"""Writes the journal in SQLite: one row, and one sync, for each group of records."""
 
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from quotad.ledger.groups import Group
 from quotad.store import files
+from quotad.store.compression import ZstdCompressor
 from quotad.store.errors import StoreError
-from quotad.store.journal import checksum_of
+from quotad.store.journal import Horizon, checksum_of
 from quotad.store.position import PositionWriter, read_position
+from quotad.store.sqlite_reader import FORMAT_VERSION, SqliteReader, naming
 
-FORMAT_VERSION = 1
-ROWS_PER_READ = 64  # Short reads, so that a reader never keeps the write-ahead log from being reused.
+__all__ = ["SqliteJournal", "SqliteReader", "create_journal"]
+
+PAGE_BYTES = 4096
+WAL_PAGES = 1000  # How many are written between copies of the write-ahead log into the database.
+WAL_LIMIT_BYTES = 16 << 20  # What the log shrinks back to after one huge group.
+COMPRESS_FROM_BYTES = 512
+COMPRESSION_LEVEL = -1
+TRIM_ROWS = 2000
+TRIM_BYTES = 1 << 20
 
 _SCHEMA = f"""
-    BEGIN;
+    PRAGMA page_size = {PAGE_BYTES};
+    PRAGMA journal_mode = OFF;
+    PRAGMA user_version = {FORMAT_VERSION};
     CREATE TABLE journal (
         last INTEGER PRIMARY KEY,
         first INTEGER NOT NULL,
         has_alerts INTEGER NOT NULL,
         checksum INTEGER NOT NULL,
+        compressed INTEGER NOT NULL,
         records BLOB NOT NULL
     );
     CREATE INDEX journal_alerts ON journal (last) WHERE has_alerts;
-    PRAGMA user_version = {FORMAT_VERSION};
-    COMMIT;
+    CREATE TABLE horizon (through INTEGER NOT NULL, last_alert INTEGER NOT NULL);
 """
-_SELECT = "SELECT first, last, has_alerts, CAST(records AS BLOB), checksum FROM journal"
-
-
-class SqliteReader:
-    """Reads a journal and changes nothing, so it can run beside the daemon."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.position_path = path.with_suffix(".position")
-        with self._naming():
-            self._synced = read_position(self.position_path)
-            if not path.exists():
-                raise StoreError(f"{path} is missing")
-            self._database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
-        try:
-            self.last = self._check_end()
-        except StoreError:
-            self._database.close()
-            raise
-
-    def _check_end(self) -> int:
-        with self._naming():
-            version = self._database.execute("PRAGMA user_version").fetchone()[0]
-            if version != FORMAT_VERSION:
-                raise StoreError(f"{self.path} is of format {version}, and this quotad reads format {FORMAT_VERSION}")
-            last: int = self._database.execute("SELECT coalesce(max(last), 0) FROM journal").fetchone()[0]
-        if last < self._synced:
-            raise StoreError(
-                f"{self.path} ends at record {last}, but records up to {self._synced} were answered: "
-                "it or its write-ahead log is damaged, or was replaced by an older copy"
-            )
-        return last
-
-    def groups(self, after: int) -> Iterator[Group]:
-        while groups := self._select("WHERE last > ? ORDER BY last LIMIT ?", after, ROWS_PER_READ):
-            for group in groups:
-                if group.first != after + 1:
-                    raise StoreError(f"{self.path} goes from record {after} to {group.first}")
-                after = group.last
-                yield group
-        if after < self.last:
-            raise StoreError(f"{self.path} is damaged after record {after}")
-
-    def alert_groups(self, after: int, limit: int) -> list[Group]:
-        return self._select("WHERE has_alerts AND last > ? ORDER BY last LIMIT ?", after, limit)
-
-    def group_holding(self, sequence: int) -> Group:
-        groups = self._select("WHERE last >= ? ORDER BY last LIMIT 1", sequence)
-        if not groups or groups[0].first > sequence:
-            raise StoreError(f"{self.path} lacks record {sequence}")
-        return groups[0]
-
-    def close(self) -> None:
-        self._database.close()
-
-    def _select(self, condition: str, *parameters: int) -> list[Group]:
-        with self._naming():
-            return [self._checked(row) for row in self._database.execute(f"{_SELECT} {condition}", parameters)]
-
-    def _checked(self, row: tuple[Any, ...]) -> Group:
-        first, last, has_alerts, records, checksum = row
-        group = Group(first, last, bool(has_alerts), records)
-        if not (isinstance(first, int) and isinstance(records, bytes) and checksum_of(group) == checksum):
-            raise StoreError(f"{self.path} is damaged in the group that ends at record {last}")
-        return group
-
-    @contextlib.contextmanager
-    def _naming(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError, UnicodeError) as error:
-            raise StoreError(f"{self.path}: {error}") from error
+_INSERT = "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)"
 
 
 class SqliteJournal(SqliteReader):
+    """It stays read-only until the first write, so that a directory that is refused is left as it was found."""
+
     def __init__(self, path: Path) -> None:
-        """Checks the journal through a read-only connection first, so that a damaged one is left as it was found."""
-        self.path = path
-        with self._naming():
+        with naming(path):
             if not path.exists() and not read_position(path.with_suffix(".position")):
-                _create(path)
+                create_journal(path)
         super().__init__(path)
-        self._database.close()
-        with self._naming():
-            self._database = sqlite3.connect(path, isolation_level=None)
-            self._database.execute("PRAGMA journal_mode = WAL")
-            self._database.execute("PRAGMA synchronous = FULL")
-            self._database.execute("PRAGMA fullfsync = ON")
-            # After a kill or a failed sync, the last row may be visible and yet not on disk. This syncs it.
-            if self._database.execute("PRAGMA wal_checkpoint(FULL)").fetchone()[0]:
-                raise StoreError(f"{path} is being held open by another program")
-            self._position = PositionWriter(self.position_path, self.last)
+        self._compressor = ZstdCompressor(COMPRESSION_LEVEL)
+        self._position: PositionWriter | None = None
+        self._logged_pages = 0
+        self._trimmed_to = 0
 
     def append(self, group: Group) -> None:
+        position = self._position or self._begin_writing()
+        row = _row_of(group, self._compressor)
         try:
-            self._database.execute(
-                "INSERT INTO journal (first, last, has_alerts, records, checksum) VALUES (?, ?, ?, ?, ?)",
-                (*group, checksum_of(group)),
-            )
-            self._position.note(group.last)
+            if group.first != self.last + 1:
+                raise sqlite3.IntegrityError(f"the journal ends at record {self.last}")
+            self._database.execute(_INSERT, row)
+            position.note(group.last)
+            self._count_pages(2 + len(row[-1]) // PAGE_BYTES)
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"{self.path}: cannot write records {group.first} to {group.last}: {error}") from error
         self.last = group.last
 
+    def trim(self, through: int, keep: Sequence[int]) -> bool:
+        self._position or self._begin_writing()
+        with naming(self.path):
+            if through > self.horizon().through:
+                self._database.execute("UPDATE horizon SET through = ?, last_alert = ?", self.horizon_at(through))
+                self._trimmed_to = 0
+            start, end = self._trimmed_to, self._end_of_slice(through)
+            if end == start:
+                return False
+            spared = {self.group_holding(sequence).last for sequence in keep if start < sequence <= end}
+            self._database.execute(
+                f"DELETE FROM journal WHERE last > ? AND last <= ? AND last NOT IN ({','.join(map(str, spared))})",
+                (start, end),
+            )
+            self._trimmed_to = end
+            self._count_pages(16)
+        return True
+
+    def reusable_bytes(self) -> int:
+        return self._number("PRAGMA freelist_count") * PAGE_BYTES
+
+    def shrink(self) -> None:
+        """Gives the reusable space back to the file system, if there is room for the copies that this takes."""
+        self._position or self._begin_writing()
+        with naming(self.path):
+            live_bytes = self._number("PRAGMA page_count") * PAGE_BYTES - self.reusable_bytes()
+            if self.reusable_bytes() and files.free_bytes(self.path) > 3 * live_bytes:
+                self._database.execute("VACUUM")
+                self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
     def close(self) -> None:
-        self._position.close()
+        if self._position:
+            self._position.close()
         super().close()
 
+    def _begin_writing(self) -> PositionWriter:
+        self._database.close()
+        log = self.path.with_name(self.path.name + "-wal")
+        with naming(self.path):
+            # After a kill or a failed sync, the last row may be visible and yet not on disk. Copying it into the
+            # database is not enough: until the log is reused, a power cut would lay its older pages over the copy.
+            if log.exists():
+                files.rewrite(log)
+            self._database = sqlite3.connect(self.path, isolation_level=None)
+            self._database.executescript(f"""
+                PRAGMA journal_mode = WAL;
+                PRAGMA synchronous = FULL;
+                PRAGMA fullfsync = ON;
+                PRAGMA secure_delete = OFF;
+                PRAGMA wal_autocheckpoint = 0;
+                PRAGMA journal_size_limit = {WAL_LIMIT_BYTES};
+                PRAGMA wal_checkpoint(PASSIVE);
+            """)
+            self._position = PositionWriter(self.position_path, self.last)
+        return self._position
 
-def _create(path: Path) -> None:
-    """Under another name, so that a crash cannot leave a journal with no table."""
-    partial = path.with_name(path.name + ".partial")
-    os.close(files.open_private(partial, os.O_WRONLY | os.O_TRUNC))
-    with contextlib.closing(sqlite3.connect(partial, isolation_level=None)) as database:
-        database.executescript(_SCHEMA)
-        database.execute("PRAGMA journal_mode = WAL")
-    files.publish(partial, path)
+    def _count_pages(self, pages: int) -> None:
+        """SQLite's automatic checkpoint would hide a failed write or sync, so this makes them itself."""
+        self._logged_pages += pages
+        if self._logged_pages >= WAL_PAGES:
+            _, logged, copied = self._database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()[0]
+            reader_was_in_the_way = copied < logged
+            self._logged_pages = WAL_PAGES * 7 // 8 if reader_was_in_the_way else 0
+
+    def _end_of_slice(self, through: int) -> int:
+        end, size = self._trimmed_to, 0
+        query = "SELECT last, length(records) FROM journal WHERE last > ? AND last < ? ORDER BY last LIMIT ?"
+        with contextlib.closing(self._database.execute(query, (end, through, TRIM_ROWS))) as rows:
+            for last, length in rows:
+                end, size = last, size + length
+                if size >= TRIM_BYTES:
+                    break
+        return end
+
+
+def create_journal(path: Path, groups: Iterable[Group] = (), horizon: Horizon | None = None) -> None:
+    """Under another name at first, so that a crash cannot leave half of one."""
+    compressor = ZstdCompressor(COMPRESSION_LEVEL)
+    with naming(path), files.partial_beside(path) as partial:
+        os.close(files.create(partial))
+        with contextlib.closing(sqlite3.connect(partial, isolation_level=None)) as database:
+            database.executescript(_SCHEMA)
+            database.execute("BEGIN")
+            database.execute("INSERT INTO horizon VALUES (?, ?)", horizon or Horizon())
+            database.executemany(_INSERT, (_row_of(group, compressor) for group in groups))
+            database.execute("COMMIT")
+            database.execute("PRAGMA journal_mode = WAL")
+        files.publish(partial, path)
+
+
+def _row_of(group: Group, compressor: ZstdCompressor) -> tuple[int, int, int, int, int, bytes]:
+    """The flags are ints because sqlite3 binds those without looking for an adapter."""
+    first, last, has_alerts, records = group
+    if len(records) < COMPRESS_FROM_BYTES:
+        return last, first, int(has_alerts), checksum_of(group), 0, records
+    return last, first, int(has_alerts), checksum_of(group), 1, compressor.compress(records, ZstdCompressor.FLUSH_FRAME)

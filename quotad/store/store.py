@@ -10,21 +10,26 @@ from quotad.ledger.state import State
 from quotad.store import files
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
-from quotad.store.journal import Journal, checksum_of
-from quotad.store.snapshots import Anchor, read_snapshot
+from quotad.store.journal import Journal, JournalReader, checksum_of
+from quotad.store.snapshots import Anchor, read_anchor, read_snapshot, remedy_for
 from quotad.store.sqlite import SqliteJournal
 
 FORMAT = b"quotad data directory, format 1\n"
 
 
+class InUse(StoreError):
+    """Another process holds the directory's lock."""
+
+
 class Store:
     def __init__(self, directory: DataDirectory) -> None:
         self.directory = directory
+        with files.naming(directory.path):
+            self._lock = lock_directory(directory)
         try:
-            self._lock = _lock(directory)
-        except OSError as error:
-            raise StoreError(f"{error.filename or directory.path}: {error.strerror}") from error
-        try:
+            others = (directory.snapshot, directory.checkpoint, directory.token_file)
+            if not directory.journal.exists() and any(path.exists() for path in others):
+                raise StoreError(f"{directory.journal} is missing")
             self.journal: Journal = SqliteJournal(directory.journal)
         except StoreError:
             os.close(self._lock)
@@ -32,20 +37,27 @@ class Store:
         self.snapshot_sequence = 0
 
     def recover(self) -> State:
-        state = State()
-        if self.directory.snapshot.exists():
-            state, anchor = read_snapshot(self.directory.snapshot)
-            check_anchor(self.directory.snapshot, anchor, self.journal.group_holding(anchor.sequence))
-            self.snapshot_sequence = anchor.sequence
+        newest = max(self.directory.checkpoint, self.directory.snapshot, key=lambda path: read_anchor(path).sequence)
+        state = load_checked(newest, self.journal)
+        self.snapshot_sequence = state.sequence
         for group in self.journal.groups(state.sequence):
             replay_group(state, group)
         for abandoned in self.directory.path.glob("snapshot.*.partial"):
-            abandoned.unlink()
+            abandoned.unlink(missing_ok=True)
         return state
 
     def close(self) -> None:
         self.journal.close()
         os.close(self._lock)
+
+
+def load_checked(path: Path, journal: JournalReader) -> State:
+    """The state in a snapshot or checkpoint, or an empty one if there is no such file."""
+    if not path.exists():
+        return State()
+    state, anchor = read_snapshot(path)
+    check_anchor(path, anchor, journal.group_holding(min(anchor.sequence, journal.last)))
+    return state
 
 
 def anchor_of(group: Group) -> Anchor:
@@ -54,7 +66,13 @@ def anchor_of(group: Group) -> Anchor:
 
 def check_anchor(snapshot: Path, anchor: Anchor, group: Group) -> None:
     if anchor != anchor_of(group):
-        raise StoreError(f"{snapshot} was not taken from this journal. Delete it to rebuild from the journal")
+        raise StoreError(f"{snapshot} was not taken from this journal. {remedy_for(snapshot)}")
+
+
+def price_records(state: State) -> dict[int, int]:
+    """The record of each price version. These stay in the journal when their neighbours are archived."""
+    stored = (setting.price_version for setting in state.settings.values() if setting.HasField("price_version"))
+    return {entry.version.version: entry.sequence for entry in stored}
 
 
 def replay_group(state: State, group: Group) -> None:
@@ -66,26 +84,36 @@ def replay_group(state: State, group: Group) -> None:
         raise StoreError(f"the journal's group that ends at record {group.last} ends at {state.sequence} instead")
 
 
+def check_directory(directory: DataDirectory) -> None:
+    """For those that read a directory without taking its lock."""
+    if not directory.lock.exists():
+        raise StoreError(f"{directory.path} is not a quotad data directory")
+    check_format(directory, directory.lock.read_bytes())
+
+
 def check_format(directory: DataDirectory, content: bytes) -> None:
     if content != FORMAT:
-        found = content.decode(errors="replace").strip()
+        found = content[:100].decode(errors="replace").strip()
         raise StoreError(f"{directory.lock} says {found!r}, and this quotad reads {FORMAT.decode().strip()!r}")
 
 
-def _lock(directory: DataDirectory) -> int:
-    directory.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+def lock_directory(directory: DataDirectory, first_content: bytes = FORMAT) -> int:
+    """Returns the descriptor that holds the lock."""
+    files.make_directory(directory.path)
     descriptor = files.open_private(directory.lock, os.O_RDWR)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if content := os.read(descriptor, 100):
+        content = os.read(descriptor, 100)
+        if content or directory.journal.exists():
             check_format(directory, content)
-        else:
-            os.write(descriptor, FORMAT)
+        if not directory.journal.exists():
+            # Again after a first start that failed, whose syncs may not have been made.
+            os.pwrite(descriptor, first_content, 0)
             os.fsync(descriptor)
             files.sync_directory(directory.path.absolute().parent)
     except BaseException as error:
         os.close(descriptor)
         if isinstance(error, BlockingIOError):
-            raise StoreError(f"another quotad is using {directory.path}") from None
+            raise InUse(f"another quotad is using {directory.path}") from None
         raise
     return descriptor

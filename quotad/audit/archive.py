@@ -1,0 +1,113 @@
+"""Moves old records out of the journal.
+
+The steps are ordered so that a crash after any of them loses nothing: write the archive, audit it as read back,
+publish it, publish the checkpoint that stands in for it, and only then delete. The daemon does the deleting if it
+is running.
+"""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from quotad.audit.audit import Auditor, Watch, digest_of, unwatched
+from quotad.journal.v1.journal_pb2 import Record
+from quotad.ledger.groups import Group
+from quotad.ledger.ledger import record_in
+from quotad.ledger.state import State
+from quotad.store import files
+from quotad.store.bundles import Header, reading_bundle, write_bundle
+from quotad.store.directory import DataDirectory
+from quotad.store.errors import StoreError
+from quotad.store.snapshots import Anchor, read_snapshot, write_snapshot
+from quotad.store.sqlite import WAL_LIMIT_BYTES, SqliteJournal, SqliteReader
+from quotad.store.store import InUse, anchor_of, check_directory, load_checked, lock_directory, price_records
+
+SUFFIX = ".quotad-archive"
+KEEP_FREE_BYTES = 2 * WAL_LIMIT_BYTES  # Little, because archiving is the way out of a low disk.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    file: Path | None  # None if no record was old enough.
+    records: int
+    through: int
+    daemon_deletes: bool
+
+
+def archive_before(directory: DataDirectory, before_ms: int, target: Path, watch: Watch = unwatched) -> Outcome:
+    """Takes whole groups from the start of the journal, up to the first that is not from before the time."""
+    check_directory(directory)
+    with files.naming(directory.path), files.locked(directory.path, exclusive=True):
+        with contextlib.closing(SqliteReader(directory.journal)) as journal:
+            auditor = Auditor(journal, load_checked(directory.checkpoint, journal))
+            start, file = auditor.state.sequence, None
+            if next(_old_groups(journal, start, before_ms), None):
+                file, anchor = _write_archive(journal, auditor, before_ms, target, watch)
+                _write_checkpoint(directory, auditor.state, anchor)
+        through = auditor.state.sequence
+        return Outcome(file, through - start, through, bool(through) and not _delete_archived(directory, auditor.state))
+
+
+def _old_groups(journal: SqliteReader, after: int, before_ms: int) -> Iterator[Group]:
+    """A group that a crash left visible but unsynced is never taken."""
+
+    def is_old(group: Group) -> bool:
+        newest = Record.FromString(record_in(group.records, group.last - group.first))
+        return group.last <= journal.synced and newest.time_ms < before_ms
+
+    return itertools.takewhile(is_old, journal.groups(after))
+
+
+def _write_archive(
+    journal: SqliteReader, auditor: Auditor, before_ms: int, target: Path, watch: Watch
+) -> tuple[Path, Anchor]:
+    start = auditor.state.sequence
+    files.make_directory(target)
+    # Named after the ledger's own records, so that several ledgers can share a directory of archives.
+    stem = f"{anchor_of(journal.group_holding(start + 1)).checksum:08x}"
+    with files.naming(target), files.partial_beside(target / stem) as partial:
+        groups = watch(_old_groups(journal, start, before_ms), journal.last - start)
+        write_bundle(partial, "archive", Header(start), (), groups, KEEP_FREE_BYTES)
+        with reading_bundle(partial, "archive") as written:
+            for group in watch(written.groups(), journal.last - start):
+                auditor.add(group)
+        if faults := auditor.finish().faults:
+            raise StoreError(f"nothing was archived, because the records fail their audit: {faults[0]}")
+        anchor = anchor_of(journal.group_holding(auditor.state.sequence))
+        file = target / f"{start + 1:015}-{anchor.sequence:015}-{stem}{SUFFIX}"
+        files.publish(partial, file)
+    return file, anchor
+
+
+def _write_checkpoint(directory: DataDirectory, state: State, anchor: Anchor) -> None:
+    with files.partial_beside(directory.checkpoint) as partial:
+        write_snapshot(files.create(partial), state, anchor, KEEP_FREE_BYTES)
+        if digest_of(read_snapshot(partial)[0]) != digest_of(state):
+            raise StoreError(f"{partial} does not read back as it was written")
+        owner = directory.journal.stat()
+        if partial.stat().st_uid != owner.st_uid:  # Run by root. The daemon must be able to read it.
+            os.chown(partial, owner.st_uid, owner.st_gid)
+        files.publish(partial, directory.checkpoint)
+
+
+def _delete_archived(directory: DataDirectory, checkpoint: State) -> bool:
+    """False if it is left to the daemon, which does it now or at its next start."""
+    if directory.journal.stat().st_uid != os.geteuid():
+        return False
+    try:
+        lock = lock_directory(directory)
+    except InUse:
+        return False
+    try:
+        files.sync_directory(directory.path)  # An earlier run may have stopped just short of this.
+        with contextlib.closing(SqliteJournal(directory.journal)) as journal:
+            keep = list(price_records(checkpoint).values())
+            while journal.trim(checkpoint.sequence, keep):
+                pass
+            journal.shrink()
+    finally:
+        os.close(lock)
+    return True
