@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test lint simulate bench build clean
+.PHONY: run test kill-test lint simulate bench build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
 
 test: build
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+kill-test: build  ## 200 rounds of kill -9 under load, 40 power cuts, and a death at every step of starting
+	KILL_ROUNDS=200 $(BIN)/pytest tests/faults/test_kills.py
 
 lint: build
 	$(BIN)/ruff check

@@ -113,7 +113,9 @@ def _unpack(backup: Bundle, directory: DataDirectory, watch: Watch) -> Report:
         auditor = Auditor(journal, load_checked(directory.checkpoint, journal))
         report = _audit(auditor, journal.groups(header.after), journal.last, watch)
         if journal.last:
-            write_snapshot(files.create(directory.snapshot), auditor.state, anchor_of(journal.group_holding(journal.last)))
+            write_snapshot(
+                files.create(directory.snapshot), auditor.state, anchor_of(journal.group_holding(journal.last))
+            )
     return report
 
 

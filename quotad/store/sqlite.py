@@ -12,11 +12,10 @@ from quotad.store.compression import ZstdCompressor
 from quotad.store.errors import StoreError
 from quotad.store.journal import Horizon, checksum_of
 from quotad.store.position import PositionWriter, read_position
-from quotad.store.sqlite_reader import FORMAT_VERSION, SqliteReader, naming
+from quotad.store.sqlite_reader import FORMAT_VERSION, PAGE_BYTES, SqliteReader, naming
 
 __all__ = ["SqliteJournal", "SqliteReader", "create_journal"]
 
-PAGE_BYTES = 4096
 WAL_PAGES = 1000  # How many are written between copies of the write-ahead log into the database.
 WAL_LIMIT_BYTES = 16 << 20  # What the log shrinks back to after one huge group.
 COMPRESS_FROM_BYTES = 512

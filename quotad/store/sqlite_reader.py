@@ -13,6 +13,7 @@ from quotad.store.journal import Horizon, checksum_of
 from quotad.store.position import read_position
 
 FORMAT_VERSION = 1
+PAGE_BYTES = 4096
 ROWS_PER_READ = 64  # Short reads, so that a reader never keeps the write-ahead log from being reused.
 
 _SELECT = "SELECT first, last, has_alerts, compressed, CAST(records AS BLOB), checksum FROM journal"
@@ -26,6 +27,8 @@ class SqliteReader:
             self.synced = read_position(self.position_path)
             if not path.exists():
                 raise StoreError(f"{path} is missing")
+            if path.stat().st_size < PAGE_BYTES:  # SQLite would take it for new, and delete the write-ahead log.
+                raise StoreError(f"{path} is cut short at byte {path.stat().st_size}")
             self._database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
         try:
             self.last = self._check_end()
