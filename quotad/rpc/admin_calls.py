@@ -104,6 +104,8 @@ class AdminCalls:
             yield
         except DecodeError as error:
             raise Refused("MALFORMED_MESSAGE", str(error)) from None
+        except Archived as error:
+            raise Refused("RECORD_ARCHIVED", str(error)) from None
         except Refused:
             raise
         except Exception as error:

@@ -31,7 +31,7 @@ class JournalReader(Protocol):
         """Every group past a sequence number at which one ends, in order and with no gap."""
 
     def alert_groups(self, after: int, limit: int) -> list[Group]:
-        """The next groups that have alerts or admin changes, and end past a sequence number. From 0, the oldest kept."""
+        """The next groups with alerts or admin changes that end past a sequence number. From 0, the oldest kept."""
 
     def group_holding(self, sequence: int) -> Group: ...
 
