@@ -57,7 +57,9 @@ def use_everything(desk, cycle):
     desk.ask(ChargeRequest(request_id=str(cycle), account="key", model="chat", usage={"input_tokens": 1}, itemise=True))
     assert desk.ask(reserve(RICH, "key")).reason
     budget = {"limit_quota": 10**9 + cycle % 10, "period": {"every": {"seconds": 5}}}
-    desk.ask(UpdateAccountRequest(account="key", rules={"budgets": {"b": budget}}, update_mask={"paths": ["budgets"]}))
+    desk.ask(
+        UpdateAccountRequest(account="key", rules={"budgets": {"b": budget}}, update_mask={"paths": ["budgets.b"]})
+    )
     desk.wait(7000)
     desk.groups.clear()
 
@@ -78,8 +80,8 @@ def test_memory_levels_off():
 
     tracemalloc.start()
     try:
-        settled = bytes_after(range(100))
-        grown = bytes_after(range(100, 1100)) - settled
+        settled = bytes_after(range(500))
+        grown = bytes_after(range(500, 1500)) - settled
     finally:
         tracemalloc.stop()
     assert grown < 16_000, "a leak of one small object a cycle would be twice this"

@@ -14,8 +14,21 @@ from tests.simulation.disks import SNAPSHOT_STEPS, WRITE_STEPS
 from tests.simulation.run import simulate
 
 QUICK_SEEDS = range(400)
-# Refused before a request reaches the ledger.
-NOT_THE_LEDGERS = {"UNSPECIFIED", "MALFORMED_MESSAGE", "INVALID_TOKEN"}
+# The listeners, tokens, history and archives give these, and the simulation runs without them.
+NOT_SIMULATED = {
+    "UNSPECIFIED",
+    "MALFORMED_MESSAGE",
+    "INVALID_TOKEN",
+    "TOKEN_EXISTS",
+    "UNKNOWN_TOKEN",
+    "ROLE_NOT_ALLOWED",
+    "TOKEN_CONFINED",
+    "DAILY_QUOTA_EXCEEDED",
+    "QUERY_TOO_LARGE",
+    "HISTORY_OFF",
+    "HISTORY_UNAVAILABLE",
+    "RECORD_ARCHIVED",
+}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +37,7 @@ def reached():
 
 
 def test_every_refusal_is_reached(reached):
-    reasons = {value.name.removeprefix("ERROR_REASON_") for value in ErrorReason.DESCRIPTOR.values} - NOT_THE_LEDGERS
+    reasons = {value.name.removeprefix("ERROR_REASON_") for value in ErrorReason.DESCRIPTOR.values} - NOT_SIMULATED
     assert {reason for reason in reasons if not reached["refusal", reason]} == set()
 
 

@@ -164,7 +164,7 @@ class Workload:
         return Budget(
             limit_quota=self.amount() if self.chance(0.5) else 300,
             period=self.period() if self.chance(0.7) else None,
-            models=self.pick(*MODEL_PATTERNS) if self.chance(0.3) else [],
+            models=self.pick(*MODEL_PATTERNS) if self.chance(0.45) else [],
             soft=self.chance(0.15),
             alert_percent=self.pick(0, 0, 50, 100),
         )
@@ -226,8 +226,8 @@ class Workload:
         return request
 
     def _maybe_switch(self, request):
-        if self.chance(0.35):
-            request.model, request.group = self.pick(*MODELS, "new", "old", ""), self.pick(*GROUPS)
+        if self.chance(0.45):
+            request.model, request.group = self.pick(*MODELS[6:], "new", "old", ""), self.pick(*GROUPS)
 
     def charge(self):
         request = quota.ChargeRequest(request_id=self.new_id(), account=self.account(), itemise=self.chance(0.1))
