@@ -81,6 +81,7 @@ cdef int apply_record(State state, const Record* record) except -1:
         apply_grant_issued(state, record.grant_issued)
     elif record.grant_ended:
         wallet = state.numbered(record.grant_ended.account)
+        pay_debt_from_grants(wallet)
         pot_in(wallet, record.grant_ended.grant).ended = True
         wallet.grants.arrange()
     elif record.lapsed:
@@ -213,8 +214,20 @@ cdef int64_t pay_debt(Account wallet, int64_t quota) noexcept:
     return quota - paid
 
 
+cdef int pay_debt_from_grants(Account wallet) except -1:
+    """A charge can run up debt while a grant is held. What was freed since pays it, rather than lapsing."""
+    cdef Pot pot
+    cdef int64_t free
+    for pot in grants_of(wallet).spendable:
+        if wallet.plain < 0 and not pot.ended and pot.models is None and pot.groups is None:
+            free = pot.remaining - pot.held
+            wallet.grants.change(pot, pay_debt(wallet, free) - free)
+    return 0
+
+
 cdef int apply_grant_issued(State state, const GrantIssued* record) except -1:
     cdef Account wallet = state.numbered(record.account)
+    pay_debt_from_grants(wallet)
     grants_of(wallet).add(state.sequence, record.grant, pay_debt(wallet, record.grant.quota), record.end_ms)
     wallet.grants.arrange()
     if not record.renewal:

@@ -4,7 +4,7 @@ from copy import copy
 from zoneinfo import available_timezones
 
 from quotad.v1.account_pb2 import AccountRules
-from tests.simulation.model.books import expiry_ms
+from tests.simulation.model.books import expiry_ms, fill
 from tests.simulation.model.entities import Account, Budget, Span
 from tests.simulation.model.periods import next_boundary_ms
 from tests.simulation.model.prices import Refusal, refuse_if
@@ -55,11 +55,11 @@ def update_account(books, request):
     rules = copy(account.rules)
     for path in request.update_mask.paths:
         field, _, key = path.partition(".")
-        if key:
-            removed = rules.budgets.pop(key, None)
-            if key in request.rules.budgets:
-                rules.budgets[key].CopyFrom(request.rules.budgets[key])
-            refuse_if(INVALID_FIELD=removed is None and key not in request.rules.budgets)
+        if key in request.rules.budgets:
+            rules.budgets[key].CopyFrom(request.rules.budgets[key])
+        elif key:
+            refuse_if(INVALID_FIELD=key not in rules.budgets)
+            del rules.budgets[key]
         else:
             rules.ClearField(field)
             rules.MergeFrom(
@@ -137,8 +137,7 @@ def cancel_grant(books, request):
     wallet = _own_wallet(books, request.account)
     before, live = wallet.balance, [pot for pot in wallet.pots if pot.terms.id == request.id and not pot.ended]
     refuse_if(UNKNOWN_GRANT=not live)
-    with books.falling(wallet):
-        live[0].ended = True
+    books.end(wallet, live[0])
     return {"expired_quota": before - wallet.balance, "balance_quota": wallet.balance}
 
 
@@ -153,8 +152,8 @@ def refund(books, request):
     refuse_if(REFUND_TOO_LARGE=not 0 < quota <= left, AMOUNT_OVERFLOW=not wallet.can_gain(quota))
 
     # The charge is undone from its end: plain credit, then the grants in the reverse of their spending.
-    payers = [(None, receipt.quota - sum(receipt.shares.values())), *reversed(receipt.shares.items())]
-    earlier, now, expired = _fill(payers, sum(receipt.refunds)), _fill(payers, sum(receipt.refunds) + quota), 0
+    payers = {None: receipt.quota - sum(receipt.shares.values())} | dict(reversed(receipt.shares.items()))
+    earlier, now, expired = fill(payers, sum(receipt.refunds)), fill(payers, sum(receipt.refunds) + quota), 0
     wallet.plain.append(now[None] - earlier[None])
     for pot in receipt.shares:
         if pot.ended:
@@ -165,13 +164,6 @@ def refund(books, request):
     for span in receipt.spans:
         span.moves.append(-quota)
     return _remember(account, request.id, request, refunded_quota=quota, expired_quota=expired)
-
-
-def _fill(capacities, quota):
-    filled = {}
-    for key, capacity in capacities:
-        filled[key] = min(capacity, quota - sum(filled.values()))
-    return filled
 
 
 def _own_wallet(books, name):

@@ -16,6 +16,14 @@ def clamped(quota):
     return min(max(quota, -MAX - 1), MAX)
 
 
+def fill(capacities, quota):
+    """Takes from each in turn."""
+    taken = {}
+    for source, capacity in capacities.items():
+        taken[source] = min(capacity, quota - sum(taken.values()))
+    return taken
+
+
 def expiry_ms(message):
     return message.expire_time.ToMilliseconds() if message.HasField("expire_time") else NEVER
 
@@ -38,14 +46,13 @@ class Books:
 
     def terms_for(self, account, model, group, time_ms, version=0):
         version = version or len(self.price_books)
-        book, own_group = self.price_books[version - 1], account.group if account else "default"
-        group = group or own_group
+        book, group = self.price_books[version - 1], group or (account.group if account else "default")
         refuse_if(UNKNOWN_MODEL=model not in book["models"], UNKNOWN_GROUP=group not in book["groups"])
         for level in account.path if account else ():
             if matching := [pattern for pattern in level.rules.ratios if fnmatchcase(model, pattern)]:
                 best = max(matching, key=lambda pattern: (pattern == model, len(pattern)))
                 return Terms(version, model, group, level.rules.ratios[best], time_ms)
-        special = book["group_for_group"].get(own_group, {}) if account else {}
+        special = book["group_for_group"].get(account.wallet.group, {}) if account else {}
         return Terms(version, model, group, special.get(group, book["groups"][group]), time_ms)
 
     def cost(self, terms, usage):
@@ -91,11 +98,7 @@ class Books:
         }
 
     def shares_for(self, wallet, quota, model, group, own=None):
-        shares = {}
-        for pot, free in self.free_pots(wallet, model, group, own).items():
-            if taken := min(free, quota - sum(shares.values())):
-                shares[pot] = taken
-        return shares
+        return fill(self.free_pots(wallet, model, group, own), quota)
 
     def rooms(self, account, model, group, own=None):
         """What the wallet and each budget leave, as (the reason that it would refuse with, the amount)."""
@@ -175,7 +178,18 @@ class Books:
         with self.falling(hold.account.wallet):
             hold.state, hold.deadline_ms = "expired", self.now_ms + self.limits.late_commit_ms
 
+    def pay_debt_from_grants(self, wallet):
+        debt = max(0, -sum(wallet.plain))
+        free = {pot: left for pot, left in self.free_pots(wallet, "", "").items() if not pot.ended}
+        wallet.pay_out(0, fill(free, debt))
+
+    def end(self, wallet, pot):
+        self.pay_debt_from_grants(wallet)
+        with self.falling(wallet):
+            pot.ended = True
+
     def issue(self, wallet, terms):
+        self.pay_debt_from_grants(wallet)
         pot = Pot(terms, min(expiry_ms(terms), next_boundary_ms(terms.renewal, self.now_ms)), [])
         wallet.pots.append(pot)
         wallet.pay_into(pot, terms.quota)
@@ -199,8 +213,7 @@ class Books:
             for pot in [pot for pot in account.pots if not pot.ended and pot.end_ms <= now_ms]:
                 if expiry_ms(pot.terms) > now_ms and account.can_gain(pot.terms.quota):
                     self.issue(account, pot.terms)
-                with self.falling(account):
-                    pot.ended = True
+                self.end(account, pot)
 
     def _forget_charge_ids(self):
         """In the order of their use, and in bunches."""
