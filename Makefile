@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test lint simulate bench build clean
+.PHONY: run test kill-test lint simulate bench fuzz build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -25,6 +25,9 @@ simulate: build  ## Check the ledger and store against the model. SEEDS=10000 by
 
 bench: build  ## Compare quotad with Redis and Valkey. BENCH_ARGS=--quick takes under a minute.
 	$(BIN)/python -m benchmarks.compare $(BENCH_ARGS)
+
+fuzz: .venv/installed  ## Fuzz the parsers under the sanitizers: make fuzz FUZZ_SECONDS=600 FUZZERS="codec framing"
+	$(BIN)/python -m fuzz $(if $(FUZZ_SECONDS),--seconds $(FUZZ_SECONDS)) $(FUZZERS)
 
 build: .venv/installed  ## Regenerate and recompile whatever changed
 	@$(BIN)/python setup.py --quiet build_ext --inplace

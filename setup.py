@@ -1,6 +1,6 @@
 """Generates the protobuf modules and the codec, then compiles every .pyx file.
 
-QUOTAD_SANITIZE=1 builds with AddressSanitizer and UBSan.
+QUOTAD_SANITIZE=1 makes the build that `make fuzz` runs, in build/sanitized: AddressSanitizer, UBSan and coverage.
 """
 
 import os
@@ -14,7 +14,16 @@ from setuptools.command.build_ext import build_ext
 sys.path.insert(0, str(Path(__file__).parent))
 from codegen import generate
 
-SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.environ.get("QUOTAD_SANITIZE") else []
+SANITIZE = bool(os.environ.get("QUOTAD_SANITIZE"))
+SANITIZER_FLAGS = [
+    "-O1",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+    "-fno-wrapv",  # Python's own flags would hide a signed overflow.
+    "-fsanitize-coverage=trace-pc,trace-cmp",
+]
+# The fuzzers preload the sanitizers' runtime, and fuzz/coverage.c takes the wrapped hook.
+SANITIZER_LINK_FLAGS = ["-Wl,--wrap=__sanitizer_cov_trace_pc"]
 
 
 class BuildOnce(build_ext):
@@ -22,7 +31,9 @@ class BuildOnce(build_ext):
 
     def finalize_options(self) -> None:
         super().finalize_options()
-        if self.editable_mode or self.inplace:
+        if SANITIZE:
+            self.inplace = False
+        elif self.editable_mode or self.inplace:
             self.build_lib, self.build_temp = "build/in-place", "build/objects"
 
 
@@ -34,8 +45,8 @@ extensions = [
         [str(source)],
         include_dirs=["csrc"],
         depends=sorted(str(header) for header in Path("csrc").glob("*.h")),
-        extra_compile_args=["-O2", "-g1", "-Wno-unused-function", *SANITIZERS],
-        extra_link_args=SANITIZERS,
+        extra_compile_args=["-O2", "-g1", "-Wno-unused-function", *(SANITIZER_FLAGS if SANITIZE else [])],
+        extra_link_args=SANITIZER_LINK_FLAGS if SANITIZE else [],
     )
     for source in sorted(Path("quotad").rglob("*.pyx"))
 ]
@@ -50,5 +61,8 @@ setup(
         compiler_directives={"language_level": 3, "auto_pickle": False, "binding": False},
     ),
     cmdclass={"build_ext": BuildOnce},
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={
+        "build_ext": {"parallel": os.cpu_count()},
+        "build": {"build_base": "build/sanitized", "build_lib": "build/sanitized/lib"} if SANITIZE else {},
+    },
 )

@@ -77,7 +77,7 @@ def _functions(message: Message) -> Iterator[tuple[str, list[str]]]:
                     f'cdef Reader reader = reader_of(rest[0], "{name}")',
                     "cdef uint64_t tag",
                     "while reader.at < reader.end:",
-                    "    read_varint(&reader, &tag)",
+                    "    read_prefix(&reader, &tag)",
                     f"    if tag == {field.tag}:",
                     "        read_bytes(&reader, item)",
                     "        rest.data = <const char*>reader.at",
@@ -100,7 +100,7 @@ def _merger(message: Message) -> list[str]:
         "cdef Text text",
         "check_depth(&reader, depth)",
         "while reader.at < reader.end:",
-        "    read_varint(&reader, &tag)",
+        "    read_prefix(&reader, &tag)",
         *_indent(branches),
         "    skip_field(&reader, tag, depth)",
     ]

@@ -12,6 +12,8 @@ cdef enum:
     FIXED32 = 5
     # Room for a tag and a varint.
     FIELD_BYTES = 15
+    MAX_VARINT_BYTES = 10
+    MAX_PREFIX_BYTES = 5
 
 
 cdef struct Reader:
@@ -26,7 +28,7 @@ cdef struct Keyed:
 
 
 cdef int malformed(const Reader* reader, const char* cause) except -1
-cdef int read_long_varint(Reader* reader, uint64_t* value) except -1
+cdef int read_long_varint(Reader* reader, uint64_t* value, int max_bytes) except -1
 cdef int check_utf8(const Reader* reader, Text text) except -1
 cdef int skip_field(Reader* reader, uint64_t tag, int depth) except -1
 cdef void* add_item(void** items, size_t* count, size_t item_size, Arena arena) except NULL
@@ -46,12 +48,21 @@ cdef inline int check_depth(const Reader* reader, int depth) except -1:
     return malformed(reader, "it is nested over 16 deep") if depth > 16 else 0
 
 
-cdef inline int read_varint(Reader* reader, uint64_t* value) except -1:
+cdef inline int read_varint_within(Reader* reader, uint64_t* value, int max_bytes) except -1:
     if reader.at < reader.end and reader.at[0] < 0x80:
         value[0] = reader.at[0]
         reader.at += 1
         return 0
-    return read_long_varint(reader, value)
+    return read_long_varint(reader, value, max_bytes)
+
+
+cdef inline int read_varint(Reader* reader, uint64_t* value) except -1:
+    return read_varint_within(reader, value, MAX_VARINT_BYTES)
+
+
+cdef inline int read_prefix(Reader* reader, uint64_t* value) except -1:
+    """A tag or a length."""
+    return read_varint_within(reader, value, MAX_PREFIX_BYTES)
 
 
 cdef inline int read_fixed64(Reader* reader, uint64_t* value) except -1:
@@ -67,7 +78,7 @@ cdef inline int read_fixed64(Reader* reader, uint64_t* value) except -1:
 
 cdef inline int read_bytes(Reader* reader, Text* text) except -1:
     cdef uint64_t size
-    read_varint(reader, &size)
+    read_prefix(reader, &size)
     if size > <uint64_t>(reader.end - reader.at):
         return malformed(reader, "it ends inside a field")
     text[0] = text_at(<const char*>reader.at, size)

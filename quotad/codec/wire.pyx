@@ -7,19 +7,16 @@ from quotad.codec.memory cimport allocate, same_text, to_str
 
 from quotad.codec.memory import MalformedMessage
 
-cdef enum:
-    MAX_VARINT_BYTES = 10
-
 
 cdef int malformed(const Reader* reader, const char* cause) except -1:
     raise MalformedMessage(f"malformed {reader.message.decode()}: {cause.decode()}")
 
 
-cdef int read_long_varint(Reader* reader, uint64_t* value) except -1:
+cdef int read_long_varint(Reader* reader, uint64_t* value, int max_bytes) except -1:
     cdef const uint8_t* at = reader.at
     cdef uint64_t total = 0
     cdef int index
-    for index in range(MAX_VARINT_BYTES):
+    for index in range(max_bytes):
         if at + index == reader.end:
             return malformed(reader, "it ends inside a field")
         total |= <uint64_t>(at[index] & 0x7F) << (7 * index)
@@ -27,6 +24,8 @@ cdef int read_long_varint(Reader* reader, uint64_t* value) except -1:
             reader.at = at + index + 1
             value[0] = total
             return 0
+    if max_bytes == MAX_PREFIX_BYTES:
+        return malformed(reader, "a tag or a length is longer than 5 bytes")
     return malformed(reader, "a number is longer than 10 bytes")
 
 
@@ -59,10 +58,10 @@ cdef int skip_field(Reader* reader, uint64_t tag, int depth) except -1:
         return 0
     if wire_type == GROUP_START:
         check_depth(reader, depth)
-        read_varint(reader, &number)
+        read_prefix(reader, &number)
         while number != tag - GROUP_START + GROUP_END:
             skip_field(reader, number, depth + 1)
-            read_varint(reader, &number)
+            read_prefix(reader, &number)
         return 0
     return malformed(reader, "a field has an invalid wire type")
 
