@@ -1,13 +1,16 @@
 """Every RPC, with every role and with none."""
 
+import queue
 import re
 from pathlib import Path
 
 import grpc
 import pytest
+from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
+from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 from quotad.v1.token_pb2 import Role
-from tests.support.access import RPCS, Client, serving, unique
+from tests.support.access import QUOTA_SERVICE, RPCS, Client, serving, unique
 
 # The roles that may call each RPC, and whether they still may with a confined token.
 ALLOWED = {
@@ -104,6 +107,21 @@ def test_nothing_is_served_without_a_live_token(site, kind):
         assert denial(client, "GetBalance") is denial(client, "ListTokens") is None
         site.admin.RevokeToken(name=client.name)
     assert {denial(client, method) for method in RPCS} == {(grpc.StatusCode.UNAUTHENTICATED, "INVALID_TOKEN")}
+
+
+def test_an_open_reflection_stream_answers_no_more_once_its_token_is_revoked(site):
+    client, requests = site.client("viewer"), queue.SimpleQueue()
+    stream = ServerReflectionStub(site.channels[QUOTA_SERVICE]).ServerReflectionInfo(
+        iter(requests.get, None), metadata=[("authorization", f"Bearer {client.secret}")], timeout=30
+    )
+    requests.put(ServerReflectionRequest(list_services=""))
+    assert next(stream).list_services_response.service
+    site.admin.RevokeToken(name=client.name)
+    requests.put(ServerReflectionRequest(list_services=""))
+    with pytest.raises(grpc.RpcError) as ended:
+        next(stream)
+    requests.put(None)
+    assert ended.value.code() == grpc.StatusCode.UNAUTHENTICATED
 
 
 def test_a_gateway_cannot_make_money_by_charging_less_than_nothing(site):

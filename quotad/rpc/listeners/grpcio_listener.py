@@ -65,9 +65,16 @@ class GrpcioListener(grpc.GenericRpcHandler):
         return await self._answer(outcome)
 
     async def _stream(self, method: StandardMethod, context: Context) -> None:
-        if method.needs_token and (refusal := self._dispatcher.refusal_of(authorization_of(context))):
-            await self._answer(refusal)
-        await self._standard.serve(method, requests_of(context), context.write)
+        async def check_token() -> None:
+            if method.needs_token and (refusal := self._dispatcher.refusal_of(authorization_of(context))):
+                await self._answer(refusal)
+
+        async def write(message: bytes) -> None:
+            await check_token()
+            await context.write(message)
+
+        await check_token()
+        await self._standard.serve(method, requests_of(context), write)
 
     async def _answer(self, outcome: Outcome) -> bytes:
         await synced(self._service)

@@ -190,6 +190,9 @@ cdef class Stream:
     def send_message(self, bytes message not None, when_sent):
         if not is_undecided(self.call):
             return
+        if self.call.admitted and not self.router.admit(self.call):  # Its token has been revoked.
+            self.router.wake()
+            return
         self.call.response.add_message(text_of(message))
         self.call.response.when_sent = when_sent
         self.call.response.submit(self.router.session, self.call.stream_id)
