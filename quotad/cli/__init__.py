@@ -9,7 +9,7 @@ import click
 from quotad.cli._options import option
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_REMOTE_COMMANDS = ("account", "alerts", "changes", "prices", "quote", "token")
+_LOCAL_COMMANDS = ("archive", "audit", "backup", "bench", "demo", "restore", "serve")
 
 
 class _Subcommands(click.Group):
@@ -33,5 +33,5 @@ class _Subcommands(click.Group):
 def main(context: click.Context, /, **remote: object) -> None:
     """A quota authority for LLM gateways."""
     typed = context.get_parameter_source("admin") == click.core.ParameterSource.COMMANDLINE
-    if typed and context.invoked_subcommand not in _REMOTE_COMMANDS:
-        raise click.UsageError(f"--admin works only with: {', '.join(_REMOTE_COMMANDS)}")
+    if typed and context.invoked_subcommand in _LOCAL_COMMANDS:
+        raise click.UsageError(f"{context.invoked_subcommand} works on a data directory, and takes no --admin")

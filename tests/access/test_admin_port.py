@@ -68,7 +68,7 @@ def test_commands_reach_the_port_with_a_confined_token(site, tmp_path):
 def test_a_command_never_goes_to_another_daemon_than_the_one_meant(site, tmp_path):
     remote = remote_flags(site.admin, site, tmp_path)
     assert "not both" in run_cli(*remote, "token", "list", "--data", tmp_path, status=2).stderr
-    assert "works only with" in run_cli(*remote, "audit", status=2).stderr
+    assert "takes no --admin" in run_cli(*remote, "audit", status=2).stderr
     environment = {**os.environ, "QUOTAD_ADMIN": site.admin_address, "QUOTAD_ADMIN_TOKEN_FILE": str(remote[3])}
     assert "no daemon" in run_cli("token", "list", "--data", tmp_path, env=environment, status=1).stderr
     before = site.admin.ListAccounts(include_test=True)
