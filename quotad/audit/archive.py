@@ -18,6 +18,7 @@ from quotad.ledger.groups import Group
 from quotad.ledger.ledger import record_in
 from quotad.ledger.state import State
 from quotad.store import files
+from quotad.store.archives import SUFFIX
 from quotad.store.bundles import Header, reading_bundle, write_bundle
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
@@ -25,7 +26,6 @@ from quotad.store.snapshots import Anchor, read_snapshot, write_snapshot
 from quotad.store.sqlite import WAL_LIMIT_BYTES, SqliteJournal, SqliteReader
 from quotad.store.store import InUse, anchor_of, check_directory, load_checked, lock_directory, price_records
 
-SUFFIX = ".quotad-archive"
 KEEP_FREE_BYTES = 2 * WAL_LIMIT_BYTES  # Little, because archiving is the way out of a low disk.
 
 
@@ -40,6 +40,8 @@ class Outcome:
 def archive_before(directory: DataDirectory, before_ms: int, target: Path, watch: Watch = unwatched) -> Outcome:
     """Takes whole groups from the start of the journal, up to the first that is not from before the time."""
     check_directory(directory)
+    if directory.lock.stat().st_uid != os.geteuid():
+        raise StoreError(f"run this as the owner of {directory.lock}, or the daemon could not read the checkpoint")
     with files.naming(directory.path), files.locked(directory.path, exclusive=True):
         with contextlib.closing(SqliteReader(directory.journal)) as journal:
             auditor = Auditor(journal, load_checked(directory.checkpoint, journal))
@@ -87,16 +89,11 @@ def _write_checkpoint(directory: DataDirectory, state: State, anchor: Anchor) ->
         write_snapshot(files.create(partial), state, anchor, KEEP_FREE_BYTES)
         if digest_of(read_snapshot(partial)[0]) != digest_of(state):
             raise StoreError(f"{partial} does not read back as it was written")
-        owner = directory.journal.stat()
-        if partial.stat().st_uid != owner.st_uid:  # Run by root. The daemon must be able to read it.
-            os.chown(partial, owner.st_uid, owner.st_gid)
         files.publish(partial, directory.checkpoint)
 
 
 def _delete_archived(directory: DataDirectory, checkpoint: State) -> bool:
-    """False if it is left to the daemon, which does it now or at its next start."""
-    if directory.journal.stat().st_uid != os.geteuid():
-        return False
+    """False if it is left to the daemon."""
     try:
         lock = lock_directory(directory)
     except InUse:

@@ -17,7 +17,7 @@ from quotad.ledger.saving import save
 from quotad.ledger.state import State
 from quotad.pricing.book import Book
 from quotad.store import files
-from quotad.store.bundles import archived_groups
+from quotad.store.archives import archived_groups
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.journal import JournalReader, read_record

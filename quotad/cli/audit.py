@@ -34,10 +34,10 @@ def audit(data: Path, archives: tuple[Path, ...], as_json: bool) -> None:
 
     It changes nothing, and works with or without the daemon running. It exits with 1 if anything is wrong.
     """
-    from quotad.audit.archive import SUFFIX
     from quotad.audit.audit import audit_directory
+    from quotad.store.archives import SUFFIX, archives_in
 
-    paths = [path for given in archives for path in (given.glob(f"*{SUFFIX}") if given.is_dir() else [given])]
+    paths = [path for given in archives for path in (archives_in(given) if given.is_dir() else [given])]
     if archives and not paths:
         raise click.ClickException(f"there is no *{SUFFIX} file in {archives[0]}")
     with store_errors():

@@ -16,8 +16,11 @@ def restore(file: Path, data: Path, as_json: bool) -> None:
     """Rebuild a data directory from a backup FILE, and audit it. The directory must be new or empty."""
     from quotad.audit import backup
 
+    directory = DataDirectory(data)
     with store_errors():
-        report = backup.restore(file, DataDirectory(data), with_progress)
+        report = backup.restore(file, directory, with_progress)
     if not as_json:
         click.echo(f"Restored into {printable(str(data))}.")
+        if report.checkpoint:
+            click.echo(f"Receipts and reports need the archives: copy them to {printable(str(directory.archives))}.")
     exit_with_verdict(report, as_json)

@@ -19,6 +19,7 @@ from quotad.history.history import History
 from quotad.history.link import ChildSettings
 from quotad.history.socket_service import start_socket_service
 from quotad.store import files
+from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.sqlite import SqliteReader
@@ -57,7 +58,7 @@ async def _serve(settings: ChildSettings, announced: asyncio.Queue[int]) -> None
     fcntl.flock(files.open_private(directory.history_lock, os.O_RDWR), fcntl.LOCK_EX)
     # A journal's connection stays on the thread that opened it.
     on_follower = partial(asyncio.get_running_loop().run_in_executor, ThreadPoolExecutor(1, "follower"))
-    journal = await on_follower(SqliteReader, directory.journal)
+    journal = WithArchives(await on_follower(SqliteReader, directory.journal), directory.archives)
     database = await on_follower(
         open_history, directory.history, journal, settings.durable_sequence, settings.memory_mb, settings.rebuild
     )

@@ -7,7 +7,7 @@ of the data directory, in frames that come before the groups.
 import contextlib
 import itertools
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -79,24 +79,6 @@ class Bundle:
 def reading_bundle(path: Path, kind: Kind) -> Iterator[Bundle]:
     with reading_frames(path, kind) as frames:
         yield Bundle(path, frames)
-
-
-def archived_groups(paths: Sequence[Path]) -> Iterator[Group]:
-    """From the first record on. The archives may come in any order, and overlap, as an interrupted run leaves them."""
-    reached = 0
-    for path in sorted(paths, key=_start_of):
-        with reading_bundle(path, "archive") as archive:
-            if archive.header.after > reached:
-                raise StoreError(f"no archive was given for records {reached + 1} to {archive.header.after}")
-            for group in archive.groups():
-                if group.last > reached:
-                    reached = group.last
-                    yield group
-
-
-def _start_of(path: Path) -> int:
-    with reading_bundle(path, "archive") as archive:
-        return archive.header.after
 
 
 def _blocks(groups: Iterable[Group]) -> Iterator[bytearray]:

@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from quotad.audit.archive import SUFFIX, archive_before
+from quotad.audit.archive import archive_before
 from quotad.audit.audit import audit_directory
 from quotad.audit.backup import back_up
+from quotad.store.archives import archives_in
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.sqlite import WAL_LIMIT_BYTES
@@ -94,7 +95,7 @@ def test_archive_loses_nothing_wherever_it_is_cut_short(disk):
         assert (report.faults, report.totals["balance"]) == ([], expected.totals["balance"])
         assert report.checkpoint or not finished
         archive_before(directory, NEVER_MS, directory.archives)
-        assert audit_directory(directory, archives=list(directory.archives.glob(f"*{SUFFIX}"))) == expected
+        assert audit_directory(directory, archives=archives_in(directory.archives)) == expected
 
 
 def test_no_daemon_starts_on_half_of_a_restore(disk, tmp_path):

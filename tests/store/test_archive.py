@@ -1,6 +1,8 @@
 """Archives and backups, and what reads old records afterwards."""
 
+import contextlib
 import random
+import shutil
 from datetime import UTC, datetime
 
 import pytest
@@ -8,9 +10,11 @@ import pytest
 from quotad.audit.archive import archive_before
 from quotad.audit.audit import audit_directory
 from quotad.audit.backup import back_up, restore
+from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.space import Trimmer
+from quotad.store.sqlite import SqliteReader
 from quotad.v1 import admin_pb2, quota_pb2
 from tests.store.books import NEVER_MS, START_MS, contents_of, flipped, open_books, recovered, truncated, write_books
 from tests.support.daemon import refusal_of, run_cli, running
@@ -46,12 +50,25 @@ def test_only_older_records_move(directory):
 def test_audit_needs_every_archive_and_only_its_own(directory, tmp_path):
     first, second, third = (archive(directory, START_MS + 1000 * seconds).file for seconds in (3, 6, 9))
     assert not audit_directory(directory, archives=[third, first, second, first]).faults
-    with pytest.raises(StoreError, match="no archive was given for records"):
+    with pytest.raises(StoreError, match="no archive holds records"):
         audit_directory(directory, archives=[first, third])
     with pytest.raises(StoreError, match="have been archived"):
         audit_directory(directory, archives=[first, second])
     with pytest.raises(StoreError, match="not from this journal"):
         audit_directory(directory, archives=[archive(write_books(tmp_path / "other"), START_MS + 9000).file])
+
+
+def test_a_follower_reads_on_through_the_archives(directory):
+    with contextlib.closing(WithArchives(SqliteReader(directory.journal), directory.archives)) as journal:
+        whole, read = list(journal.groups(0)), []
+        for seconds in (3, 6, 65):
+            archive(directory, START_MS + 1000 * seconds)
+        for _ in whole:
+            read.append(next(journal.groups(read[-1].last if read else 0)))
+        assert read == whole == list(journal.groups(0)) == [journal.group_holding(group.first) for group in whole]
+        shutil.rmtree(directory.archives)
+        with pytest.raises(StoreError, match="Put the archives in"):
+            list(journal.groups(0))
 
 
 def test_a_stopped_journal_shrinks(tmp_path):
@@ -88,7 +105,7 @@ def test_archived_records_are_refused_and_the_daemon_carries_on(tmp_path):
     def alerts_after(sequence):
         return list(daemon.admin.WatchAlerts(admin_pb2.WatchAlertsRequest(after_sequence=sequence, past_only=True)))
 
-    with running(data=tmp_path) as daemon:
+    with running("--history", "on", data=tmp_path) as daemon:
         refund = admin_pb2.RefundRequest(id="r", receipt_id=first.receipt_id)
         assert refusal_of(daemon.admin.Refund, refund).reason == "RECORD_ARCHIVED"
         assert refusal_of(alerts_after, 1).reason == "RECORD_ARCHIVED"
@@ -97,6 +114,7 @@ def test_archived_records_are_refused_and_the_daemon_carries_on(tmp_path):
         refused, repeated = daemon.quota.Batch(batch).results
         assert (refused.status.reason, repeated.charge) == ("RECORD_ARCHIVED", first)
         assert daemon.admin.GetPrices(admin_pb2.GetPricesRequest(version=1)) == old
+        assert first.receipt_id in daemon.cli("log", "--json").stdout  # History has read it from the archive.
 
 
 @pytest.mark.parametrize("archived_seconds", [0, 65, 1000])

@@ -1,0 +1,87 @@
+"""Reads archived records back, for those that need the whole history."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from quotad.ledger.groups import Group
+from quotad.store.bundles import reading_bundle
+from quotad.store.errors import Archived, StoreError
+from quotad.store.journal import Horizon, JournalReader
+
+SUFFIX = ".quotad-archive"
+
+
+def archives_in(folder: Path) -> list[Path]:
+    return list(folder.glob(f"*{SUFFIX}"))
+
+
+def archived_groups(paths: Iterable[Path], after: int = 0) -> Iterator[Group]:
+    """The groups that end past a record. Archives may come in any order, and overlap, as an interrupted run's do."""
+    starts = sorted((_start_of(path), path) for path in paths)
+    needed_from = max((start for start, _ in starts if start <= after), default=0)
+    for start, path in starts:
+        if start > after:
+            raise StoreError(f"no archive holds records {after + 1} to {start}")
+        if start >= needed_from:
+            with reading_bundle(path, "archive") as archive:
+                for group in archive.groups():
+                    if group.last > after:
+                        after = group.last
+                        yield group
+
+
+class WithArchives:
+    """A JournalReader that looks in a folder of archives for what the journal no longer has."""
+
+    def __init__(self, journal: JournalReader, folder: Path) -> None:
+        self._journal = journal
+        self._folder = folder
+        self.last = journal.last
+        # Kept between calls, so that reading in batches decompresses each archive once.
+        self._unread: Iterator[Group] = iter(())
+        self._read_to = -1
+
+    def groups(self, after: int) -> Iterator[Group]:
+        while True:
+            try:
+                for group in self._journal.groups(after):
+                    after = group.last
+                    yield group
+                return
+            except Archived:
+                for group in self._archived(after):
+                    after = group.last
+                    yield group
+
+    def group_holding(self, sequence: int) -> Group:
+        try:
+            return self._journal.group_holding(sequence)
+        except Archived:
+            return next(self._archived(sequence - 1))
+
+    def alert_groups(self, after: int, limit: int) -> list[Group]:
+        return self._journal.alert_groups(after, limit)
+
+    def horizon_at(self, through: int) -> Horizon:
+        return self._journal.horizon_at(through)
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _archived(self, after: int) -> Iterator[Group]:
+        """At least one group."""
+        first = next(self._unread, None) if after == self._read_to else None
+        if first is None:
+            self._unread = archived_groups(archives_in(self._folder), after)
+            first = next(self._unread, None)
+        if first is None:
+            raise Archived(f"record {after + 1} has been archived. Put the archives in {self._folder}")
+        for group in itertools.chain([first], self._unread):
+            self._read_to = group.last
+            yield group
+
+
+def _start_of(path: Path) -> int:
+    with reading_bundle(path, "archive") as archive:
+        return archive.header.after
