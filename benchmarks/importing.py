@@ -4,6 +4,7 @@ python -m benchmarks.importing [ACCOUNTS]
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -21,15 +22,25 @@ PAUSE_BETWEEN_CALLS_S = 0.005
 
 
 def main(count: int) -> None:
-    print(f"{f'{count:,} accounts':34}  {'command':>9}  {'longest wait':>12}")
+    print(f"{f'{count:,} accounts':34}  {'command':>9}  {'longest wait':>12}  {'CPU':>8}")
     with tempfile.TemporaryDirectory() as scratch:
         for label, write in (("CSV", _own_csv), ("JSON", _own_json), ("new-api users and tokens", _newapi)):
             with scratch_daemon() as daemon:
                 subprocess.run(_command(daemon, "create", "traffic"), check=True, capture_output=True)
                 for step, shift, flags in (("import", 0, []), ("sync", 1, ["--sync"])):
                     files = map(str, write(Path(scratch), count, shift))
+                    cpu_before_s = _cpu_s(daemon)
                     took_s, wait_s = _under_traffic(daemon, _command(daemon, "import", *files, "--yes", *flags))
-                    print(f"{f'{label}, {step}':34}  {took_s:7.2f} s  {wait_s * 1000:9.0f} ms")
+                    cpu_s = _cpu_s(daemon) - cpu_before_s
+                    print(f"{f'{label}, {step}':34}  {took_s:7.2f} s  {wait_s * 1000:9.0f} ms  {cpu_s:6.2f} s")
+
+
+def _cpu_s(daemon: ScratchDaemon) -> float:
+    """Of the daemon, and of every command that has ended. Unlike the other figures, a busy machine hardly moves it."""
+    user_ticks, system_ticks = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    ended = os.times()
+    daemon_s = (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+    return daemon_s + ended.children_user + ended.children_system
 
 
 def _command(daemon: ScratchDaemon, *words: str) -> list[str]:

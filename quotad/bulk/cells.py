@@ -11,9 +11,10 @@ QUOTA_PER_DOLLAR = 500_000
 MAX_INTEGER = 2**63 - 1
 
 _GROUPED = r"[0-9]{1,19}|[1-9][0-9]{0,2}(?:[,\s'\u2019_][0-9]{3}){1,6}"
-# 1.234 could be a thousand or a fraction, and 1.2E+11 has lost digits, so neither is a whole number.
+# 1.234 could be a thousand or a fraction, so it is not a whole number.
 _WHOLE = re.compile(rf"({_GROUPED}|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}}){{2,6}})(?:[.,]00?)?")
 _DOLLARS = re.compile(rf"\$ ?({_GROUPED})(\.[0-9]{{1,20}})?|({_GROUPED})(\.[0-9]{{1,20}})? ?usd", re.IGNORECASE)
+_SCIENTIFIC = re.compile(r"[0-9](?:[.,]([0-9]{1,30}))?[eE]\+?([0-9]{1,2})")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 _FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -54,10 +55,15 @@ def _formatted(cell: str, in_dollars_too: bool) -> int | None:
         sign, cell = -1, cell[1:-1]
     if match := _WHOLE.fullmatch(cell):
         return sign * int(re.sub("[^0-9]", "", match[1]))
-    if in_dollars_too and (match := _DOLLARS.fullmatch(cell)):
-        quota = Fraction(re.sub("[^0-9.]", "", cell)) * QUOTA_PER_DOLLAR
-        return sign * int(quota) if quota.denominator == 1 else None
-    return None
+    if match := _SCIENTIFIC.fullmatch(cell):
+        if len(match[1] or "") < int(match[2]):
+            raise ValueError("has an exponent, and may have lost digits: format the column as plain numbers")
+        exact = Fraction(cell.replace(",", "."))
+    elif in_dollars_too and _DOLLARS.fullmatch(cell):
+        exact = Fraction(re.sub("[^0-9.]", "", cell)) * QUOTA_PER_DOLLAR
+    else:
+        return None
+    return sign * int(exact) if exact.denominator == 1 else None
 
 
 def flag(value: Any) -> bool:

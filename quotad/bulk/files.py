@@ -15,6 +15,8 @@ def read_accounts(paths: Iterable[Path]) -> Intake:
     listed: dict[str, int] = {}
     for path in paths:
         table, own = read_table(path), []
+        if not table.rows:
+            intake.omitted[f"{path.name}, which has no rows"] = []
         for row in table.rows:
             kind = "tokens" if newapi.is_token(row[1]) else "users" if newapi.is_user(row[1]) else ""
             if kind:

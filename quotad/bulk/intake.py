@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from quotad.v1.account_transfer_pb2 import ImportAccountsRequest, Omission
 
+MAX_SHOWN_HEADING = 30
+
 
 class Intake:
     def __init__(self) -> None:
@@ -27,7 +29,9 @@ class Intake:
 
     def omit_columns(self, whose: str, columns: set[str]) -> None:
         if columns:
-            self.omitted[f"these columns of {whose}: {', '.join(sorted(name or '(unnamed)' for name in columns))}"] = []
+            # A long heading may be a secret from a row that was taken for the header.
+            names = {name if 0 < len(name) <= MAX_SHOWN_HEADING else "(others)" for name in columns}
+            self.omitted[f"these columns of {whose}: {', '.join(sorted(names))}"] = []
 
     def place_beneath(self, parent: str) -> None:
         """The roots go beneath `parent`, and keep wallets of their own."""

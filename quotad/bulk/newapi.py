@@ -28,11 +28,11 @@ _FAMILY = re.compile(r"[^*]+-(gizmo|thinking)-\*")
 
 
 def is_user(row: dict[str, Any]) -> bool:
-    return "username" in row and "remain_quota" not in row
+    return "username" in row
 
 
 def is_token(row: dict[str, Any]) -> bool:
-    return "remain_quota" in row
+    return "remain_quota" in row or ("user_id" in row and "key" in row)
 
 
 def read_rows(users: list[Row], tokens: list[Row], intake: Intake) -> None:

@@ -13,7 +13,7 @@ from quotad.v1.account_pb2 import Budget, GrantStanding, PeriodUnit
 
 Parsed = TypeVar("Parsed", bound=Message)
 
-_TOTAL_LABELS = ("total", "totals", "grand total", "sum")
+_TOTAL_LABELS = ("total", "totals", "subtotal", "grand total", "sum")
 _UNITS = {unit: PeriodUnit.Value(f"PERIOD_UNIT_{unit.upper()}") for unit in ("day", "week", "month")}
 
 
@@ -49,7 +49,14 @@ def _budgets(value: Any) -> dict[str, Budget]:
 
 
 def _grants(value: Any) -> list[GrantStanding]:
-    return [_message(grant, GrantStanding()) for grant in _structure(value, list, "a list of grants")]
+    return [_grant(each) for each in _structure(value, list, "a list of grants")]
+
+
+def _grant(value: Any) -> GrantStanding:
+    standing = _message(value, GrantStanding())
+    if "remaining_quota" not in value and "remainingQuota" not in value:
+        standing.remaining_quota = standing.grant.quota
+    return standing
 
 
 def _per(value: Any) -> str:
@@ -94,13 +101,13 @@ _OTHERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
 def read_rows(rows: list[Row], intake: Intake) -> None:
     unknown: set[str] = set()
     paths_of: dict[tuple[str, ...], tuple[str, ...]] = {}
-    for number, (place, row) in enumerate(rows, 1):
+    for place, row in rows:
         fields, rules = _read_cells(place, row, unknown)
         if "name" not in fields:
             raise BulkError(f"{place}: it has no name")
-        if number == len(rows) > 1 and "wallet" not in fields and fields["name"].lower().rstrip(":") in _TOTAL_LABELS:
-            intake.omitted[f"the row of totals at {place}"] = []
-            break
+        if "wallet" not in fields and fields["name"].lower().rstrip(":") in _TOTAL_LABELS:
+            intake.omitted[f"a row of totals at {place}. If it is an account, fill in its `wallet`"] = []
+            continue
         if (columns := tuple(row)) not in paths_of:
             paths_of[columns] = tuple(RULES[column][0] for column in columns if column in RULES)
         paths = paths_of[columns]

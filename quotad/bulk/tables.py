@@ -15,6 +15,7 @@ from quotad.bulk import BulkError
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 256 << 20
+MAX_ROWS = 1_000_000
 MAX_TITLE_LINES = 20
 MAX_WRAPPERS = 4
 # A spreadsheet runs a cell that starts like this. An export puts an apostrophe before it, and reading takes that off.
@@ -33,6 +34,11 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     # How many rows the whole list has, where a page of an API's answer says so.
     listed_total: int = 0
+
+    def add(self, place: str, columns: list[str], values: list[Any]) -> None:
+        if len(self.rows) == MAX_ROWS:
+            raise BulkError(f"it is over the limit of {MAX_ROWS:,} rows")
+        self.rows.append((place, dict(zip(columns, values, strict=False))))
 
 
 def read_table(path: Path) -> Table:
@@ -86,7 +92,9 @@ def _json_table(text: str, file_name: str) -> Table:
     table = Table()
     one_a_line = re.match(r"\s*\{.*\}[ \t]*[\r\n]\s*\{", text)
     content = parse_json("[" + re.sub(r"(?<=\})(?=[ \t]*[\r\n]\s*\{)", ",", text) + "]" if one_a_line else text)
-    if isinstance(content, dict) and content.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+    if isinstance(content, dict) and str(content.get("version", FORMAT_VERSION)).removesuffix(".0") != str(
+        FORMAT_VERSION
+    ):
         raise BulkError(f"its version is not {FORMAT_VERSION}, the one that this quotad reads")
     columns_of: dict[tuple[str, ...], list[str]] = {}
     for number, row in enumerate(_json_rows(content, table, MAX_WRAPPERS), 1):
@@ -95,7 +103,7 @@ def _json_table(text: str, file_name: str) -> Table:
         if (keys := tuple(row)) not in columns_of:
             columns_of[keys] = _columns(list(keys), f"row {number}")
         values = ["" if value is None else value for value in row.values()]
-        table.rows.append((f"{file_name}, row {number}", dict(zip(columns_of[keys], values, strict=True))))
+        table.add(f"{file_name}, row {number}", columns_of[keys], values)
     return table
 
 
@@ -120,7 +128,7 @@ def _csv_table(text: str, file_name: str) -> Table:
     columns = _columns(headings, f"line {header_line}")
     width = max(index for index, column in enumerate(columns) if column) + 1
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 20))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     table, line, has_guards = Table(), header_line + 1, "'" in text
     try:
         for raw_cells in reader:
@@ -130,10 +138,10 @@ def _csv_table(text: str, file_name: str) -> Table:
             if any(cells) and cells != headings:
                 if len(cells) != width and (len(cells) < width or any(cells[width:])):
                     raise BulkError(f"line {line}: it has {len(cells)} cells, and the header has {width}")
-                table.rows.append((f"{file_name}, line {line}", dict(zip(columns, cells, strict=False))))
+                table.add(f"{file_name}, line {line}", columns, cells)
             line = header_line + reader.line_num + 1
     except csv.Error as error:
-        raise BulkError(f"line {line}: {error}") from None
+        raise BulkError(f"line {line}: a quotation mark is out of place, or never closed: {error}") from None
     return table
 
 

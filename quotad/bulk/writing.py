@@ -39,7 +39,7 @@ def _row(account: PortableAccount) -> dict[str, Any]:
     for field, value in account.rules.ListFields():
         row[_COLUMN_OF_RULE[field.name]] = _plain(field.name, value)
     if account.grants:
-        row["grants"] = [_object(grant) for grant in account.grants]
+        row["grants"] = [_object(grant) | {"remaining_quota": str(grant.remaining_quota)} for grant in account.grants]
     return row
 
 

@@ -16,8 +16,12 @@ from quotad.cli.account.command import command
 if TYPE_CHECKING:
     from quotad.v1.account_pb2 import Account, Reservation
 
+# Traffic waits while the daemon fills a page.
+PAGE_SIZE = 250
+
 
 def pages(method: Callable[[Any], Any], request: Any) -> Iterator[Any]:
+    request.page_size = PAGE_SIZE
     while True:
         page = method(request)
         yield page

@@ -30,7 +30,8 @@ def create(name: str, data: Path, as_json: bool, **flags: Any) -> None:
     with admin_service(data) as admin:
         admin.CreateAccounts(request)
     account = _read(data, name)
-    funds = f"has {money(account.balance_quota)}" if account.wallet == name else f"spends from {account.wallet}"
+    wallet = account.wallet or "a wallet above"
+    funds = f"has {money(account.balance_quota)}" if account.wallet == name else f"spends from {wallet}"
     report(as_json, account, f"Created {name}, in group {account.group}. It {funds}.")
 
 

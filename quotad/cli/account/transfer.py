@@ -16,7 +16,7 @@ from quotad.cli.account.wording import count
 
 if TYPE_CHECKING:
     from quotad.bulk.intake import Intake
-    from quotad.v1.account_transfer_pb2 import ImportAccountsResponse
+    from quotad.v1.account_transfer_pb2 import ImportAccountsResponse, PortableAccount
 
 SHOWN = 20
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -86,7 +86,7 @@ def _preview(intake: "Intake", outcome: "ImportAccountsResponse") -> Iterator[st
         yield f"This sync ({request.sync_id}) took effect earlier. To post it again, give it a new --id."
         return
     created = set(outcome.created)
-    opening = sum(account.balance_quota for account in request.accounts if account.name in created)
+    opening = sum(_worth(account) for account in request.accounts if account.name in created)
     yield f"{count(len(created), 'new account')}, with {money(opening)} in all{_some(list(outcome.created))}"
     if outcome.existing_count:
         yield f"{count(outcome.existing_count, 'account')} here already."
@@ -103,6 +103,10 @@ def _preview(intake: "Intake", outcome: "ImportAccountsResponse") -> Iterator[st
     yield from _omissions(intake.omitted)
     if max(len(outcome.balances), len(outcome.rules), *map(len, intake.omitted.values())) > SHOWN:
         yield "--dry-run --json gives every list in full."
+
+
+def _worth(account: "PortableAccount") -> int:
+    return account.balance_quota + sum(grant.remaining_quota for grant in account.grants)
 
 
 def _omissions(omitted: dict[str, list[str]]) -> Iterator[str]:

@@ -168,7 +168,7 @@ class _Import:
         """A grant pays off debt first, so debiting what was spent of it just before leaves what remains."""
         if len(row.grants) > MAX_GRANTS or len({each.grant.id for each in row.grants}) < len(row.grants):
             raise invalid(f"a wallet has at most {MAX_GRANTS} grants, each with an id of its own")
-        if sum(each.grant.quota for each in row.grants) + max(row.balance_quota, 0) > MAX_QUOTA:
+        if sum(max(each.grant.quota, 0) for each in row.grants) + max(row.balance_quota, 0) > MAX_QUOTA:
             raise Refused("AMOUNT_OVERFLOW", "its balance and grants would overflow")
         if row.balance_quota < -MAX_QUOTA:
             raise Refused("AMOUNT_OVERFLOW", "its balance would overflow")
