@@ -17,13 +17,10 @@
     QUOTAD_NGHTTP2_CALLBACK(F, on_frame_recv_callback, const nghttp2_frame *) \
     QUOTAD_NGHTTP2_CALLBACK(F, on_frame_send_callback, const nghttp2_frame *) \
     QUOTAD_NGHTTP2_CALLBACK(F, on_stream_close_callback, int32_t, uint32_t) \
-    QUOTAD_NGHTTP2_CALLBACK(F, send_data_callback, nghttp2_frame *, const uint8_t *, size_t, nghttp2_data_source *) \
     F(int, nghttp2_option_new, (nghttp2_option **)) \
     F(void, nghttp2_option_del, (nghttp2_option *)) \
     F(void, nghttp2_option_set_no_closed_streams, (nghttp2_option *, int)) \
     F(void, nghttp2_option_set_no_http_messaging, (nghttp2_option *, int)) \
-    F(void, nghttp2_option_set_peer_max_concurrent_streams, (nghttp2_option *, uint32_t)) \
-    F(void, nghttp2_option_set_max_deflate_dynamic_table_size, (nghttp2_option *, size_t)) \
     F(void, nghttp2_rcbuf_incref, (nghttp2_rcbuf *)) \
     F(void, nghttp2_rcbuf_decref, (nghttp2_rcbuf *)) \
     F(nghttp2_vec, nghttp2_rcbuf_get_buf, (nghttp2_rcbuf *)) \
@@ -35,7 +32,6 @@
     F(int, nghttp2_session_want_read, (nghttp2_session *)) \
     F(int, nghttp2_session_want_write, (nghttp2_session *)) \
     F(int, nghttp2_session_resume_data, (nghttp2_session *, int32_t)) \
-    F(int, nghttp2_session_terminate_session, (nghttp2_session *, uint32_t)) \
     F(void *, nghttp2_session_get_stream_user_data, (nghttp2_session *, int32_t)) \
     F(int, nghttp2_session_set_stream_user_data, (nghttp2_session *, int32_t, void *)) \
     F(int, nghttp2_session_set_local_window_size, (nghttp2_session *, uint8_t, int32_t, int32_t)) \

@@ -10,7 +10,6 @@ cdef extern from "nghttp2_loader.h":
     enum:
         NGHTTP2_DATA
         NGHTTP2_HEADERS
-        NGHTTP2_RST_STREAM
         NGHTTP2_SETTINGS
         NGHTTP2_PING
         NGHTTP2_GOAWAY
@@ -19,35 +18,25 @@ cdef extern from "nghttp2_loader.h":
         NGHTTP2_FLAG_END_STREAM
         NGHTTP2_FLAG_ACK
 
-        NGHTTP2_NV_FLAG_NONE
         NGHTTP2_NV_FLAG_NO_INDEX
         NGHTTP2_NV_FLAG_NO_COPY_NAME
         NGHTTP2_NV_FLAG_NO_COPY_VALUE
 
         NGHTTP2_DATA_FLAG_EOF
         NGHTTP2_DATA_FLAG_NO_END_STREAM
-        NGHTTP2_DATA_FLAG_NO_COPY
 
-        NGHTTP2_SETTINGS_HEADER_TABLE_SIZE
         NGHTTP2_SETTINGS_ENABLE_PUSH
         NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS
         NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE
-        NGHTTP2_SETTINGS_MAX_FRAME_SIZE
         NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE
         NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES
 
         NGHTTP2_NO_ERROR
-        NGHTTP2_PROTOCOL_ERROR
-        NGHTTP2_INTERNAL_ERROR
         NGHTTP2_REFUSED_STREAM
         NGHTTP2_CANCEL
-        NGHTTP2_ENHANCE_YOUR_CALM
 
         NGHTTP2_ERR_DEFERRED
         NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE
-        NGHTTP2_ERR_PAUSE
-        NGHTTP2_ERR_FATAL
-        NGHTTP2_ERR_CALLBACK_FAILURE
 
     ctypedef struct nghttp2_session
     ctypedef struct nghttp2_session_callbacks
@@ -96,9 +85,6 @@ cdef extern from "nghttp2_loader.h":
         nghttp2_session*, uint8_t flags, int32_t stream_id, const uint8_t* data, size_t, void*
     ) except -902
     ctypedef int (*close_callback)(nghttp2_session*, int32_t stream_id, uint32_t error_code, void*) except -902
-    ctypedef int (*send_data_callback)(
-        nghttp2_session*, nghttp2_frame*, const uint8_t* frame_header, size_t length, nghttp2_data_source*, void*
-    ) except -902
 
     ctypedef struct nghttp2_data_provider:
         nghttp2_data_source source
@@ -126,14 +112,11 @@ cdef extern from "nghttp2_loader.h":
     void nghttp2_session_callbacks_set_on_frame_recv_callback(nghttp2_session_callbacks*, frame_callback)
     void nghttp2_session_callbacks_set_on_frame_send_callback(nghttp2_session_callbacks*, frame_callback)
     void nghttp2_session_callbacks_set_on_stream_close_callback(nghttp2_session_callbacks*, close_callback)
-    void nghttp2_session_callbacks_set_send_data_callback(nghttp2_session_callbacks*, send_data_callback)
 
     int nghttp2_option_new(nghttp2_option**)
     void nghttp2_option_del(nghttp2_option*)
     void nghttp2_option_set_no_closed_streams(nghttp2_option*, int)
     void nghttp2_option_set_no_http_messaging(nghttp2_option*, int)
-    void nghttp2_option_set_peer_max_concurrent_streams(nghttp2_option*, uint32_t)
-    void nghttp2_option_set_max_deflate_dynamic_table_size(nghttp2_option*, size_t)
     # Only if limits_resets().
     void nghttp2_option_set_stream_reset_rate_limit(nghttp2_option*, uint64_t burst, uint64_t per_second)
 
@@ -153,7 +136,6 @@ cdef extern from "nghttp2_loader.h":
     int nghttp2_session_want_read(nghttp2_session*)
     int nghttp2_session_want_write(nghttp2_session*)
     int nghttp2_session_resume_data(nghttp2_session*, int32_t stream_id)
-    int nghttp2_session_terminate_session(nghttp2_session*, uint32_t error_code)
     void* nghttp2_session_get_stream_user_data(nghttp2_session*, int32_t stream_id)
     int nghttp2_session_set_stream_user_data(nghttp2_session*, int32_t stream_id, void*)
     int nghttp2_session_set_local_window_size(nghttp2_session*, uint8_t flags, int32_t stream_id, int32_t size)
