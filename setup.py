@@ -58,6 +58,7 @@ setup(
     ext_modules=cythonize(  # type: ignore[no-untyped-call]
         extensions,
         build_dir="build/cython",
+        cache="build/cython-cache",
         compiler_directives={"language_level": 3, "auto_pickle": False, "binding": False},
     ),
     cmdclass={"build_ext": BuildOnce},
