@@ -77,7 +77,7 @@ cdef inline int read_fixed64(Reader* reader, uint64_t* value) except -1:
 
 
 cdef inline int read_bytes(Reader* reader, Text* text) except -1:
-    cdef uint64_t size
+    cdef uint64_t size = 0
     read_prefix(reader, &size)
     if size > <uint64_t>(reader.end - reader.at):
         return malformed(reader, "it ends inside a field")

@@ -40,7 +40,7 @@ cdef int check_utf8(const Reader* reader, Text text) except -1:
 
 
 cdef int skip_field(Reader* reader, uint64_t tag, int depth) except -1:
-    cdef uint64_t number
+    cdef uint64_t number = 0
     cdef Text text
     cdef int wire_type = tag & 7
     if tag >> 3 == 0 or tag >> 32:

@@ -1,7 +1,9 @@
 """AdminService over TCP, and the CLI as its client."""
 
 import os
+import re
 import threading
+from pathlib import Path
 
 import grpc
 import pytest
@@ -42,6 +44,18 @@ def test_a_caller_with_no_token_is_refused_without_waiting_for_its_request(site)
         site.channels[ADMIN_SERVICE].stream_unary(SET_PRICES)(withheld(), timeout=20)
     answered.set()
     assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="there is no /proc")
+def test_callers_with_no_token_cannot_fill_memory(site):
+    def peak_mb():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{site.daemon.process.pid}/status").read_text())[1]) >> 10
+
+    before, request = peak_mb(), bytes(4_000_000)
+    for _ in range(4):
+        calls = [site.channels[ADMIN_SERVICE].unary_unary(SET_PRICES).future(request, timeout=30) for _ in range(32)]
+        assert {call.code() for call in calls} == {grpc.StatusCode.UNAUTHENTICATED}
+    assert peak_mb() - before < 20
 
 
 def test_a_request_that_is_too_large_or_malformed_is_refused_and_the_daemon_serves_on(site):

@@ -8,6 +8,8 @@ from quotad.rpc.listeners.address import Address, owner_only
 from quotad.rpc.listeners.service import Limits
 from quotad.rpc.listeners.tls import CredentialFiles, Tls
 
+UNREAD_BYTES = 16 << 10
+
 
 def bind_grpcio_server(
     address: Address, tls: Tls | None, limits: Limits, interceptors: Sequence[grpc.aio.ServerInterceptor] = ()
@@ -33,6 +35,9 @@ def _options(limits: Limits) -> list[tuple[str, int]]:
     return [
         ("grpc.so_reuseport", 0),  # By default a second daemon would share the port, and half the calls.
         ("grpc.max_receive_message_length", limits.message_bytes),
+        # By default it takes in megabytes of each request before the handler has seen the token.
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.lookahead_bytes", UNREAD_BYTES),
         ("grpc.max_metadata_size", limits.header_bytes),
         ("grpc.absolute_max_metadata_size", limits.header_bytes),
         ("grpc.max_concurrent_streams", limits.streams),
