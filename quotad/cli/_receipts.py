@@ -41,7 +41,8 @@ def print_receipt(receipt: "ChargeReceipt") -> None:
         ("Flat amount", receipt.label),
         ("Held", receipt.reservation_id and money(receipt.held_quota)),
         ("Adjustment", receipt.reservation_id and f"{money(abs(receipt.adjustment_quota))} {change}"),
-        ("Charged", money(receipt.charged_quota)),
+        # An itemised charge has its exact dollars below, which may differ from the points' in the last place.
+        ("Charged", f"{receipt.charged_quota:,}" if receipt.price_version else money(receipt.charged_quota)),
         ("Cache saved", money(receipt.cache_saved_quota) if receipt.cache_saved_quota else ""),
     ]
     for refund in receipt.refunds:

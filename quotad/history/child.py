@@ -14,7 +14,7 @@ from typing import BinaryIO, NoReturn
 import duckdb
 
 from quotad.history.database import UnusableHistory
-from quotad.history.follower import open_history, take_in_batch
+from quotad.history.follower import Follower
 from quotad.history.history import History
 from quotad.history.link import ChildSettings
 from quotad.history.socket_service import start_socket_service
@@ -58,16 +58,16 @@ async def _serve(settings: ChildSettings, announced: asyncio.Queue[int]) -> None
     fcntl.flock(files.open_private(directory.history_lock, os.O_RDWR), fcntl.LOCK_EX)
     # A journal's connection stays on the thread that opened it.
     on_follower = partial(asyncio.get_running_loop().run_in_executor, ThreadPoolExecutor(1, "follower"))
-    journal = WithArchives(await on_follower(SqliteReader, directory.journal), directory.archives)
-    database = await on_follower(
-        open_history, directory.history, journal, settings.durable_sequence, settings.memory_mb, settings.rebuild
+    journal = await on_follower(SqliteReader, directory.journal)
+    follower = await on_follower(
+        Follower, directory, journal, settings.durable_sequence, settings.memory_mb, settings.rebuild
     )
-    history = History(database, settings.durable_sequence)
+    history = History(follower.database, settings.durable_sequence)
     async with contextlib.AsyncExitStack() as running:
         await start_services(running, history, settings)
         noting = asyncio.create_task(_note_announcements(history, announced))
         running.callback(noting.cancel)
-        await history.follow(partial(on_follower, take_in_batch, database, journal))
+        await history.follow(partial(on_follower, follower.take_in))
 
 
 async def _note_announcements(history: History, announced: asyncio.Queue[int]) -> None:

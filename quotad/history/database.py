@@ -51,6 +51,11 @@ class Database:
             self.close()
             raise UnusableHistory(str(error)) from error
 
+    @property
+    def sequence(self) -> int:
+        """The last record taken in."""
+        return self.progress.anchor.sequence
+
     def cursor(self) -> Cursor:
         """For one thread at a time."""
         return self._connection.cursor()

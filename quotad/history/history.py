@@ -43,7 +43,7 @@ class History:
     @property
     def sequence(self) -> int:
         """The last record taken in."""
-        return self.database.progress.anchor.sequence
+        return self.database.sequence
 
     def note_durable(self, sequence: int) -> None:
         self.durable_sequence = max(self.durable_sequence, sequence)

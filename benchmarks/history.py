@@ -1,0 +1,215 @@
+"""Measures history: its intake, size and queries with many receipts, and what a report costs the gateway.
+
+    nice -n 19 .venv/bin/python -m benchmarks.history [--receipts N]
+
+The receipts are made by the real ledger, from Reserves and Commits over 60 days. Queries go through a real daemon.
+"""
+
+import argparse
+import contextlib
+import random
+import statistics
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.job import RATIOS, price_file
+from quotad.bench.cores import on_separate_cores
+from quotad.bench.load import Load, apply_load
+from quotad.bench.run import Target, Workload, rigged
+from quotad.cli._admin import admin_service
+from quotad.daemon.scratch import scratch_daemon
+from quotad.history.follower import Follower
+from quotad.ledger import operations
+from quotad.ledger.admin import accounts, prices
+from quotad.ledger.admin.session import Session
+from quotad.ledger.admin.starting import start_ledger
+from quotad.ledger.limits import Limits
+from quotad.pricing.files import parse_prices
+from quotad.store.directory import DataDirectory
+from quotad.store.journal import read_record
+from quotad.store.snapshotter import Snapshotter
+from quotad.store.sqlite import SqliteReader
+from quotad.store.store import Store
+from quotad.v1 import admin_pb2, history_pb2, quota_pb2
+from quotad.v1.admin_pb2_grpc import AdminServiceStub
+
+ACCOUNTS = 10_000
+OPENING_QUOTA = 10**12
+BATCH = 1000
+SPAN = timedelta(days=60)
+RUNS = 9
+CYCLES_PER_SECOND = 20_000
+LOAD_SECONDS = 4
+LOAD_ROUNDS = 5
+
+
+class Made(NamedTuple):
+    charged_quota: int
+    # The request, reservation and receipt ids of one charge in each batch.
+    samples: list[tuple[str, str, str]]
+
+
+def make_receipts(directory: DataDirectory, count: int, end: datetime) -> Made:
+    draw, samples = random.Random(1), []
+    start_ms, step_ms = int((end - SPAN).timestamp() * 1000), SPAN.total_seconds() * 1000 * BATCH // count
+    with contextlib.closing(Store(directory)) as store:
+        ledger = start_ledger(store.recover(), Limits(), partial(read_record, store.journal), start_ms)
+        _furnish(Session(ledger, "benchmark"))
+
+        def decide(batch: quota_pb2.BatchRequest, now_ms: int) -> Sequence[quota_pb2.Result]:
+            return quota_pb2.BatchResponse.FromString(
+                operations.decide(ledger, batch.SerializeToString(), now_ms)
+            ).results
+
+        for number in range(count // BATCH):
+            now_ms, commits = start_ms + int(number * step_ms), quota_pb2.BatchRequest()
+            reserves = _reserves(draw)
+            for asked, held in zip(reserves.operations, decide(reserves, now_ms), strict=True):
+                commit = commits.operations.add().commit
+                commit.reservation_id = held.reserve.reservation_id
+                commit.usage.CopyFrom(asked.reserve.estimate)
+                commit.usage.output_tokens = draw.getrandbits(10)
+            receipt_id = decide(commits, now_ms + draw.getrandbits(12))[-1].commit.receipt_id
+            samples.append((asked.reserve.request_id, commit.reservation_id, receipt_id))
+            if group := ledger.take_group():
+                store.journal.append(group)
+        Snapshotter(store, ledger.state, 1).finish()
+        return Made(sum(OPENING_QUOTA - account.balance for account in ledger.state.accounts), samples)
+
+
+def _furnish(session: Session) -> None:
+    prices.set_prices(session, admin_pb2.SetPricesRequest(document=parse_prices(price_file().encode()).document))
+    request = admin_pb2.CreateAccountsRequest()
+    for number in range(ACCOUNTS):
+        request.accounts.add(name=f"user-{number}", opening_quota=OPENING_QUOTA)
+    accounts.create_accounts(session, request)
+
+
+def _reserves(draw: random.Random) -> quota_pb2.BatchRequest:
+    """Each has a random UUID for its id and two tags, and a quarter read from the cache."""
+    batch, models = quota_pb2.BatchRequest(), list(RATIOS)
+    for _ in range(BATCH):
+        reserve = batch.operations.add().reserve
+        reserve.request_id = str(uuid.UUID(int=draw.getrandbits(128)))
+        reserve.account, reserve.model = f"user-{draw.randrange(ACCOUNTS)}", draw.choice(models)
+        reserve.tags["project"], reserve.tags["channel"] = f"project-{draw.getrandbits(6)}", str(draw.getrandbits(4))
+        reserve.estimate.input_tokens, reserve.estimate.output_tokens = 1 + draw.getrandbits(13), 4096
+        reserve.estimate.cache_read_tokens = 0 if draw.getrandbits(2) else draw.getrandbits(15)
+    return batch
+
+
+def measure_intake(directory: DataDirectory, count: int) -> None:
+    started, cpu_started = time.perf_counter(), time.process_time()
+    with contextlib.closing(SqliteReader(directory.journal)) as journal:
+        follower = Follower(directory, journal, journal.last, 512, rebuild=False)
+        while follower.database.sequence < journal.last:
+            follower.take_in(journal.last)
+    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+    size = sum(file.stat().st_size for file in directory.history.rglob("*"))
+    follower.database.close()
+    print(f"Intake: {count / seconds:,.0f} charges a second, and {count / cpu_seconds:,.0f} a second of CPU time")
+    print(f"Size: {size / count:.1f} bytes a receipt")
+
+
+def measure_queries(admin: AdminServiceStub, made: Made, end: datetime) -> None:
+    draw = random.Random(2)
+
+    def by_id(kind: int) -> object:
+        return admin.FindReceipts(history_pb2.FindReceiptsRequest(id=draw.choice(made.samples)[kind]))
+
+    def account() -> str:
+        return f"user-{draw.randrange(ACCOUNTS)}"
+
+    def latest_page(size: int) -> object:
+        chosen = history_pb2.ChargeFilter(account=account())
+        return admin.ListReceipts(history_pb2.ListReceiptsRequest(filter=chosen, page_size=size))
+
+    queries: dict[str, Callable[[], object]] = {
+        "One receipt by request id": partial(by_id, 0),
+        "One receipt by reservation id": partial(by_id, 1),
+        "One receipt by receipt id": partial(by_id, 2),
+        "An account's latest 50": partial(latest_page, 50),
+        "An account's latest 1,000": partial(latest_page, 1000),
+        "An account's statement": lambda: admin.GetStatement(history_pb2.GetStatementRequest(account=account())),
+        "A month by model": partial(admin.ReportUsage, _month(end, "model")),
+        "A month by day and model": partial(admin.ReportUsage, _month(end, "day", "model")),
+        "A month by account": partial(admin.ReportUsage, _month(end, "account")),
+        "A month by tag": partial(admin.ReportUsage, _month(end, "tag:project")),
+    }
+    total = admin.ReportUsage(history_pb2.ReportUsageRequest()).total
+    if (total.charges, total.charged_quota) != (len(made.samples) * BATCH, made.charged_quota):
+        raise SystemExit(f"history's totals are {total}, and the ledger charged {made.charged_quota}")
+    print(f"Totals equal the ledger's: {total.charges:,} charges of {total.charged_quota:,} points")
+    for name, query in queries.items():
+        query()
+        print(f"{name}: {statistics.median(_milliseconds(query) for _ in range(RUNS)):.1f} ms")
+
+
+def _month(end: datetime, *by: str) -> history_pb2.ReportUsageRequest:
+    request = history_pb2.ReportUsageRequest(by=by)
+    request.filter.start_time.FromDatetime(end - timedelta(days=31))
+    return request
+
+
+def _milliseconds(query: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    query()
+    return (time.perf_counter() - started) * 1000
+
+
+@contextlib.contextmanager
+def _reporting(admin: AdminServiceStub, end: datetime) -> Iterator[None]:
+    stop = threading.Event()
+
+    def report_again_and_again() -> None:
+        while not stop.is_set():
+            admin.ReportUsage(_month(end, "model"))
+
+    thread = threading.Thread(target=report_again_and_again)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def measure_interference(target: Target, end: datetime) -> None:
+    load = Load(cycles_per_second=CYCLES_PER_SECOND, seconds=LOAD_SECONDS)
+    quiet, busy = [], []
+    with rigged(target, Workload(models=list(RATIOS))) as rig:
+        for _ in range(LOAD_ROUNDS):
+            quiet.append(apply_load(rig.server, rig.script, load).latency_ms.p99)
+            with _reporting(target.admin, end):
+                busy.append(apply_load(rig.server, rig.script, load).latency_ms.p99)
+    print(
+        f"The gateway's p99 at {CYCLES_PER_SECOND:,} cycles a second, median of {LOAD_ROUNDS} runs: "
+        f"{statistics.median(quiet):.2f} ms, and {statistics.median(busy):.2f} ms beside a report"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--receipts", type=int, default=10_000_000, help=f"a multiple of {BATCH}")
+    parser.add_argument("--history", choices=["on", "eager"], default="on", help="as for `quotad serve`")
+    arguments, end = parser.parse_args(), datetime.now(UTC)
+    with tempfile.TemporaryDirectory(prefix="quotad-history-") as scratch:
+        directory = DataDirectory(Path(scratch, "data"))
+        made = make_receipts(directory, arguments.receipts, end)
+        measure_intake(directory, len(made.samples) * BATCH)
+        serving = partial(scratch_daemon, "--history", arguments.history, data=directory.path)
+        with serving(), admin_service(directory.path) as admin:
+            measure_queries(admin, made, end)
+        with on_separate_cores(serving()) as daemon, admin_service(directory.path) as admin:
+            measure_interference(Target(admin, daemon.address, daemon.token), end)
+
+
+if __name__ == "__main__":
+    main()
