@@ -7,12 +7,13 @@ The receipts are made by the real ledger, from Reserves and Commits over 60 days
 
 import argparse
 import contextlib
+import itertools
 import random
+import re
 import statistics
 import tempfile
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -43,6 +44,8 @@ from quotad.v1.admin_pb2_grpc import AdminServiceStub
 ACCOUNTS = 10_000
 OPENING_QUOTA = 10**12
 BATCH = 1000
+DISTINCT_BATCHES = 128
+UUID_PARTS = re.compile("(.{8})(.{4})(.{4})(.{4})(.{12})")
 SPAN = timedelta(days=60)
 RUNS = 9
 CYCLES_PER_SECOND = 20_000
@@ -56,8 +59,27 @@ class Made(NamedTuple):
     samples: list[tuple[str, str, str]]
 
 
+class Cycles:
+    """A batch of Reserves and one of their Commits. Each has two tags, and a quarter read from the cache."""
+
+    def __init__(self, draw: random.Random) -> None:
+        self.reserves, self.commits = quota_pb2.BatchRequest(), quota_pb2.BatchRequest()
+        self.pairs = [
+            (self.reserves.operations.add().reserve, self.commits.operations.add().commit) for _ in range(BATCH)
+        ]
+        for reserve, commit in self.pairs:
+            reserve.account, reserve.model = f"user-{draw.randrange(ACCOUNTS)}", draw.choice(list(RATIOS))
+            reserve.tags.update(project=f"project-{draw.getrandbits(6)}", channel=str(draw.getrandbits(4)))
+            reserve.estimate.input_tokens, reserve.estimate.output_tokens = 1 + draw.getrandbits(13), 4096
+            reserve.estimate.cache_read_tokens = 0 if draw.getrandbits(2) else draw.getrandbits(15)
+            commit.usage.CopyFrom(reserve.estimate)
+            commit.usage.output_tokens = draw.getrandbits(10)
+
+
 def make_receipts(directory: DataDirectory, count: int, end: datetime) -> Made:
+    """Every request has a random UUID for its id. The rest repeats, too far apart for compression to gain by it."""
     draw, samples = random.Random(1), []
+    traffic = [Cycles(draw) for _ in range(min(count // BATCH, DISTINCT_BATCHES))]
     start_ms, step_ms = int((end - SPAN).timestamp() * 1000), SPAN.total_seconds() * 1000 * BATCH // count
     with contextlib.closing(Store(directory)) as store:
         ledger = start_ledger(store.recover(), Limits(), partial(read_record, store.journal), start_ms)
@@ -68,16 +90,14 @@ def make_receipts(directory: DataDirectory, count: int, end: datetime) -> Made:
                 operations.decide(ledger, batch.SerializeToString(), now_ms)
             ).results
 
-        for number in range(count // BATCH):
-            now_ms, commits = start_ms + int(number * step_ms), quota_pb2.BatchRequest()
-            reserves = _reserves(draw)
-            for asked, held in zip(reserves.operations, decide(reserves, now_ms), strict=True):
-                commit = commits.operations.add().commit
+        for number, cycles in zip(range(count // BATCH), itertools.cycle(traffic)):
+            now_ms, noise = start_ms + int(number * step_ms), draw.randbytes(16 * BATCH).hex()
+            for (reserve, _), parts in zip(cycles.pairs, UUID_PARTS.findall(noise), strict=True):
+                reserve.request_id = "-".join(parts)
+            for (_, commit), held in zip(cycles.pairs, decide(cycles.reserves, now_ms), strict=True):
                 commit.reservation_id = held.reserve.reservation_id
-                commit.usage.CopyFrom(asked.reserve.estimate)
-                commit.usage.output_tokens = draw.getrandbits(10)
-            receipt_id = decide(commits, now_ms + draw.getrandbits(12))[-1].commit.receipt_id
-            samples.append((asked.reserve.request_id, commit.reservation_id, receipt_id))
+            receipt_id = decide(cycles.commits, now_ms + draw.getrandbits(12))[-1].commit.receipt_id
+            samples.append((reserve.request_id, commit.reservation_id, receipt_id))
             if group := ledger.take_group():
                 store.journal.append(group)
         Snapshotter(store, ledger.state, 1).finish()
@@ -90,19 +110,6 @@ def _furnish(session: Session) -> None:
     for number in range(ACCOUNTS):
         request.accounts.add(name=f"user-{number}", opening_quota=OPENING_QUOTA)
     accounts.create_accounts(session, request)
-
-
-def _reserves(draw: random.Random) -> quota_pb2.BatchRequest:
-    """Each has a random UUID for its id and two tags, and a quarter read from the cache."""
-    batch, models = quota_pb2.BatchRequest(), list(RATIOS)
-    for _ in range(BATCH):
-        reserve = batch.operations.add().reserve
-        reserve.request_id = str(uuid.UUID(int=draw.getrandbits(128)))
-        reserve.account, reserve.model = f"user-{draw.randrange(ACCOUNTS)}", draw.choice(models)
-        reserve.tags["project"], reserve.tags["channel"] = f"project-{draw.getrandbits(6)}", str(draw.getrandbits(4))
-        reserve.estimate.input_tokens, reserve.estimate.output_tokens = 1 + draw.getrandbits(13), 4096
-        reserve.estimate.cache_read_tokens = 0 if draw.getrandbits(2) else draw.getrandbits(15)
-    return batch
 
 
 def measure_intake(directory: DataDirectory, count: int) -> None:

@@ -116,6 +116,8 @@ def pages(method: Callable[[Any], Response], request: Any) -> Iterator[Response]
 
 
 def note_lag(status: "HistoryStatus") -> None:
+    if status.missing_records:
+        click.echo(f"Note: history lacks {status.missing_records:,} archived records. See the daemon's log.", err=True)
     if status.lag_records:
         reached = f", and has reached {time_text(status.time)}" if status.sequence else ""
         click.echo(f"Note: history is {status.lag_records:,} records behind the journal{reached}.", err=True)

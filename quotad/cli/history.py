@@ -26,6 +26,8 @@ def status(data: Path, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
+    if found.missing_records:
+        click.echo(f"History lacks {found.missing_records:,} records that were archived before it read them.")
     state = f"{found.lag_records:,} records behind" if found.lag_records else "up to date"
     click.echo(
         f"History is {state}" + f", at record {found.sequence:,} of {time_text(found.time)}" * bool(found.sequence)

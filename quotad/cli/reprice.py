@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from quotad.cli._admin import admin_service
-from quotad.cli._history import as_utf8, charge_filter, filter_flags, flag, pages, period_flags
+from quotad.cli._history import as_utf8, charge_filter, filter_flags, flag, note_lag, pages, period_flags
 from quotad.cli._options import data_option, json_option
 from quotad.cli._output import print_json, print_table, printable
 from quotad.cli._values import money
@@ -34,7 +34,7 @@ class _Summary:
     def add(self, receipt: "ChargeReceipt", repricing: "Repricing") -> None:
         self.examined += 1
         if repricing.skipped:
-            self.skipped[repricing.skipped.replace(repricing.receipt_id, "...")] += 1
+            self.skipped[repricing.skipped] += 1
             return
         self.refunded_quota_by_account[receipt.account] += repricing.refunded_quota
         if repricing.refunded_quota > 0:
@@ -97,6 +97,7 @@ def _repricings(
     for number, page in enumerate(pages(admin.ListReceipts, ListReceiptsRequest(filter=chosen))):
         if number == 0:
             covered = page.status
+            note_lag(covered)
             period_ended = chosen.HasField("end_time") and chosen.end_time.seconds < covered.time.seconds
             if covered.lag_records and not period_ended:
                 raise click.ClickException(f"history is {covered.lag_records:,} records behind. Try again soon.")

@@ -36,7 +36,7 @@ cdef class Batch:
     """The rows of consecutive groups, which are stored together or not at all."""
 
     cdef readonly dict tables
-    cdef readonly int64_t time_ms
+    cdef public int64_t time_ms
     cdef int64_t sequence
     cdef Rows receipts, movements
     cdef object stored_book

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from quotad.codec.memory cimport append, text_at
+from quotad.codec.memory cimport append, text_at, text_of
 
 import nanoarrow
 
@@ -64,6 +64,14 @@ cdef class Rows:
     cdef Rows text(self, Text text):
         self.next_column().add_text(text)
         return self
+
+    def add(self, *values):
+        """A row of numbers and bytes."""
+        for value in values:
+            if isinstance(value, bytes):
+                self.text(text_of(value))
+            else:
+                self.number(value)
 
     def take(self):
         """All the rows, as an Arrow array. Nothing can be added afterwards."""

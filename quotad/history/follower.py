@@ -3,13 +3,21 @@
 import contextlib
 import logging
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
 
+from quotad.audit.archive import SUFFIX
 from quotad.history.batch import Batch
 from quotad.history.database import Database, UnusableHistory
+from quotad.history.gaps import bridge_gap
+from quotad.history.ids import Ids, starts_of
 from quotad.ledger.groups import Group
+from quotad.store.bundles import reading_bundle
 from quotad.store.directory import DataDirectory
+from quotad.store.errors import Archived, StoreError
 from quotad.store.journal import JournalReader
+from quotad.store.snapshots import read_anchor, read_snapshot
 from quotad.store.store import anchor_of
 
 log = logging.getLogger(__name__)
@@ -35,7 +43,30 @@ class Follower:
 
     def take_in(self, durable: int) -> None:
         """Stores the next batch of groups, but none that ends past `durable`."""
-        self._store_batch(self._journal.groups(self.database.sequence), durable)
+        try:
+            self._store_batch(self._journal.groups(self.database.sequence), durable)
+        except Archived:
+            self._take_in_archived(durable)
+
+    def _take_in_archived(self, durable: int) -> None:
+        """From the archives, as far as they are at hand, and then from the checkpoint that stands in for them."""
+        paths = [path for path in self._directory.archives.glob(f"*{SUFFIX}") if path.exists()]
+        try:
+            with contextlib.closing(_unseen_groups(paths, self.database.sequence)) as groups:
+                while self._store_batch(groups, durable):
+                    pass
+        except StoreError as error:
+            log.error("%s", error)
+        if self.database.sequence < read_anchor(self._directory.checkpoint).sequence <= durable:
+            before = self.database.sequence
+            bridge_gap(self.database, self._journal, *read_snapshot(self._directory.checkpoint))
+            log.warning(
+                "records %d to %d were archived unseen, so reports lack them. To add them, put their archives in %s "
+                "and run `quotad history rebuild`",
+                before + 1,
+                self.database.sequence,
+                self._directory.archives,
+            )
 
     def _store_batch(self, groups: Iterator[Group], durable: int) -> bool:
         batch, size, last = Batch(self.database.book), 0, None
@@ -61,8 +92,29 @@ class Follower:
         return database
 
     def _is_from_this_journal(self, database: Database) -> bool:
-        return database.progress.anchor == anchor_of(self._journal.group_holding(database.sequence))
+        try:
+            return database.progress.anchor == anchor_of(self._journal.group_holding(database.sequence))
+        except Archived:
+            # Two journals part only at a start, and an id holds the random value of its own.
+            archived = Ids(starts_of(read_snapshot(self._directory.checkpoint)[0]))
+            return archived.receipt_id(database.sequence) == database.ids.receipt_id(database.sequence)
 
     def _discard(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(self._directory.history)
+        """Once records have been archived, the old history may be the only copy of them at hand, so it is kept."""
+        folder = self._directory.history
+        if folder.exists() and self._directory.checkpoint.exists():
+            kept = folder.rename(folder.with_name(f"history.old-{time.time_ns() // 1_000_000}"))
+            log.warning("the old history is now %s. Delete it once the new one is whole", kept)
+        elif folder.exists():
+            shutil.rmtree(folder)
+
+
+def _unseen_groups(archives: Sequence[Path], reached: int) -> Generator[Group, None, None]:
+    """An archive's name starts with its first record. Archives may overlap."""
+    for path in sorted(archives):
+        with reading_bundle(path, "archive") as archive:
+            if archive.header.after <= reached:
+                for group in archive.groups():
+                    if group.first == reached + 1:
+                        reached = group.last
+                        yield group

@@ -112,6 +112,7 @@ def view_of(database: Database, cursor: Cursor, scope: str, durable_sequence: in
     cursor.begin()
     anchor, time_ms = read_progress(cursor)
     status = HistoryStatus(sequence=anchor.sequence, lag_records=max(0, durable_sequence - anchor.sequence))
+    [(status.missing_records,)] = cursor.execute("SELECT coalesce(sum(last - first + 1), 0) FROM gaps").fetchall()
     if anchor.sequence:
         status.time.FromMilliseconds(time_ms)
     return View(database, cursor, scope, status)

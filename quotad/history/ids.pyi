@@ -1,5 +1,7 @@
 from collections.abc import Iterable
 
+from quotad.ledger.state import State
+
 class Ids:
     def __init__(self, starts: Iterable[tuple[int, bytes]]) -> None: ...
     def receipt_id(self, sequence: int) -> str: ...
@@ -8,3 +10,5 @@ class Ids:
         """0 unless the ledger could have issued the id. Likewise `reservation_sequence`."""
 
     def reservation_sequence(self, id: str) -> int: ...
+
+def starts_of(state: State) -> list[tuple[int, bytes]]: ...

@@ -8,6 +8,7 @@ from quotad.codec.messages cimport Started, decode_Started
 from quotad.ledger.ids cimport read_reservation_id, write_receipt_id
 from quotad.ledger.state cimport State
 
+from quotad.journal.v1 import journal_pb2
 from quotad.ledger import ids
 
 
@@ -39,3 +40,11 @@ cdef class Ids:
     def reservation_sequence(self, str id):
         cdef bytes encoded = id.encode()
         return read_reservation_id(self.state, text_of(encoded))
+
+
+def starts_of(State state not None):
+    """What `Ids` takes, from a loaded snapshot."""
+    return [
+        (sequence, journal_pb2.Started(nonce=nonce, secret=state.secret_bytes).SerializeToString())
+        for sequence, nonce in zip(state.start_sequences, state.start_nonces)
+    ]

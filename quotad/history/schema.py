@@ -45,6 +45,8 @@ TABLES = {
     "accounts": {**_numbers("number", "parent", "has_wallet", "test"), **_texts("name")},
     "books": {**_numbers("version"), "document": "BLOB"},
     "starts": {**_numbers("sequence"), "started": "BLOB"},
+    # Records that were archived unseen.
+    "gaps": _numbers("first", "last"),
     # One row: the last group that was taken in.
     "progress": _numbers("format", "sequence", "checksum", "time_ms"),
 }

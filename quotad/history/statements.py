@@ -40,6 +40,7 @@ def get_statement(view: View, request: GetStatementRequest) -> GetStatementRespo
         charged_quota=fitting(-moved["charge"]),
         refunded_quota=fitting(moved["refund"] + moved["correction"]),
         expired_quota=fitting(-moved["expiry"]),
+        archived_quota=fitting(moved["archived"]),
         closing_quota=fitting(opening + moved.total()),
         charges=[] if skipped else _charges(view, within),
         movements=movements[:size],

@@ -38,7 +38,8 @@ def reprice_one(session: Session, request: RepriceRequest, book: Book, receipt_i
             raise _Skipped("the right price is higher")
         refunded = _plan(session, sequence, record.receipt, returned)
     except (Refused, _Skipped) as reason:
-        outcome.skipped = str(reason)
+        archived = isinstance(reason, Refused) and reason.reason == "RECORD_ARCHIVED"
+        outcome.skipped = "it has been archived" if archived else str(reason)
         return outcome
     if request.apply:
         refunded.correction.CopyFrom(correction)
