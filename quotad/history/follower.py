@@ -7,7 +7,7 @@ import time
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
-from quotad.audit.archive import SUFFIX
+from quotad.store.archives import WithArchives
 from quotad.history.batch import Batch
 from quotad.history.database import Database, UnusableHistory
 from quotad.history.gaps import bridge_gap
@@ -31,7 +31,7 @@ class Follower:
         self, directory: DataDirectory, journal: JournalReader, durable: int, memory_mb: int, rebuild: bool
     ) -> None:
         """Starts afresh if asked to, or if what it finds is damaged or was made from another journal."""
-        self._directory, self._journal = directory, journal
+        self._directory, self._journal = directory, WithArchives(journal, directory.archives)
         try:
             if rebuild:
                 raise UnusableHistory("it was asked for")
@@ -44,42 +44,33 @@ class Follower:
     def take_in(self, durable: int) -> None:
         """Stores the next batch of groups, but none that ends past `durable`."""
         try:
-            self._store_batch(self._journal.groups(self.database.sequence), durable)
-        except Archived:
-            self._take_in_archived(durable)
-
-    def _take_in_archived(self, durable: int) -> None:
-        """From the archives, as far as they are at hand, and then from the checkpoint that stands in for them."""
-        paths = [path for path in self._directory.archives.glob(f"*{SUFFIX}") if path.exists()]
-        try:
-            with contextlib.closing(_unseen_groups(paths, self.database.sequence)) as groups:
-                while self._store_batch(groups, durable):
-                    pass
+            self._store_batch(durable)
         except StoreError as error:
-            log.error("%s", error)
-        if self.database.sequence < read_anchor(self._directory.checkpoint).sequence <= durable:
-            before = self.database.sequence
+            if not self._is_archived(self.database.sequence + 1):
+                raise
             bridge_gap(self.database, self._journal, *read_snapshot(self._directory.checkpoint))
             log.warning(
-                "records %d to %d were archived unseen, so reports lack them. To add them, put their archives in %s "
-                "and run `quotad history rebuild`",
-                before + 1,
+                "reports lack archived records up to %d: %s. Once the archives are in %s, run `quotad history rebuild`",
                 self.database.sequence,
+                error,
                 self._directory.archives,
             )
 
-    def _store_batch(self, groups: Iterator[Group], durable: int) -> bool:
+    def _store_batch(self, durable: int) -> None:
         batch, size, last = Batch(self.database.book), 0, None
-        for group in groups:
-            if group.last > durable:
-                break
-            batch.add(group.records, group.first, self.database.account_count)
-            size, last = size + len(group.records), group
-            if size >= BATCH_BYTES or group.last == durable:
-                break
+        try:
+            for group in self._journal.groups(self.database.sequence):
+                if group.last > durable:
+                    break
+                batch.add(group.records, group.first, self.database.account_count)
+                size, last = size + len(group.records), group
+                if size >= BATCH_BYTES or group.last == durable:
+                    break
+        except StoreError:
+            if last is None:  # Otherwise what came before the fault is stored, and the next batch meets it again.
+                raise
         if last:
             self.database.store(batch, anchor_of(last))
-        return last is not None
 
     def _open(self, durable: int, memory_mb: int) -> Database:
         self._directory.history.mkdir(mode=0o700, exist_ok=True)
@@ -94,10 +85,15 @@ class Follower:
     def _is_from_this_journal(self, database: Database) -> bool:
         try:
             return database.progress.anchor == anchor_of(self._journal.group_holding(database.sequence))
-        except Archived:
+        except StoreError:
+            if not self._is_archived(database.sequence):
+                raise
             # Two journals part only at a start, and an id holds the random value of its own.
             archived = Ids(starts_of(read_snapshot(self._directory.checkpoint)[0]))
             return archived.receipt_id(database.sequence) == database.ids.receipt_id(database.sequence)
+
+    def _is_archived(self, sequence: int) -> bool:
+        return sequence <= read_anchor(self._directory.checkpoint).sequence
 
     def _discard(self) -> None:
         """Once records have been archived, the old history may be the only copy of them at hand, so it is kept."""
@@ -107,14 +103,3 @@ class Follower:
             log.warning("the old history is now %s. Delete it once the new one is whole", kept)
         elif folder.exists():
             shutil.rmtree(folder)
-
-
-def _unseen_groups(archives: Sequence[Path], reached: int) -> Generator[Group, None, None]:
-    """An archive's name starts with its first record. Archives may overlap."""
-    for path in sorted(archives):
-        with reading_bundle(path, "archive") as archive:
-            if archive.header.after <= reached:
-                for group in archive.groups():
-                    if group.first == reached + 1:
-                        reached = group.last
-                        yield group
