@@ -19,7 +19,6 @@ from quotad.history.history import History
 from quotad.history.link import ChildSettings
 from quotad.history.socket_service import start_socket_service
 from quotad.store import files
-from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.sqlite import SqliteReader

@@ -4,18 +4,14 @@ import contextlib
 import logging
 import shutil
 import time
-from collections.abc import Generator, Iterator, Sequence
-from pathlib import Path
 
-from quotad.store.archives import WithArchives
 from quotad.history.batch import Batch
 from quotad.history.database import Database, UnusableHistory
 from quotad.history.gaps import bridge_gap
 from quotad.history.ids import Ids, starts_of
-from quotad.ledger.groups import Group
-from quotad.store.bundles import reading_bundle
+from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
-from quotad.store.errors import Archived, StoreError
+from quotad.store.errors import StoreError
 from quotad.store.journal import JournalReader
 from quotad.store.snapshots import read_anchor, read_snapshot
 from quotad.store.store import anchor_of
