@@ -27,6 +27,8 @@ def check_nothing_twice(records):
         match kind := record.WhichOneof("change"):
             case "receipt" | "released" if getattr(record, kind).reservation:
                 once["reservation", getattr(record, kind).reservation] += 1
+            case "refunded" if record.refunded.HasField("correction"):
+                once["correction", record.refunded.receipt, record.refunded.correction.terms.price_version] += 1
             case "adjusted" | "refunded":
                 once[getattr(record, kind).account, getattr(record, kind).id] += 1
             case "grant_issued" if not record.grant_issued.renewal:

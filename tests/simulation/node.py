@@ -5,15 +5,22 @@ from copy import copy
 from functools import partial
 
 from quotad.ledger import operations, upkeep
-from quotad.ledger.admin import accounts, money, prices, standings
+from quotad.ledger.admin import accounts, money, prices, repricing, standings
 from quotad.ledger.admin.session import Session
 from quotad.ledger.admin.starting import start_ledger
 from quotad.refusals import Refused
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
 from quotad.v1.errors_pb2 import Status
+from quotad.v1.history_pb2 import RepriceResponse
 from quotad.v1.quota_pb2 import BatchRequest, BatchResponse, Operation
 from tests.simulation.disks import Crash
+
+
+def _reprice(session, request):
+    book = repricing.checked_book(session, request)
+    return RepriceResponse(repricings=[repricing.reprice_one(session, request, book, id) for id in request.receipt_ids])
+
 
 VERBS = {field.message_type.name: field.name for field in Operation.DESCRIPTOR.fields}
 COMMANDS = {
@@ -27,6 +34,7 @@ COMMANDS = {
     "RefundRequest": money.refund,
     "ExpireReservationRequest": money.expire_reservation,
     "SetPricesRequest": prices.set_prices,
+    "RepriceRequest": _reprice,
     "GetPricesRequest": prices.get_prices,
     "GetAccountRequest": standings.get_account,
     "ListAccountsRequest": standings.list_accounts,

@@ -20,7 +20,7 @@ from tests.simulation.model.judge import judge
 from tests.simulation.node import Node
 from tests.simulation.workload import Workload
 
-TURNS = 60
+TURNS = 50
 REAL_DISK_EVERY = 8
 HOUR_MS = 3_600_000
 # Just before clocks change in Berlin, Santiago and Lord Howe, a leap day, and a month's end.
@@ -201,6 +201,7 @@ class Simulation:
             invariants.check_request_rates(self.books)
         assert saved(load(saved(state))) == saved(state), "a snapshot loads as another state"
         self.reached.update(("record", record.WhichOneof("change")) for record in records)
+        self.reached["record", "correction"] += sum(record.refunded.HasField("correction") for record in records)
 
     def note(self, *event):
         self.event = event

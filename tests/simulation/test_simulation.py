@@ -43,7 +43,7 @@ def test_every_refusal_is_reached(reached):
 
 def test_every_kind_of_record_is_reached(reached):
     kinds = [field.name for field in Record.DESCRIPTOR.oneofs_by_name["change"].fields]
-    assert {kind for kind in kinds if not reached["record", kind]} == set()
+    assert {kind for kind in [*kinds, "correction"] if not reached["record", kind]} == set()
 
 
 def test_every_step_crashes_on_the_real_store(reached):

@@ -11,6 +11,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from quotad.v1 import admin_pb2 as admin
 from quotad.v1 import quota_pb2 as quota
 from quotad.v1.account_pb2 import AccountRules, AccountSpec, Budget, Grant, Period
+from quotad.v1.history_pb2 import RepriceRequest
 from quotad.v1.usage_pb2 import Usage
 from tests.simulation.price_books import DOCUMENTS
 
@@ -42,7 +43,7 @@ class Workload:
             self.set_prices: 0.8, self.create_account: 0.4, self.set_template: 0.3, self.read: 3,
         }  # fmt: skip
         if not careful:
-            mix |= {self.charge: 3, self.update_account: 3}
+            mix |= {self.charge: 3, self.update_account: 3, self.reprice: 1}
         self.makers = list(mix)
         self.weights = [weight * random.choice([0.3, 1, 1, 2]) for weight in mix.values()]
 
@@ -289,6 +290,14 @@ class Workload:
     def set_prices(self):
         base = self.price_version - self.chance(0.1)
         return admin.SetPricesRequest(document=self.pick(*DOCUMENTS.values()), base_version=base)
+
+    def reprice(self):
+        return RepriceRequest(
+            receipt_ids=list(dict.fromkeys(self.receipts[-6:])),
+            price_version=self.price_version + self.pick(0, 0, 0, -1, 1),
+            allow_charges=self.chance(0.7),
+            apply=self.chance(0.9),
+        )
 
     def read(self):
         if self.chance(0.1):

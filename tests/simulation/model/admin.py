@@ -4,7 +4,7 @@ from copy import copy
 from zoneinfo import available_timezones
 
 from quotad.v1.account_pb2 import AccountRules
-from tests.simulation.model.books import expiry_ms, fill
+from tests.simulation.model.books import expiry_ms
 from tests.simulation.model.entities import Account, Budget, Span
 from tests.simulation.model.periods import next_boundary_ms
 from tests.simulation.model.prices import Refusal, refuse_if
@@ -113,9 +113,7 @@ def debit(books, request):
         INSUFFICIENT_QUOTA=not request.allow_debt and request.quota > wallet.balance - books.held(wallet),
         AMOUNT_OVERFLOW=not wallet.can_lose(request.quota),
     )
-    beyond_plain = max(0, request.quota - max(0, books.free_plain(wallet)))
-    with books.falling(wallet):
-        wallet.pay_out(request.quota, books.shares_for(wallet, beyond_plain, None, None))
+    books.take(wallet, request.quota)
     return _remember(wallet, request.id, request)
 
 
@@ -150,19 +148,7 @@ def refund(books, request):
     left = receipt.quota - sum(receipt.refunds)
     quota = request.quota or left
     refuse_if(REFUND_TOO_LARGE=not 0 < quota <= left, AMOUNT_OVERFLOW=not wallet.can_gain(quota))
-
-    # The charge is undone from its end: plain credit, then the grants in the reverse of their spending.
-    payers = {None: receipt.quota - sum(receipt.shares.values())} | dict(reversed(receipt.shares.items()))
-    earlier, now, expired = fill(payers, sum(receipt.refunds)), fill(payers, sum(receipt.refunds) + quota), 0
-    wallet.plain.append(now[None] - earlier[None])
-    for pot in receipt.shares:
-        if pot.ended:
-            expired += now[pot] - earlier[pot]
-        else:
-            wallet.pay_into(pot, now[pot] - earlier[pot])
-    receipt.refunds.append(quota)
-    for span in receipt.spans:
-        span.moves.append(-quota)
+    expired = books.give_back(receipt, quota)
     return _remember(account, request.id, request, refunded_quota=quota, expired_quota=expired)
 
 

@@ -174,6 +174,23 @@ class Books:
         if after < 0 <= before and not wallet.rules.unlimited:
             self.alerts.append(("DEBT", wallet.name, ""))
 
+    def take(self, wallet, quota):
+        beyond_plain = max(0, quota - max(0, self.free_plain(wallet)))
+        with self.falling(wallet):
+            wallet.pay_out(quota, self.shares_for(wallet, beyond_plain, None, None))
+
+    def give_back(self, receipt, quota):
+        """Undoes a charge from its end: plain credit, then the grants from last to first. Returns what expires."""
+        wallet, refunded = receipt.account.wallet, sum(receipt.refunds)
+        payers = {None: receipt.quota - sum(receipt.shares.values())} | dict(reversed(receipt.shares.items()))
+        earlier, now = fill(payers, refunded), fill(payers, refunded + quota)
+        wallet.plain.append(now[None] - earlier[None])
+        for pot in receipt.shares:
+            if not pot.ended:
+                wallet.pay_into(pot, now[pot] - earlier[pot])
+        receipt.note_refund(quota)
+        return sum(now[pot] - earlier[pot] for pot in receipt.shares if pot.ended)
+
     def expire(self, hold):
         with self.falling(hold.account.wallet):
             hold.state, hold.deadline_ms = "expired", self.now_ms + self.limits.late_commit_ms

@@ -139,7 +139,15 @@ class Receipt:
     quota: int
     shares: dict
     spans: list
+    terms: Terms = None
+    usage: object = None
     refunds: list = field(default_factory=list)
+    corrections: dict = field(default_factory=dict)  # The refunds that repricing made, by price version.
+
+    def note_refund(self, quota):
+        self.refunds.append(quota)
+        for span in self.spans:
+            span.moves.append(-quota)
 
 
 @entity

@@ -101,7 +101,7 @@ def commit(books, request, seen):
     terms = _pinned_terms(books, hold, request, request.usage)
     quota = books.cost(terms, request.usage)
     marks = ["late"] * (hold.state == "expired") + ["repriced"] * (terms.version != hold.terms.version)
-    answer = _book(books, hold.account, quota, terms.model, terms.group, hold, seen.receipt_id)
+    answer = _book(books, hold.account, quota, terms, request.usage, hold, seen.receipt_id)
     books.count_tokens(hold, tokens_in(request.usage))
     return _settle(books, hold, request, answer | {"adjustment_quota": quota - hold.quota, "marks": marks})
 
@@ -127,11 +127,11 @@ def charge(books, request, seen):
         return first
     refuse_if(OVERLOADED=len(books.charge_ids) >= books.limits.max_charge_ids)
     if is_flat:
-        answer = _book(books, account, flat.quota, "", "", None, seen.receipt_id)
+        answer = _book(books, account, flat.quota, None, None, None, seen.receipt_id)
     else:
         terms = books.terms_for(account, request.model, request.group, books.now_ms)
         quota = books.cost(terms, request.usage)
-        answer = _book(books, account, quota, terms.model, terms.group, None, seen.receipt_id)
+        answer = _book(books, account, quota, terms, request.usage, None, seen.receipt_id)
     for level in account.path:
         if level.window and tokens_in(request.usage):
             level.window.add(books.now_ms, tokens_in(request.usage))
@@ -139,8 +139,8 @@ def charge(books, request, seen):
     return answer
 
 
-def _book(books, account, quota, model, group, hold, receipt_id):
-    wallet = account.wallet
+def _book(books, account, quota, terms, usage, hold, receipt_id):
+    wallet, (model, group) = account.wallet, (terms.model, terms.group) if terms else ("", "")
     refuse_if(AMOUNT_OVERFLOW=not wallet.can_lose(quota))
     assert receipt_id not in books.receipts, "a receipt id was issued twice"
     with books.falling(wallet):
@@ -148,7 +148,7 @@ def _book(books, account, quota, model, group, hold, receipt_id):
             hold.state = "settled"
         shares = books.shares_for(wallet, quota, model, group)
         wallet.pay_out(quota, shares)
-    receipt = books.receipts[receipt_id] = Receipt(account, quota, shares, [])
+    receipt = books.receipts[receipt_id] = Receipt(account, quota, shares, [], terms, usage)
     for level in account.path:
         for name, budget in level.budgets.items():
             if allows(budget.terms.models, model):

@@ -6,7 +6,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from quotad.v1.errors_pb2 import Status
 from quotad.v1.quota_pb2 import ChargeResponse, CommitResponse, ExtendResponse, ReleaseResponse, ReserveResponse
-from tests.simulation.model import admin, gateway, reads
+from tests.simulation.model import admin, gateway, reads, repricing
 from tests.simulation.model.prices import Refusal
 
 GATEWAY = {
@@ -27,6 +27,7 @@ ADMIN = {
     "RefundRequest": admin.refund,
     "ExpireReservationRequest": admin.expire_reservation,
     "SetPricesRequest": admin.set_prices,
+    "RepriceRequest": repricing.reprice,
     "GetAccountRequest": reads.get_account,
     "ListAccountsRequest": reads.list_accounts,
     "ListReservationsRequest": reads.list_reservations,
