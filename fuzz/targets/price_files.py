@@ -15,6 +15,7 @@ USAGES = [
     Usage(**{f"{kind}_tokens": 2**62 for kind in (*INPUT_KINDS, *OUTPUT_KINDS)}),
 ]
 VALUES = ["1e400", "-1", "1e-400", "null", "true", "[]", "{}", '""', "NaN", "inf", "1e-13", "9" * 30, "\\ud800"]
+VALUES += ["\\u001b"]
 WORDS = [word.encode() for word in (*VALUES, *INPUT_KINDS, *OUTPUT_KINDS, "hours", "weekdays", "time_zone", "tier")]
 FORMS = [
     {"ModelRatio": {"a": 1.5, "b*": 0}, "CompletionRatio": {"a": 2}, "ModelPrice": {"c": 0.1}, "GroupRatio": {"g": 1}},
@@ -56,10 +57,11 @@ def check(data):
     """Returns whether the file was accepted."""
     try:
         file = parse_prices(data)
-    except PriceFileError:
+    except PriceFileError as error:
+        assert str(error).isprintable(), ascii(error)
         return False
     book = PriceBook.from_document(file.document)
-    "\n".join(file.notes).encode()
+    assert all(note.isprintable() for note in file.notes), file.notes
     for model in list(file.draft.models)[:4]:
         for usage in USAGES:
             with contextlib.suppress(Refused):

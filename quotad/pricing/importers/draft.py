@@ -58,6 +58,8 @@ class Draft:
 
 
 def _note(text: str, names: list[str], in_full: bool) -> str:
+    if not text.isprintable():  # It may hold a key from the file.
+        text = repr(text)[1:-1]
     if not names:
         return text
     shown = names if in_full else names[:_NAMES_IN_A_NOTE]
