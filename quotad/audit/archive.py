@@ -48,6 +48,7 @@ def archive_before(directory: DataDirectory, before_ms: int, target: Path, watch
             start, file = auditor.state.sequence, None
             if next(_old_groups(journal, start, before_ms), None):
                 file, anchor = _write_archive(journal, auditor, before_ms, target, watch)
+                _link_for_history(directory, file)
                 _write_checkpoint(directory, auditor.state, anchor)
         through = auditor.state.sequence
         return Outcome(file, through - start, through, bool(through) and not _delete_archived(directory, auditor.state))
@@ -82,6 +83,13 @@ def _write_archive(
         file = target / f"{start + 1:015}-{anchor.sequence:015}-{stem}{SUFFIX}"
         files.publish(partial, file)
     return file, anchor
+
+
+def _link_for_history(directory: DataDirectory, file: Path) -> None:
+    """History may not have read these records yet, and looks for them in the data directory."""
+    files.make_directory(directory.archives)
+    with contextlib.suppress(FileExistsError):
+        (directory.archives / file.name).symlink_to(file.absolute())
 
 
 def _write_checkpoint(directory: DataDirectory, state: State, anchor: Anchor) -> None:

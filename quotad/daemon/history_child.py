@@ -128,5 +128,6 @@ def start_history(
         socket=bytes(directory.history_socket),
         low_priority=settings.history != "eager",
         memory_mb=settings.history_memory_mb,
+        keep_free_mb=2 * settings.min_free_mb,  # So that history stops well before billing does.
     )
     return running.enter_context(contextlib.closing(HistoryChild(child_settings, durable_sequence)))

@@ -74,11 +74,11 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
         asyncio.get_running_loop().add_signal_handler(stop_signal, stopping.set)
 
     async with contextlib.AsyncExitStack() as running:
+        history = start_history(running, settings, directory, ledger, commits)
         service = listeners.Service(quota_handlers(ledger), TokenAuthenticator(ledger.state), commits.after_sync, fail)
         try:
             gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
             running.push_async_callback(gateway.close)
-            history = start_history(running, settings, directory, ledger, commits)
             admin = AdminService(ledger, store.journal, commits, fail, history)
             await start_admin_socket(running, admin, directory)
             if settings.admin_listen:

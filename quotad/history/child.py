@@ -66,7 +66,7 @@ async def _serve(settings: ChildSettings, announced: asyncio.Queue[int]) -> None
         await start_services(running, history, settings)
         noting = asyncio.create_task(_note_announcements(history, announced))
         running.callback(noting.cancel)
-        await history.follow(partial(on_follower, follower.take_in))
+        await history.follow(lambda durable: on_follower(follower.take_in, durable, settings.keep_free_mb))
 
 
 async def _note_announcements(history: History, announced: asyncio.Queue[int]) -> None:

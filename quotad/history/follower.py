@@ -9,6 +9,7 @@ from quotad.history.batch import Batch
 from quotad.history.database import Database, UnusableHistory
 from quotad.history.gaps import bridge_gap
 from quotad.history.ids import Ids, starts_of
+from quotad.store import files
 from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
@@ -28,6 +29,7 @@ class Follower:
     ) -> None:
         """Starts afresh if asked to, or if what it finds is damaged or was made from another journal."""
         self._directory, self._journal = directory, WithArchives(journal, directory.archives)
+        self._paused = False
         try:
             if rebuild:
                 raise UnusableHistory("it was asked for")
@@ -37,8 +39,13 @@ class Follower:
             self._discard()
             self.database = self._open(durable, memory_mb)
 
-    def take_in(self, durable: int) -> None:
-        """Stores the next batch of groups, but none that ends past `durable`."""
+    def take_in(self, durable: int, keep_free_mb: int = 0) -> None:
+        """Stores the next batch of groups, but none that ends past `durable`. It waits while the disk is low."""
+        was_paused, self._paused = self._paused, files.free_bytes(self._directory.history) >> 20 < keep_free_mb
+        if self._paused:
+            if not was_paused:
+                log.error("paused, until %d MB of disk are free", keep_free_mb)
+            return
         try:
             self._store_batch(durable)
         except StoreError as error:

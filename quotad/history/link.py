@@ -17,6 +17,7 @@ class ChildSettings(msgspec.Struct, frozen=True):
     socket: bytes
     low_priority: bool
     memory_mb: int
+    keep_free_mb: int
     durable_sequence: int = 0
     rebuild: bool = False
 

@@ -13,7 +13,7 @@ SUFFIX = ".quotad-archive"
 
 
 def archives_in(folder: Path) -> list[Path]:
-    return list(folder.glob(f"*{SUFFIX}"))
+    return [path for path in folder.glob(f"*{SUFFIX}") if path.exists()]  # A link may lead nowhere.
 
 
 def archived_groups(paths: Iterable[Path], after: int = 0) -> Iterator[Group]:

@@ -35,7 +35,7 @@ def archived(tmp_path):
         [february] = books.charge(FEBRUARY, charge("key", "february", 20))
         books.charge(MARCH, charge("key", "march", 300))
     for before in ("2025-02-01", "2025-03-01"):
-        run_cli("archive", "--before", before, "--data", directory.path)
+        run_cli("archive", "--before", before, "--data", directory.path, "--to", tmp_path / "elsewhere")
     return february.receipt_id
 
 
@@ -60,11 +60,11 @@ def test_it_reads_what_it_missed_from_the_archives_and_is_rebuilt_from_them(tmp_
 
 @pytest.mark.parametrize(
     ("gone", "seen", "carried"),
-    [(["archives"], ["january", "march"], -20), (["archives", "history"], ["march"], 979)],
+    [(["elsewhere"], ["january", "march"], -20), (["data/archives", "data/history"], ["march"], 979)],
 )
 def test_without_the_archives_it_says_what_it_lacks_and_balances_still_add_up(tmp_path, archived, gone, seen, carried):
     for name in gone:
-        shutil.rmtree(tmp_path / "data" / name)
+        shutil.rmtree(tmp_path / name)
     with with_history(tmp_path) as daemon:
         assert request_ids(daemon) == seen
         march = found(daemon, "march")

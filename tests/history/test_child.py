@@ -118,7 +118,7 @@ def test_it_is_rebuilt_on_request_and_after_damage(tmp_path):
         assert found(daemon, "r") == before
 
 
-def test_it_takes_in_nothing_past_what_is_durable(tmp_path):
+def test_it_takes_in_nothing_past_what_is_durable_or_onto_a_low_disk(tmp_path):
     with past(tmp_path, THEN) as books:
         books.create(THEN, "acme", opening_quota=1000)
         books.charge(THEN, charge("acme", "durable"))
@@ -127,6 +127,8 @@ def test_it_takes_in_nothing_past_what_is_durable(tmp_path):
     with contextlib.closing(SqliteReader(directory.journal)) as journal:
         follower = Follower(directory, journal, journal.last - 1, 256, rebuild=False)
         with contextlib.closing(follower.database), follower.database.cursor() as cursor:
+            follower.take_in(journal.last - 1, keep_free_mb=2**40)
+            assert follower.database.sequence == 0
             follower.take_in(journal.last - 1)
             assert cursor.execute("SELECT request_id FROM receipts").fetchall() == [("durable",)]
 

@@ -4,11 +4,13 @@ import json
 
 import pytest
 
+from quotad.journal.v1.journal_pb2 import Record
+from quotad.ledger.admin.session import Session
 from quotad.v1 import admin_pb2, quota_pb2
 from quotad.v1.history_pb2 import RepriceRequest
 from tests.support.calls import charge
-from tests.support.daemon import refusal_of, running
-from tests.support.history import caught_up, found, report, statement
+from tests.support.daemon import refusal_of, run_cli, running
+from tests.support.history import caught_up, found, past, report, statement
 
 
 class Mender:
@@ -153,3 +155,17 @@ def test_a_correction_is_remembered_across_a_restart(tmp_path, snapshot_every):
         mender.reprice(mender.set_price(10), allow_charges=True)
         assert mender.paid == 900
         mender.daemon.cli("audit")
+
+
+@pytest.mark.parametrize(("prices", "words"), [([99], "price version 1 gives 100"), ([100, 100], "corrects record")])
+def test_the_audit_finds_a_wrong_or_repeated_correction(tmp_path, prices, words):
+    then = "2025-01-01T00:00Z"
+    with past(tmp_path, then) as books:
+        books.create(then, "acme", opening_quota=1000)
+        [charged] = books.charge(then, charge("acme", "r"))
+        terms = {"price_version": 1, "model": "unit", "group": "default"}
+        refunded = {"account": 1, "receipt": int(charged.receipt_id.rpartition("-")[2], 16), "quota": 1}
+        corrections = [{"terms": terms, "usage": {"input_tokens": 100}, "quota": quota} for quota in prices]
+        books.admin(then, Session.emit, [Record(refunded=refunded | {"correction": one}) for one in corrections])
+    done = run_cli("audit", "--data", tmp_path / "data", status=1)
+    assert words in done.stdout + done.stderr
