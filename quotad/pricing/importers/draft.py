@@ -19,6 +19,9 @@ _NAMES_IN_A_NOTE = 8
 class PriceFileError(ValueError):
     """A price file that cannot be used. The message names the place."""
 
+    def __str__(self) -> str:
+        return _escaped(super().__str__())
+
 
 class Inexpressible(Exception):
     """A model whose price a book cannot hold exactly. The message is the reason."""
@@ -58,14 +61,18 @@ class Draft:
 
 
 def _note(text: str, names: list[str], in_full: bool) -> str:
-    if not text.isprintable():  # It may hold a key from the file.
-        text = repr(text)[1:-1]
+    text = _escaped(text)
     if not names:
         return text
     shown = names if in_full else names[:_NAMES_IN_A_NOTE]
     more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
     listed = ", ".join(name if name.isprintable() else quoted(name) for name in shown)
     return f"{len(names)} model{'s' * (len(names) != 1)} {text}: {listed}{more}"
+
+
+def _escaped(text: str) -> str:
+    """For a sentence that may hold a key from the file."""
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def quoted(value: object) -> str:
