@@ -105,7 +105,7 @@ def test_archived_records_are_refused_and_the_daemon_carries_on(tmp_path):
     def alerts_after(sequence):
         return list(daemon.admin.WatchAlerts(admin_pb2.WatchAlertsRequest(after_sequence=sequence, past_only=True)))
 
-    with running("--history", "on", data=tmp_path) as daemon:
+    with running("--history", "eager", data=tmp_path) as daemon:
         refund = admin_pb2.RefundRequest(id="r", receipt_id=first.receipt_id)
         assert refusal_of(daemon.admin.Refund, refund).reason == "RECORD_ARCHIVED"
         assert refusal_of(alerts_after, 1).reason == "RECORD_ARCHIVED"
