@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test lint simulate bench fuzz build clean
+.PHONY: run test kill-test lint simulate bench fuzz cluster simulate-fleet bench-sidecars build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -29,6 +29,15 @@ bench: build  ## Compare quotad with Redis and Valkey. BENCH_ARGS=--quick takes 
 fuzz: .venv/installed  ## Fuzz the parsers under the sanitizers: make fuzz FUZZ_SECONDS=600 FUZZERS="codec framing"
 	$(BIN)/python -m fuzz $(if $(FUZZ_SECONDS),--seconds $(FUZZ_SECONDS)) $(FUZZERS)
 
+cluster: build  ## An authority and three sidecars under load, to watch and to break
+	$(BIN)/python scripts/cluster.py
+
+simulate-fleet: build  ## Simulate an authority and its sidecars. SEEDS=10000 by default; SEED=7 shows one run.
+	$(BIN)/python -m tests.sidecar.fleet $(if $(SEED),--seed $(SEED)) $(if $(SEEDS),--seeds $(SEEDS))
+
+bench-sidecars: build  ## Measure a sidecar against a lone daemon, and what it costs the authority
+	$(BIN)/python -m benchmarks.sidecars $(BENCH_ARGS)
+
 build: .venv/installed  ## Regenerate and recompile whatever changed
 	@$(BIN)/python setup.py --quiet build_ext --inplace
 
@@ -41,5 +50,5 @@ build: .venv/installed  ## Regenerate and recompile whatever changed
 	touch $@
 
 clean:
-	rm -rf .venv build dist *.egg-info quotad/v1 quotad/journal quotad/codec/messages.pxd quotad/codec/messages.pyx
+	rm -rf .venv build dist *.egg-info quotad/v1 quotad/journal quotad/link quotad/codec/messages.pxd quotad/codec/messages.pyx
 	find quotad -name '*.so' -delete

@@ -51,7 +51,9 @@ def archive_before(directory: DataDirectory, before_ms: int, target: Path, watch
                 _link_for_history(directory, file)
                 _write_checkpoint(directory, auditor.state, anchor)
         through = auditor.state.sequence
-        return Outcome(file, through - start, through, bool(through) and not _delete_archived(directory, auditor.state))
+        # Only a running sidecar knows which of its records the authority has booked.
+        left = bool(through) and (bool(auditor.state.node) or not _delete_archived(directory, auditor.state))
+        return Outcome(file, through - start, through, left)
 
 
 def _old_groups(journal: SqliteReader, after: int, before_ms: int) -> Iterator[Group]:

@@ -15,6 +15,7 @@ class WalletSums:
 class Sums:
     wallets: list[WalletSums]
     holds: dict[int, list[int]]
+    leases: dict[tuple[int, int], list[int]]
     price_records: dict[int, int]
     charge_count: int
     def __init__(self, book_at: Callable[[int], Book], on_fault: Callable[[str], None]) -> None: ...

@@ -7,6 +7,8 @@ from quotad.codec.memory cimport Arena, Text, text_of, to_str
 from quotad.codec.messages cimport (
     AccountCreated,
     Correction,
+    FleetChange,
+    Origin,
     Receipt,
     Record,
     Refunded,
@@ -44,6 +46,8 @@ cdef class WalletSums:
 cdef class Sums:
     cdef readonly list wallets  # For each account, by number less one, the sums of the wallet that it spends from.
     cdef readonly dict holds  # Reservation -> [account number, amount held]. An expired one holds 0.
+    cdef readonly dict leases  # The same, by node and lease number.
+    cdef dict last_receipts  # Node -> the sequence number there of its last receipt.
     cdef readonly dict price_records  # Version -> sequence number.
     cdef readonly int64_t charge_count
     cdef dict corrected  # Receipt -> the price version of its last correction.
@@ -56,6 +60,7 @@ cdef class Sums:
     def __init__(self, book_at, on_fault):
         self.wallets, self.holds, self.price_records = [], {}, {}
         self.corrected = {}
+        self.leases, self.last_receipts = {}, {}
         self.book_at, self.on_fault = book_at, on_fault
         self.arena, self.refusal = Arena(), Refusal()
 
@@ -72,6 +77,10 @@ cdef class Sums:
             self.wallets.append(wallet)
         for held in checkpoint.reservations.after(0, len(checkpoint.reservations)):
             self.holds[held.key] = [held.account.number, 0 if held.expired else held.quota]
+        for node in checkpoint.fleet.nodes.values():
+            self.last_receipts[node.number] = node.reported
+            for lease in node.leases.values():
+                self.leases[node.number, lease.number] = [lease.hold.account.number, lease.hold.quota]
 
     def add(self, bytes group not None):
         """The ledger must have replayed the group first, which shows that what its records name exists."""
@@ -85,6 +94,8 @@ cdef class Sums:
         cdef WalletSums wallet
         if record.reserved:
             self.holds[self.sequence] = [record.reserved.account, record.reserved.hold.quota]
+            if record.reserved.origin:
+                self.add_draws(record.reserved.origin)
         elif record.receipt:
             self.add_receipt(record.receipt, record.time_ms)
         elif record.extended:
@@ -110,8 +121,32 @@ cdef class Sums:
             wallet.expired += record.refunded.expired_quota
             if record.refunded.correction:
                 self.check_correction(record.refunded)
+        elif record.fleet:
+            self.add_fleet_change(record.fleet)
         elif record.prices_set:
             self.price_records[record.prices_set.version] = self.sequence
+        return 0
+
+    cdef int add_fleet_change(self, const FleetChange* change) except -1:
+        if change.leased:
+            self.leases[change.node, change.leased.number] = [change.leased.account, change.leased.quota]
+        elif change.returned:
+            self.shrink_lease(change.node, change.returned.grant, change.returned.quota)
+        elif change.taken:
+            self.wallet(change.taken.account).adjust(change.taken.quota)
+            self.wallet(change.taken.account).adjust(change.taken.cleared_debt_quota)
+        return 0
+
+    cdef int add_draws(self, const Origin* origin) except -1:
+        for draw in origin.draws[:origin.draws_count]:
+            self.shrink_lease(origin.node, draw.grant, draw.quota)
+        return 0
+
+    cdef int shrink_lease(self, int64_t node, int64_t number, int64_t quota) except -1:
+        cdef list lease = self.leases[node, number]
+        lease[1] -= quota
+        if lease[1] == 0:
+            del self.leases[node, number]
         return 0
 
     cdef WalletSums wallet(self, int64_t account):
@@ -128,6 +163,11 @@ cdef class Sums:
         self.charge_count += 1
         if receipt.reservation and self.holds.pop(receipt.reservation)[0] != receipt.account:
             self.on_fault(f"record {self.sequence} charges another account than its reservation's")
+        if receipt.origin:
+            self.add_draws(receipt.origin)
+            if receipt.origin.sequence <= self.last_receipts.get(receipt.origin.node, 0):
+                self.on_fault(f"record {self.sequence} repeats a receipt of node {receipt.origin.node:08x}")
+            self.last_receipts[receipt.origin.node] = receipt.origin.sequence
         if receipt.terms != NULL:
             self.check_price(receipt.terms, receipt.usage, time_ms - receipt.age_ms, receipt.quota)
         return 0

@@ -5,8 +5,9 @@ from typing import Literal
 import click
 
 from quotad.cli._options import data_option, option
+from quotad.cli._upstream import upstream_options
 from quotad.cli._values import Duration
-from quotad.daemon.settings import Settings, StartError
+from quotad.daemon.settings import Settings, StartError, UpstreamSettings
 from quotad.ledger.limits import Limits
 
 COUNT = click.IntRange(1, 2**31 - 1)
@@ -62,6 +63,10 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     default=Settings.min_free_mb,
     help="With less disk than this, Reserves and Charges are refused.",
 )
+@option(
+    "--lease-ttl", "lease_ms", type=Duration(), default="1m", help="How long a cut-off sidecar may go on admitting."
+)
+@upstream_options
 def serve(
     data: Path,
     listen: str,
@@ -76,12 +81,14 @@ def serve(
     history: Literal["on", "off", "eager"],
     history_memory_mb: int,
     min_free_mb: int,
+    lease_ms: int,
+    upstream: UpstreamSettings | None,
     **limits: int,
 ) -> None:
     """Run the daemon until SIGTERM or Ctrl-C."""
     # A snapshot's child never uses grpcio, whose fork handlers would stall traffic while its threads stop.
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
-    from quotad.daemon import logs, server
+    from quotad.daemon import logs
 
     logs.start_logging()
     settings = Settings(
@@ -92,6 +99,7 @@ def serve(
         Limits(**limits),
         snapshot_every,
         min_free_mb=min_free_mb,
+        lease_ms=lease_ms,
         tls_cert=tls_cert,
         tls_key=tls_key,
         tls_client_ca=tls_client_ca,
@@ -101,6 +109,13 @@ def serve(
         history_memory_mb=history_memory_mb,
     )
     try:
-        server.serve(settings)
+        if upstream:
+            from quotad.daemon.sidecar import serve_sidecar
+
+            serve_sidecar(settings, upstream)
+        else:
+            from quotad.daemon import server
+
+            server.serve(settings)
     except StartError as error:
         raise click.ClickException(str(error)) from error

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,10 +25,11 @@ class ScratchDaemon:
     address: str
     listener: str
     token: str
+    """Empty for a sidecar, which takes its authority's."""
 
 
 @contextlib.contextmanager
-def scratch_daemon(*serve_args: str, data: Path | None = None) -> Iterator[ScratchDaemon]:
+def scratch_daemon(*serve_args: str, data: Path | None = None, launcher: Sequence[str] = ()) -> Iterator[ScratchDaemon]:
     """Serves on a free loopback port. Unless `data` is given, the daemon's directory is deleted afterwards."""
     with tempfile.TemporaryDirectory(prefix="quotad-") as scratch:
         directory = DataDirectory(data or Path(scratch, "data"))
@@ -38,12 +39,16 @@ def scratch_daemon(*serve_args: str, data: Path | None = None) -> Iterator[Scrat
         environment = {name: value for name, value in os.environ.items() if not name.startswith("QUOTAD_")}
         with log.open("wb") as output:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "quotad", *command], stdout=output, stderr=output, env=environment
+                [*launcher, sys.executable, "-P", "-m", "quotad", *command],
+                stdout=output,
+                stderr=output,
+                env=environment,
             )
         try:
             _wait_until_ready(process, log)
             address, listener = directory.address_file.read_text("utf-8").splitlines()
-            yield ScratchDaemon(process, directory.path, log, address, listener, directory.gateway_token())
+            token = "" if "--upstream" in serve_args else directory.gateway_token()
+            yield ScratchDaemon(process, directory.path, log, address, listener, token)
         finally:
             _stop(process)
 

@@ -4,11 +4,8 @@ import asyncio
 import contextlib
 import gc
 import logging
-import os
 import signal
-from collections.abc import Callable
 from functools import partial
-from typing import NoReturn
 
 import uvloop
 
@@ -18,7 +15,7 @@ from quotad.daemon.history_child import start_history
 from quotad.daemon.logs import UnbookedLog
 from quotad.daemon.settings import Settings, StartError
 from quotad.daemon.starting_prices import load_starting_prices
-from quotad.ledger import upkeep
+from quotad.daemon.tending import fail, tend
 from quotad.ledger.admin import tokens
 from quotad.ledger.admin.prices import current_version
 from quotad.ledger.admin.session import Session
@@ -28,7 +25,9 @@ from quotad.pricing.files import PriceFile, PriceFileError, read_prices
 from quotad.rpc import listeners
 from quotad.rpc.admin_service import AdminService
 from quotad.rpc.auth import TokenAuthenticator
+from quotad.rpc.link_service import link_handlers
 from quotad.rpc.quota_service import now_ms, quota_handlers
+from quotad.sidecar.authority import Authority
 from quotad.store import files
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
@@ -40,9 +39,6 @@ from quotad.store.store import Store
 from quotad.v1.token_pb2 import ROLE_GATEWAY, Token
 
 log = logging.getLogger(__name__)
-
-TEND_INTERVAL_S = 0.1
-EXIT_FAILED = 70
 
 
 def serve(settings: Settings) -> None:
@@ -56,12 +52,6 @@ def serve(settings: Settings) -> None:
         raise StartError(str(error)) from error
 
 
-def fail(error: BaseException) -> NoReturn:
-    """Memory can no longer be trusted, so nothing more is written or answered. A restart recovers from the journal."""
-    log.critical("stopping: %s", error, exc_info=None if isinstance(error, StoreError) else error)
-    os._exit(EXIT_FAILED)
-
-
 async def _run(settings: Settings, store: Store, price_file: PriceFile | None, tls: listeners.Tls | None) -> None:
     directory = store.directory
     directory.address_file.unlink(missing_ok=True)
@@ -69,17 +59,20 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
     commits = GroupCommit(ledger, store.journal, fail)
     guard = DiskGuard(store, ledger, settings.min_free_mb << 20)
     snapshotter = Snapshotter(store, ledger.state, settings.snapshot_every, guard.ample_bytes)
+    authority = Authority(ledger, settings.lease_ms)
     stopping = asyncio.Event()
     for stop_signal in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop_signal, stopping.set)
 
     async with contextlib.AsyncExitStack() as running:
         history = start_history(running, settings, directory, ledger, commits)
-        service = listeners.Service(quota_handlers(ledger), TokenAuthenticator(ledger.state), commits.after_sync, fail)
+        handlers = quota_handlers(ledger)
+        handlers |= link_handlers(authority, handlers)
+        service = listeners.Service(handlers, TokenAuthenticator(ledger.state), commits.after_sync, fail)
         try:
             gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
             running.push_async_callback(gateway.close)
-            admin = AdminService(ledger, store.journal, commits, fail, history)
+            admin = AdminService(ledger, store.journal, commits, fail, history, authority)
             await start_admin_socket(running, admin, directory)
             if settings.admin_listen:
                 await start_admin_port(running, admin, settings.admin_listen, tls)
@@ -95,16 +88,21 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
             gateway.kind,
             directory.token_file,
         )
-        tending = asyncio.create_task(_tend(ledger, commits, guard.tend, snapshotter.tend, Trimmer(store, ledger).tend))
+        chores = guard.tend, snapshotter.tend, Trimmer(store, ledger).tend, lambda: authority.tend(now_ms())
+        tending = asyncio.create_task(tend(ledger, commits, *chores))
         await stopping.wait()
         log.info("stopping")
         tending.cancel()
+        authority.stop()
     await commits.synced()
     snapshotter.finish()
 
 
 def _open_ledger(settings: Settings, store: Store, price_file: PriceFile | None) -> Ledger:
-    ledger = start_ledger(store.recover(), settings.limits, partial(read_record, store.journal), now_ms())
+    state = store.recover()
+    if state.node:
+        raise StartError(f"{settings.data} is a sidecar's data directory, so it needs --upstream")
+    ledger = start_ledger(state, settings.limits, partial(read_record, store.journal), now_ms())
     ledger.on_unbooked = UnbookedLog()
     session = Session(ledger, "serve")
     for note in price_file.notes if price_file else ():
@@ -123,16 +121,3 @@ def _open_ledger(settings: Settings, store: Store, price_file: PriceFile | None)
         current_version(session),
     )
     return ledger
-
-
-async def _tend(ledger: Ledger, commits: GroupCommit, *chores: Callable[[], None]) -> None:
-    """Does what falls due even when no call arrives."""
-    try:
-        while True:
-            more_is_due = upkeep.advance(ledger, now_ms(), None)
-            commits.sync()
-            for chore in chores:
-                chore()
-            await asyncio.sleep(0 if more_is_due else TEND_INTERVAL_S)
-    except Exception as error:
-        fail(error)

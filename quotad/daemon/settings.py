@@ -8,6 +8,20 @@ from quotad.ledger.limits import Limits
 
 
 @dataclass(frozen=True)
+class UpstreamSettings:
+    """What makes the daemon a sidecar."""
+
+    addresses: tuple[str, ...]
+    token_file: Path
+    node_name: str
+    drain_ms: int
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
+    plaintext: bool = False
+
+
+@dataclass(frozen=True)
 class Settings:
     data: Path
     listen: str = "127.0.0.1:50051"
@@ -23,6 +37,7 @@ class Settings:
     history: Literal["on", "off", "eager"] = "on"
     history_memory_mb: int = 512
     min_free_mb: int = 128
+    lease_ms: int = 60_000
 
 
 class StartError(Exception):

@@ -2,11 +2,13 @@
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint32_t
+from libc.stdio cimport snprintf
 from libc.string cimport memset
 
-from quotad.codec.memory cimport Arena, Buffer, Text, contents, literal, text_of, to_bytes
+from quotad.codec.memory cimport Arena, Buffer, Text, contents, literal, text_at, text_of, to_bytes
 from quotad.codec.messages cimport (
     AccountCreated,
+    Origin,
     Receipt,
     Record,
     Refunded,
@@ -23,6 +25,8 @@ from quotad.pricing.book cimport Book, Tariff
 from quotad.pricing.kernel cimport TOKEN_KIND_COUNT, Counts, read_counts
 
 from quotad.history.schema import TABLES
+
+ctypedef unsigned long long ull
 
 cdef Text NO_TEXT = literal("")
 cdef Terms NO_TERMS
@@ -76,7 +80,7 @@ cdef class Batch:
         row.number(self.sequence).number(self.time_ms).number(receipt.account).number(receipt.quota)
         row.number(receipt.reservation).number(receipt.reserved_quota).number(receipt.age_ms).number(receipt.marks)
         row.number(hash_of(receipt.request_id)).text(receipt.request_id).text(receipt.label)
-        row.text(NO_TEXT).text(NO_TEXT).text(NO_TEXT)
+        self.add_origin(receipt.origin)
         row.number(terms.price_version).text(terms.model).text(terms.group).text(terms.ratio)
         self.add_usage(receipt.usage if receipt.usage else &NO_USAGE)
         cdef Column keys = row.next_column(), values = row.next_column()
@@ -86,6 +90,20 @@ cdef class Batch:
         keys.end_list()
         values.end_list()
         row.number(self.cache_saving(receipt))
+        return 0
+
+    cdef int add_origin(self, const Origin* origin) except -1:
+        """A sidecar's reservation is kept as NODE-SEQUENCE, since the rest of its id is not in this journal."""
+        if origin == NULL:
+            self.receipts.text(NO_TEXT).text(NO_TEXT).text(NO_TEXT)
+            return 0
+        cdef char[64] id
+        cdef size_t size = snprintf(
+            id, sizeof(id), "%08x-%016llx-%llx", origin.node, <ull>origin.start, <ull>origin.sequence
+        )
+        self.receipts.text(text_at(id, 8)).text(text_at(id, size))
+        size = snprintf(id, sizeof(id), "%08x-%llx", origin.node, <ull>origin.reservation)
+        self.receipts.text(text_at(id, size))
         return 0
 
     cdef int add_usage(self, const Usage* usage) except -1:

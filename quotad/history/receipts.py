@@ -9,6 +9,7 @@ from quotad.history.schema import TABLES, TOKEN_COLUMNS
 from quotad.history.view import View, Where, among, check_size
 from quotad.journal.v1.journal_pb2 import Mark
 from quotad.ledger.admin.session import MAX_PAGE_SIZE, invalid, read_page
+from quotad.ledger.node_ids import NODE_ID
 from quotad.pricing.meter import Meter
 from quotad.refusals import Refused
 from quotad.v1.history_pb2 import (
@@ -64,6 +65,9 @@ def _readings_of(view: View, id: str) -> list[Where]:
         readings.append(Where("sequence = ?", (sequence,)))
     if sequence := ids.reservation_sequence(id):
         readings.append(Where("reservation = ?", (sequence,)))
+    if parts := NODE_ID.fullmatch(id):
+        column, value = ("origin_reservation_id", f"{parts[2]}-{parts[4]}") if parts[5] else ("origin_receipt_id", id)
+        readings.append(Where(f"{column} = ?", (value,)))
     return [*readings, Where("request_hash = ? AND request_id = ?", (request_hash(id), id))]
 
 
@@ -112,7 +116,7 @@ def _fetch(view: View, where: Where, sequences: Sequence[int], itemised: bool) -
 def _receipt_of(view: View, row: dict[str, Any]) -> ChargeReceipt:
     ids = view.database.ids
     receipt = ChargeReceipt(
-        receipt_id=ids.receipt_id(row["sequence"]),
+        receipt_id=row["origin_receipt_id"] or ids.receipt_id(row["sequence"]),
         sequence=row["sequence"],
         request_id=row["request_id"],
         node=row["node"],
@@ -128,6 +132,7 @@ def _receipt_of(view: View, row: dict[str, Any]) -> ChargeReceipt:
     receipt.time.FromMilliseconds(row["time_ms"])
     if row["reservation"]:
         receipt.reservation_id = ids.reservation_id(row["reservation"])
+    if row["reservation"] or row["node"]:
         receipt.held_quota, receipt.adjustment_quota = row["held_quota"], row["quota"] - row["held_quota"]
     if row["price_version"]:
         receipt.usage.ParseFromString(row["other_usage"])

@@ -21,6 +21,7 @@ cdef class Account(Entry):
     cdef readonly uint32_t number
     cdef readonly uint32_t open_reservations  # Its own and those beneath it.
     cdef readonly bint has_wallet, test
+    cdef readonly bint borrows  # At a sidecar: its wallet holds only leases of one above it.
     cdef readonly int64_t created_ms
     # The wallet, if it has one. `plain` is the credit outside grants, and is negative in debt.
     cdef readonly int64_t plain

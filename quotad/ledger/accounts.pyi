@@ -13,6 +13,7 @@ class Account:
     open_reservations: int
     has_wallet: bool
     test: bool
+    borrows: bool
     created_ms: int
     plain: int
     held: int

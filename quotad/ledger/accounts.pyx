@@ -42,8 +42,14 @@ cdef Tariff tariff_for(Account account, Book book, Text model, Text group):
     cdef bytes ratio = negotiated_ratio(account, model)
     if ratio is None:
         # The customer's group is that of the account that pays. A key's own group only says which it uses.
-        ratio = b"" if account is None else book.ratio_for_groups(group_of(wallet_of(account)), group)
+        ratio = b"" if account is None else book.ratio_for_groups(group_of(payer_of(account)), group)
     return book.tariff(model, group, text_of(ratio))
+
+
+cdef inline Account payer_of(Account account):
+    while account.borrows or not account.has_wallet:
+        account = account.parent
+    return account
 
 
 cdef bytes negotiated_ratio(Account account, Text model):

@@ -18,6 +18,7 @@ from quotad.codec.messages cimport (
     next_in_Records,
 )
 from quotad.ledger.accounts cimport balance_of, is_within, wallet_of
+from quotad.ledger.apply_fleet cimport apply_adoption, apply_fleet, apply_reported_receipt, note_for_fleet
 from quotad.ledger.apply_holds cimport (
     apply_expired,
     apply_extended,
@@ -30,6 +31,7 @@ from quotad.ledger.apply_holds cimport (
     spend,
 )
 from quotad.ledger.budgets cimport Meter, Tally, meters_for, tally_of
+from quotad.ledger.fleet cimport Lease
 from quotad.ledger.grants cimport Pot
 from quotad.ledger.numbers cimport counted
 from quotad.ledger.rates cimport RateWindow
@@ -55,10 +57,14 @@ cdef int apply_record(State state, const Record* record) except -1:
     cdef Account wallet
     state.sequence += 1
     if record.reserved:
-        apply_reserved(state, record.reserved, record.time_ms)
-    elif record.receipt:
-        apply_receipt(state, record.receipt, record.time_ms)
-    elif record.released:
+        if record.reserved.origin:
+            return apply_adoption(state, record.reserved, record.time_ms)
+        return apply_reserved(state, record.reserved, record.time_ms)
+    if record.receipt:
+        if record.receipt.origin and not record.receipt.reservation:
+            return apply_reported_receipt(state, record.receipt)
+        return apply_receipt(state, record.receipt, record.time_ms)
+    if record.released:
         apply_released(state, record.released, record.time_ms)
     elif record.extended:
         apply_extended(state, record.extended, record.time_ms)
@@ -81,7 +87,8 @@ cdef int apply_record(State state, const Record* record) except -1:
         apply_grant_issued(state, record.grant_issued)
     elif record.grant_ended:
         wallet = state.numbered(record.grant_ended.account)
-        pay_debt_from_grants(wallet)
+        if not state.node:  # All that a sidecar has not spent of a lease must lapse, to be handed back.
+            pay_debt_from_grants(wallet)
         pot_in(wallet, record.grant_ended.grant).ended = True
         wallet.grants.arrange()
     elif record.lapsed:
@@ -96,14 +103,17 @@ cdef int apply_record(State state, const Record* record) except -1:
         apply_setting(state, record.setting)
     elif record.started:
         apply_started(state, record.started)
+    elif record.fleet:
+        apply_fleet(state, record.fleet, record.time_ms)
     elif not record.alert:
         raise RuntimeError(f"record {state.sequence} is of an unknown kind")
-    return 0
+    return note_for_fleet(state, record)
 
 
 cdef int apply_started(State state, const Started* record) except -1:
     if record.secret.size:
         state.set_secret(record.secret)
+        state.node = record.node
     state.remembered_settlements = record.remembered_settlements
     forget_settlements(state, state.remembered_settlements)
     return state.begin_start(state.sequence, record.nonce)
@@ -112,12 +122,16 @@ cdef int apply_started(State state, const Started* record) except -1:
 cdef int apply_setting(State state, const Setting* record) except -1:
     encode_Setting(record, state.scratch)
     setting = journal_pb2.Setting.FromString(state.scratch.take())
+    before = state.settings.get(setting.key)
+    if before is not None and before.HasField("token"):
+        del state.token_keys[before.token.secret_sha256]
     if setting.WhichOneof("value"):
         state.settings[setting.key] = setting
     else:
         state.settings.pop(setting.key, None)
     if record.token:
         state.token_keys[setting.token.secret_sha256] = setting.key
+        state.fleet.token_changes.append(setting.key)
     state.settings_changes += 1
     return 0
 
@@ -130,6 +144,7 @@ cdef Account add_account(State state, const AccountCreated* record, int64_t time
     account.parent = state.numbered(record.parent) if record.parent else None
     account.has_wallet = record.wallet or account.parent is None
     account.test = record.test
+    account.borrows = record.borrows and account.parent is not None
     account.created_ms = time_ms
     account.plain = record.opening_quota
     set_rules(state, account, record.rules)
@@ -165,6 +180,8 @@ cdef int count_open_holds(State state, Account account, Meter new_meter) except 
         if not reservation.expired and is_within(reservation.account, account):
             count_in_budget(new_meter, reservation, 1)
         reservation = state.reservations.following(reservation)
+    for lease in state.fleet.leases_under(account):
+        count_in_budget(new_meter, (<Lease>lease).hold, 1)
     return 0
 
 

@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from quotad.codec.memory cimport Text
 from quotad.codec.messages cimport Expired, Extended, Forgotten, Hold, Receipt, Released, Reserved, Share
 from quotad.ledger.accounts cimport Account
 from quotad.ledger.budgets cimport Meter
@@ -16,6 +17,9 @@ cdef int apply_forgotten(State state, const Forgotten* record) except -1
 cdef Reservation add_reservation(
     State state, int64_t sequence, int64_t time_ms, Account account, const Hold* hold, bint expired
 )
+cdef int set_claims(Reservation reservation, const Share* shares, size_t share_count) except -1
+cdef int count_hold(Reservation reservation, int sign) except -1
+cdef int count_spent(Account level, Text model, int64_t counted_at, int64_t quota) except -1
 cdef int count_in_budget(Meter meter, Reservation reservation, int sign) except -1
 cdef int spend(Account wallet, int64_t quota, const Share* shares, size_t share_count) except -1
 cdef int remember_settlement(State state, Settlement settlement) except -1

@@ -6,7 +6,7 @@ from quotad.codec.memory cimport text_at, text_of
 from quotad.codec.messages cimport encode_Carried
 from quotad.ledger.accounts cimport wallet_of
 from quotad.ledger.budgets cimport Tally, tally_of
-from quotad.ledger.funds cimport headroom, purpose_of, tally_for
+from quotad.ledger.funds cimport available_to, purpose_of, tally_for
 from quotad.ledger.grants cimport Claim, Purpose
 from quotad.ledger.numbers cimport counted
 from quotad.ledger.rates cimport Load, tokens_in
@@ -28,7 +28,7 @@ cdef int apply_reserved(State state, const Reserved* record, int64_t time_ms) ex
             waivers = state.waivers.setdefault(level.number, {})
             waivers[record.waived_reason] = waivers.get(record.waived_reason, 0) + 1
         level = level.parent
-    state.available = headroom(account, purpose_of(reservation.tariff), None).quota
+    state.available = available_to(account, purpose_of(reservation.tariff))
     cdef Request request
     if hold.carried.request_id.size:
         request = state.add_request(REQUEST_ID, account, hold.carried.request_id, record.fingerprint)
@@ -60,22 +60,17 @@ cdef int apply_receipt(State state, const Receipt* record, int64_t time_ms) exce
     if reservation is not None:
         free_hold(state, reservation)
         correct_tokens(state, reservation, tokens - reservation.tokens, time_ms)
+        if state.fleet.uncharged:
+            state.fleet.uncharged.discard(record.reservation)
     spend(wallet_of(account), record.quota, record.shares, record.shares_count)
 
     cdef Account level = account
-    cdef Meter meter
-    cdef Tally* tally
     while level is not None:
-        meter = level.meters
-        while meter is not None:
-            tally = tally_of(meter, record.reservation or state.sequence)
-            if tally != NULL and covers(meter.models, purpose.model):
-                tally.spent = counted(tally.spent, record.quota)
-            meter = meter.next
+        count_spent(level, purpose.model, record.reservation or state.sequence, record.quota)
         if reservation is None and tokens and level.rate_window is not None:
             level.rate_window.add(Load(requests=0, tokens=tokens), state.sequence, time_ms)
         level = level.parent
-    state.available = headroom(account, purpose, None).quota
+    state.available = available_to(account, purpose)
 
     cdef Request request
     if reservation is None:
@@ -93,12 +88,23 @@ cdef int apply_receipt(State state, const Receipt* record, int64_t time_ms) exce
     return 0
 
 
+cdef int count_spent(Account level, Text model, int64_t counted_at, int64_t quota) except -1:
+    cdef Meter meter = level.meters
+    cdef Tally* tally
+    while meter is not None:
+        tally = tally_of(meter, counted_at)
+        if tally != NULL and covers(meter.models, model):
+            tally.spent = counted(tally.spent, quota)
+        meter = meter.next
+    return 0
+
+
 cdef int apply_released(State state, const Released* record, int64_t time_ms) except -1:
     cdef Reservation reservation = unsettled(state, record.reservation)
     cdef int64_t freed = 0 if reservation.expired else reservation.quota
     free_hold(state, reservation)
     correct_tokens(state, reservation, -reservation.tokens, time_ms)
-    state.available = headroom(reservation.account, purpose_of(reservation.tariff), None).quota
+    state.available = available_to(reservation.account, purpose_of(reservation.tariff))
     settle(state, reservation, freed)
     return 0
 
@@ -144,13 +150,17 @@ cdef int set_hold(State state, Reservation reservation, const Hold* hold, int64_
     reservation.quota = hold.quota
     reservation.tokens = tokens_in(hold.carried.estimate)
     reservation.deadline_ms = time_ms + hold.ttl_ms
+    return set_claims(reservation, hold.shares, hold.shares_count)
+
+
+cdef int set_claims(Reservation reservation, const Share* shares, size_t share_count) except -1:
     reservation.claims = None
     cdef Claim claim
     cdef size_t index
-    for index in reversed(range(hold.shares_count)):
+    for index in reversed(range(share_count)):
         claim = Claim.__new__(Claim)
-        claim.pot = wallet_of(reservation.account).grants.spendable_pot(hold.shares[index].grant)
-        claim.quota = hold.shares[index].quota
+        claim.pot = wallet_of(reservation.account).grants.spendable_pot(shares[index].grant)
+        claim.quota = shares[index].quota
         claim.next = reservation.claims
         reservation.claims = claim
     return 0

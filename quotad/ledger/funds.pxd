@@ -19,6 +19,7 @@ cdef struct Headroom:
 
 
 cdef Headroom headroom(Account account, Purpose purpose, Reservation own) except *
+cdef int64_t available_to(Account account, Purpose purpose) except? -1
 cdef Tally* tally_for(Meter meter, Reservation own) except NULL
 cdef Shares share_out(Account account, int64_t quota, Purpose purpose, Reservation own, Arena arena) except *
 cpdef bint can_gain(Account wallet, int64_t quota) except -1

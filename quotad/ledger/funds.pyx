@@ -33,6 +33,14 @@ cdef Headroom headroom(Account account, Purpose purpose, Reservation own) except
     return room
 
 
+cdef int64_t available_to(Account account, Purpose purpose) except? -1:
+    """What an answer shows as available. At a sidecar that is more than can be held there."""
+    cdef int64_t room = headroom(account, purpose, None).quota
+    if account.grants is None or account.grants.unleased == 0:
+        return room
+    return INT64_MAX if account.grants.unleased == INT64_MAX else clamped(<int128>room + account.grants.unleased)
+
+
 cdef int64_t wallet_room(Account wallet, Purpose purpose, Reservation own) except? -1:
     if wallet.rules.unlimited:
         return INT64_MAX

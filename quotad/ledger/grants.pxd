@@ -45,6 +45,7 @@ cdef class Grants:
     cdef readonly list spendable
     cdef readonly int64_t remaining, held
     cdef int64_t next_end_ms
+    cdef int64_t unleased  # At a sidecar, whose grants are leases: what the account was last known to have besides.
 
     cdef Pot add(self, int64_t sequence, const Grant* grant, int64_t remaining, int64_t end_ms)
     cdef int change(self, Pot pot, int64_t quota) except -1

@@ -1,5 +1,6 @@
 """The ids that callers see. A receipt's is NODE-START-SEQUENCE in hexadecimal, and a reservation's adds -TAG.
 
+NODE is 0 for the authority, and eight digits for a sidecar.
 START is the random value drawn when the daemon started, so no id is issued twice, even after a restore. TAG is a keyed
 hash of the rest, so an id cannot be guessed, and one that checks out was issued here even if nothing remembers it.
 """
@@ -10,9 +11,10 @@ from quotad.codec.memory cimport allocate, text_at, text_of, to_str
 from quotad.ledger.state cimport RESERVATION_TAG
 
 cdef enum:
-    SEQUENCE_OFFSET = 19
+    NODE_DIGITS = 8
+    START_DIGITS = 16
     MAX_SEQUENCE_DIGITS = 14
-    MAX_ID_BYTES = 56
+    MAX_ID_BYTES = 64
 
 cdef const char* HEX_DIGITS = "0123456789abcdef"
 
@@ -28,9 +30,9 @@ cdef Text write_id(State state, int64_t sequence, bint tagged, char* start) exce
     cdef int digits = 1
     while sequence >> (4 * digits):
         digits += 1
-    start[0] = c"0"
-    start[1] = c"-"
-    cdef char* at = put_hex(start + 2, state.nonce_at(sequence), 16)
+    cdef char* at = put_hex(start, state.node, NODE_DIGITS) if state.node else put_hex(start, 0, 1)
+    at[0] = c"-"
+    at = put_hex(at + 1, state.nonce_at(sequence), START_DIGITS)
     at[0] = c"-"
     at = put_hex(at + 1, sequence, digits)
     if tagged:
@@ -42,9 +44,9 @@ cdef Text write_id(State state, int64_t sequence, bint tagged, char* start) exce
 cdef int64_t read_id(State state, Text id, bint tagged) except -1:
     """The sequence number, or 0 unless this ledger would write the same id for it."""
     cdef int64_t sequence = 0
-    cdef size_t index
+    cdef size_t index, offset = (NODE_DIGITS if state.node else 1) + START_DIGITS + 2
     cdef uint8_t digit
-    for index in range(SEQUENCE_OFFSET, min(id.size, <size_t>(SEQUENCE_OFFSET + MAX_SEQUENCE_DIGITS))):
+    for index in range(offset, min(id.size, offset + MAX_SEQUENCE_DIGITS)):
         digit = id.data[index]
         if digit == c"-":
             break
@@ -72,6 +74,19 @@ cdef Text write_receipt_id(State state, int64_t sequence, Arena arena) except *:
 
 cdef int64_t read_reservation_id(State state, Text id) except -1:
     return read_id(state, id, True)
+
+
+cdef int64_t node_in(Text id) noexcept:
+    """The node that an id names, unchecked. -1 if it names none."""
+    cdef int64_t node = 0
+    if id.size > NODE_DIGITS and id.data[0] == c"0" and id.data[1] == c"-":
+        return 0
+    if id.size <= NODE_DIGITS or id.data[NODE_DIGITS] != c"-":
+        return -1
+    cdef uint8_t digit
+    for digit in id.data[:NODE_DIGITS]:
+        node = node << 4 | ((digit & 15) + 9 * (digit >> 6)) & 15
+    return node
 
 
 def reservation_id(State state not None, int64_t sequence):

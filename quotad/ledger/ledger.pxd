@@ -18,8 +18,11 @@ cdef class Ledger:
     cdef size_t max_reservations, max_charge_ids
     cdef public bytes overload  # If set, why new Reserves and Charges are refused for now.
     cdef public object on_unbooked  # If set, takes the id and message of a Commit that could not be booked.
+    cdef public object gate  # If set, a Gate that may send operations elsewhere.
 
     # The call being decided.
+    cdef size_t operation_index
+    cdef list errands  # Its operations that were sent elsewhere, or None.
     cdef public int64_t now_ms
     cdef readonly Account scope
     cdef Arena arena

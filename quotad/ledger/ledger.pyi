@@ -12,6 +12,7 @@ class Ledger:
     state: State
     overload: bytes | None
     on_unbooked: Callable[[str, str], None] | None
+    gate: object
     now_ms: int
     scope: Account | None
     taken_sequence: int

@@ -15,6 +15,7 @@ from quotad.codec.messages cimport (
 )
 from quotad.ledger.accounts cimport Account
 from quotad.ledger.apply cimport add_account, apply_setting, grants_of, schedule_grant_end
+from quotad.ledger.apply_fleet cimport apply_fleet
 from quotad.ledger.apply_holds cimport add_reservation, remember_settlement
 from quotad.ledger.budgets cimport Meter, Tally
 from quotad.ledger.grants cimport Pot
@@ -63,6 +64,8 @@ cdef int load_item(State state, const SavedItem* item) except -1:
         state.refunded[item.refunds.receipt] = item.refunds.quota
         if item.refunds.corrected_version:
             state.corrected[item.refunds.receipt] = (item.refunds.corrected_quota, item.refunds.corrected_version)
+    elif item.fleet:
+        apply_fleet(state, item.fleet, 0)
     elif item.setting:
         apply_setting(state, item.setting)
     else:
@@ -73,6 +76,7 @@ cdef int load_item(State state, const SavedItem* item) except -1:
 cdef int load_ledger(State state, const SavedLedger* saved) except -1:
     state.sequence = saved.sequence
     state.set_secret(saved.secret)
+    state.node = saved.node
     state.remembered_settlements = saved.remembered_settlements
     state.forgotten_through = saved.forgotten_through
     for start in saved.starts[:saved.starts_count]:
@@ -87,6 +91,8 @@ cdef int load_account(State state, const SavedAccount* saved) except -1:
         pot = grants_of(account).add(grant.sequence, grant.grant, grant.remaining_quota, grant.end_ms)
         pot.ended = grant.ended
         schedule_grant_end(state, account, grant.end_ms)
+    if saved.unleased_quota:
+        grants_of(account).unleased = saved.unleased_quota
     if saved.grants_count:
         account.grants.arrange()
 

@@ -11,6 +11,7 @@ from quotad.codec.messages cimport (
 from quotad.ledger.ledger cimport Ledger
 
 cdef bint run(Ledger ledger, const Operation* operation, Result* result) except -1
+cdef bint run_here(Ledger ledger, const Operation* operation, Result* result) except -1
 cdef bint run_batch(Ledger ledger, const BatchRequest* batch, Buffer out) except -1
 cdef bint quote(Ledger ledger, const QuoteRequest* request, QuoteResponse* response) except -1
 cdef bint get_balance(Ledger ledger, const GetBalanceRequest* request, GetBalanceResponse* response) except -1

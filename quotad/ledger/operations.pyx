@@ -20,6 +20,7 @@ from quotad.codec.messages cimport (
 )
 from quotad.ledger.accounts cimport Account, balance_of, is_within, wallet_of
 from quotad.ledger.funds cimport headroom
+from quotad.ledger.gate cimport Gate
 from quotad.ledger.grants cimport Purpose
 from quotad.ledger.ledger cimport refused
 from quotad.ledger.requests cimport Priced, check_name, find_account, price, read_usage
@@ -36,6 +37,12 @@ cdef enum:
 
 
 cdef bint run(Ledger ledger, const Operation* operation, Result* result) except -1:
+    if ledger.gate is None:
+        return run_here(ledger, operation, result)
+    return (<Gate>ledger.gate).run(ledger, operation, result)
+
+
+cdef bint run_here(Ledger ledger, const Operation* operation, Result* result) except -1:
     cdef Arena arena = ledger.arena
     memset(result, 0, sizeof(Result))
     if operation.reserve:
@@ -74,6 +81,7 @@ cdef bint run_batch(Ledger ledger, const BatchRequest* batch, Buffer out) except
     cdef size_t index
     for index in range(batch.operations_count):
         ledger.arena.reset()
+        ledger.operation_index = index
         if not run(ledger, &batch.operations[index], &result):
             memset(&result, 0, sizeof(Result))
             result.status = <Status*>ledger.refusal.status()
@@ -117,6 +125,7 @@ cdef bint get_balance(Ledger ledger, const GetBalanceRequest* request, GetBalanc
     cdef bint visible = is_within(wallet, ledger.scope)
     response.balance_quota = balance_of(wallet) if visible else 0
     response.held_quota = wallet.held if visible else 0
+    response.leased_quota = ledger.state.fleet.leased_from(wallet_of(account)) if response.held_quota else 0
     response.available_quota = headroom(account, Purpose(request.model, request.group, True), None).quota
     return True
 

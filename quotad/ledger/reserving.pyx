@@ -20,7 +20,7 @@ from quotad.codec.messages cimport (
 from quotad.codec.refusal cimport reason_name
 from quotad.ledger.accounts cimport Account, wallet_of
 from quotad.ledger.admission cimport Demand, admits, can_hold, in_shadow
-from quotad.ledger.funds cimport Headroom, headroom, purpose_of, share_out
+from quotad.ledger.funds cimport Headroom, available_to, headroom, purpose_of, share_out
 from quotad.ledger.grants cimport Shares
 from quotad.ledger.ids cimport write_reservation_id
 from quotad.ledger.ledger cimport blank_record, refused
@@ -103,13 +103,14 @@ cdef bint hold_new(
     refresh(ledger, account)
     cdef Demand demand = Demand(purpose_of(tariff), max(priced.quota, <int64_t>tariff.paid), 0)
     cdef Headroom room = headroom(account, demand.purpose, None)
-    if request.fit_output and demand.quota > room.quota > 0 and not in_shadow(account):
+    # A lease is not all that the account has, so only the authority may cut an estimate down.
+    if request.fit_output and demand.quota > room.quota > 0 and not (in_shadow(account) or ledger.state.node):
         estimate = fitted(ledger, tariff, estimate, room.quota, &demand.quota)
     demand.tokens = tokens_in(estimate)
 
     cdef Hold hold
     cdef Reserved reserved = Reserved(
-        account=account.number, hold=&hold, fingerprint=fingerprint, waived_reason=0, shadow=False
+        account=account.number, hold=&hold, fingerprint=fingerprint, waived_reason=0, shadow=False, origin=NULL
     )
     if not admits(ledger, account, demand, room, None):
         if not in_shadow(account):
@@ -187,7 +188,7 @@ cdef bint extend(Ledger ledger, const ExtendRequest* request, ExtendResponse* re
         return False
     lapse_freed(ledger, wallet_of(reservation.account))
     response.held_quota = reservation.quota
-    response.available_quota = headroom(reservation.account, purpose_of(reservation.tariff), None).quota
+    response.available_quota = available_to(reservation.account, purpose_of(reservation.tariff))
     response.expire_time = <Timestamp*>allocate(ledger.arena, sizeof(Timestamp))
     response.expire_time[0] = Timestamp(reservation.deadline_ms // 1000, reservation.deadline_ms % 1000 * 1_000_000)
     return True

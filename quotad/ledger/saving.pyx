@@ -25,6 +25,7 @@ from quotad.codec.messages cimport (
     Terms,
     append_to_SavedItems,
     decode_Carried,
+    decode_FleetChange,
     decode_Grant,
     decode_Setting,
 )
@@ -36,6 +37,8 @@ from quotad.ledger.requests cimport terms_of
 from quotad.ledger.reservations cimport Request, Reservation, Settlement
 from quotad.ledger.state cimport State
 from quotad.pricing.book cimport Book
+
+from quotad.ledger.saving_fleet import fleet_changes
 
 cdef enum:
     CHUNK_BYTES = 1 << 19
@@ -69,6 +72,7 @@ cdef class Saver:
             starts=<SavedStart*>allocate(self.arena, count * sizeof(SavedStart)),
             starts_count=count,
             price_version=0 if state.book is None else state.book.version,
+            node=state.node,
         )
         for index in range(count):
             saved.starts[index] = SavedStart(state.start_sequences[index], state.start_nonces[index])
@@ -98,11 +102,13 @@ cdef class Saver:
             test=account.test,
             rules=text_of(account.rules.encoded),
             opening_quota=account.plain,
+            borrows=account.borrows,
         )
         cdef SavedAccount* saved = <SavedAccount*>allocate(self.arena, sizeof(SavedAccount))
         saved.created = &created
         saved.time_ms = account.created_ms
         if account.grants is not None:
+            saved.unleased_quota = account.grants.unleased
             for pot in account.grants.pots.values():
                 self.add_grant(saved, pot)
         cdef Meter meter = account.meters
@@ -228,6 +234,9 @@ def save(State state not None, write_chunk):
         corrected_quota, corrected_version = state.corrected.get(receipt, (0, 0))
         refunds = SavedRefunds(receipt, quota, corrected_quota, corrected_version)
         saver.item.refunds = &refunds
+        saver.put()
+    for change in fleet_changes(state.fleet):
+        saver.item.fleet = decode_FleetChange(saver.arena.keep(change), saver.arena)
         saver.put()
     if saver.chunk.size:
         write_chunk(saver.chunk.take())

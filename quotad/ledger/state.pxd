@@ -1,9 +1,10 @@
 cimport cython
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from quotad.codec.memory cimport Arena, Buffer, Text
 from quotad.codec.messages cimport Terms
 from quotad.ledger.accounts cimport Account
+from quotad.ledger.fleet cimport Fleet
 from quotad.ledger.reservations cimport Request, Reservations
 from quotad.ledger.siphash cimport Digest
 from quotad.ledger.table cimport Queue, Table
@@ -22,10 +23,12 @@ cdef enum Domain:
 cdef class State:
     cdef readonly int64_t sequence  # Of the last record applied.
     cdef Digest secret
-    cdef bytes secret_bytes
+    cdef readonly bytes secret_bytes
+    cdef readonly uint32_t node  # 0 unless this is a sidecar.
+    cdef readonly Fleet fleet
     cdef list start_sequences, start_nonces
     cdef int64_t start_sequence  # The last of each.
-    cdef uint64_t start_nonce
+    cdef readonly uint64_t start_nonce
 
     cdef readonly list accounts  # By number, less one.
     cdef Table accounts_by_name
@@ -55,7 +58,7 @@ cdef class State:
 
     cdef int begin_start(self, int64_t sequence, uint64_t nonce) except -1
     cdef int set_secret(self, Text secret) except -1
-    cdef uint64_t nonce_at(self, int64_t sequence) except? 0
+    cpdef uint64_t nonce_at(self, int64_t sequence) except? 0
     cdef uint64_t hash(self, Domain domain, uint64_t number, Text text) noexcept
     cdef Account named(self, Text name)
     cdef Account numbered(self, int64_t number)

@@ -22,6 +22,7 @@ cdef inline Table table_of(State state, Domain domain):
 cdef class State:
     def __cinit__(self):
         self.secret_bytes = b""
+        self.fleet = Fleet()
         self.start_sequences = []
         self.start_nonces = []
         self.accounts = []
@@ -56,7 +57,7 @@ cdef class State:
         self.secret = Digest(whole_word(secret.data), whole_word(secret.data + 8))
         return 0
 
-    cdef uint64_t nonce_at(self, int64_t sequence) except? 0:
+    cpdef uint64_t nonce_at(self, int64_t sequence) except? 0:
         """The random value of the start in which a record was made."""
         if sequence >= self.start_sequence:
             return self.start_nonce
@@ -116,6 +117,13 @@ cdef class State:
 
     def fingerprint(self, bytes content not None):
         return self.hash(CONTENT, 0, text_of(content))
+
+
+def reservation_tag(bytes secret not None, bytes untagged_id not None):
+    """The tag that the ledger with this secret would end an id with."""
+    cdef State other = State()
+    other.set_secret(text_of(secret))
+    return other.hash(RESERVATION_TAG, 0, text_of(untagged_id))
 
 
 def siphash_128(bytes key, bytes message):

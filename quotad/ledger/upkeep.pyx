@@ -49,6 +49,7 @@ cpdef bint advance(Ledger ledger, int64_t now_ms, Account scope) except -1:
     """
     ledger.now_ms = now_ms
     ledger.scope = scope
+    ledger.errands = None
     ledger.arena.reset()
     return close_due_holds(ledger) | forget_due_charges(ledger) | end_due_grants(ledger)
 

@@ -1,6 +1,7 @@
 """AdminService: the table of its methods, each with the roles that may call it."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,9 @@ from quotad.rpc.admin_calls import AdminCalls, Method, resume
 from quotad.rpc.admin_streams import JournalStreams
 from quotad.rpc.auth import TokenAuthenticator
 from quotad.rpc.history_calls import HistoryCalls, reprice
+from quotad.sidecar.admin import NodeCommands
+from quotad.sidecar.authority import Authority
+from quotad.sidecar.contacts import Contact
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import Journal
 from quotad.v1 import admin_pb2
@@ -36,10 +40,12 @@ class AdminService:
     commits: GroupCommit
     fail: Callable[[BaseException], None]
     history: HistoryLink | None = None
+    authority: Authority | None = None
 
     def methods(self) -> dict[str, Method]:
         streams = JournalStreams(self.journal, self.commits)
         history = HistoryCalls(self.history)
+        nodes = NodeCommands(self.authority.contacts if self.authority else defaultdict(Contact))
         # A new RPC also needs a row in tests/access/test_roles.py, and one in docs/security.md.
         return {
             "CreateAccounts": Method(accounts.create_accounts, MANAGERS, confinable=True),
@@ -61,6 +67,9 @@ class AdminService:
             "SetPrices": Method(_set_prices, ADMINS),
             "GetPrices": Method(prices.get_prices, VIEWERS, confinable=True),
             "ListPriceVersions": Method(prices.list_price_versions, VIEWERS),
+            "ListNodes": Method(nodes.list_nodes, VIEWERS),
+            "DrainNode": Method(nodes.drain_node, ADMINS),
+            "RetireNode": Method(nodes.retire_node, ADMINS),
             "CreateToken": Method(tokens.create_token, ADMINS),
             "ListTokens": Method(tokens.list_tokens, ADMINS),
             "RevokeToken": Method(tokens.revoke_token, ADMINS),

@@ -1,6 +1,7 @@
 cimport cython
 
 from quotad.codec.memory cimport Buffer, Text
+from quotad.codec.messages cimport Status
 from quotad.codec.refusal cimport Refusal
 
 
@@ -9,11 +10,15 @@ cdef class Reply:
     cdef int code  # The gRPC status code.
     cdef Buffer body  # The response if `code` is 0. Otherwise a google.rpc.Status, or nothing.
     cdef Buffer message  # The text for grpc-message, not yet percent-encoded.
+    cdef object later  # If set, a Later of the Outcome that is the real reply.
     cdef Buffer scratch
     cdef Refusal adopted
 
     cdef void reset(self) noexcept
     cdef int refuse(self, Refusal refusal) except -1
+    cdef int refuse_with(self, const Status* status) except -1
+    cdef object take(self)
+    cdef int restore(self, object outcome) except -1
 
 
 cdef class Caller:

@@ -1,3 +1,14 @@
+from typing import NamedTuple
+
+from quotad.later import Later
+
+class Outcome(NamedTuple):
+    code: int
+    message: str
+    body: bytes
+
 class Caller: ...
 class Authenticator: ...
-class Handler: ...
+
+class Handler:
+    def answer(self, caller: Caller, request: bytes) -> Later[Outcome]: ...

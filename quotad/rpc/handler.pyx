@@ -2,24 +2,28 @@
 
 cimport cython
 
-from quotad.codec.memory cimport append, literal, text_at
+from quotad.codec.memory cimport append, contents, literal, text_at, text_of, to_bytes
 from quotad.codec.messages cimport (
     ERROR_REASON_OVERLOADED,
     Any,
     RpcErrorInfo,
     RpcRetryInfo,
     RpcStatus,
-    Status,
     encode_RpcErrorInfo,
     encode_RpcRetryInfo,
     encode_RpcStatus,
 )
 
+from collections import namedtuple
+
 from quotad.codec.memory import MalformedMessage
+from quotad.later import Later
 from quotad.refusals import Refused
 
 cdef enum:
     OVERLOAD_RETRY_MS = 250
+
+Outcome = namedtuple("Outcome", "code message body")
 
 
 @cython.final
@@ -34,9 +38,26 @@ cdef class Reply:
         self.code = 0
         self.body.clear()
         self.message.size = 0
+        if self.later is not None:
+            self.later = None
+
+    cdef object take(self):
+        """The Outcome, or a Later of it."""
+        if self.later is not None:
+            return self.later
+        return Outcome(self.code, to_bytes(contents(self.message)).decode(errors="replace"), self.body.take())
+
+    cdef int restore(self, object outcome) except -1:
+        cdef bytes message = outcome.message.encode()
+        self.reset()
+        self.code = outcome.code
+        append(self.message, text_of(message))
+        return append(self.body, text_of(outcome.body))
 
     cdef int refuse(self, Refusal refusal) except -1:
-        cdef const Status* status = refusal.status()
+        return self.refuse_with(refusal.status())
+
+    cdef int refuse_with(self, const Status* status) except -1:
         self.reset()
         self.code = status.code
         append(self.message, status.message)
@@ -93,6 +114,12 @@ cdef class Handler:
             return reply.refuse(reply.adopted.adopt(Refused("MALFORMED_MESSAGE", str(error))))
         except Refused as refused:
             return reply.refuse(reply.adopted.adopt(refused))
+
+    def answer(self, Caller caller not None, bytes request not None):
+        """Runs a call that came by way of another machine. Returns a Later of its Outcome."""
+        cdef Reply reply = Reply()
+        self.call(caller, text_of(request), reply)
+        return reply.later or Later(reply.take())
 
 
 cdef Refusal overloaded(Refusal refusal):

@@ -4,8 +4,9 @@ cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
+from posix.types cimport clockid_t
 
-from quotad.codec.memory cimport Arena, Buffer, Text, text_of
+from quotad.codec.memory cimport Arena, Buffer, Text, text_of, to_bytes
 from quotad.codec.messages cimport (
     ERROR_REASON_ROLE_NOT_ALLOWED,
     ROLE_ACCOUNTS,
@@ -18,6 +19,7 @@ from quotad.codec.messages cimport (
     QuoteResponse,
     Result,
     decode_BatchRequest,
+    decode_BatchResponse,
     decode_ChargeRequest,
     decode_CommitRequest,
     decode_ExtendRequest,
@@ -39,6 +41,9 @@ from quotad.ledger.upkeep cimport advance
 from quotad.rpc.auth cimport Bearer
 from quotad.rpc.handler cimport Caller, Handler, Reply
 
+from quotad.ledger.gate import follow
+from quotad.rpc.handler import Outcome
+
 # Sets of roles, a bit for each.
 cdef int BILLERS = 1 << ROLE_GATEWAY | 1 << ROLE_NODE | 1 << ROLE_ADMIN
 cdef int READERS = BILLERS | 1 << ROLE_ACCOUNTS | 1 << ROLE_VIEWER
@@ -47,10 +52,21 @@ cdef int READERS = BILLERS | 1 << ROLE_ACCOUNTS | 1 << ROLE_VIEWER
 ctypedef bint (*Serve)(Ledger ledger, Text request, Arena arena, Buffer out) except -1
 
 
+cdef clockid_t clock = CLOCK_REALTIME
+cdef int64_t clock_offset_ms = 0
+
+
 cpdef int64_t now_ms() noexcept:
     cdef timespec now
-    clock_gettime(CLOCK_REALTIME, &now)
-    return now.tv_sec * 1000 + now.tv_nsec // 1_000_000
+    clock_gettime(clock, &now)
+    return now.tv_sec * 1000 + now.tv_nsec // 1_000_000 + clock_offset_ms
+
+
+def keep_time_by(clockid_t steady_clock, int64_t present_ms):
+    """From here on `now_ms` counts from `present_ms` on another clock."""
+    global clock, clock_offset_ms
+    clock = steady_clock
+    clock_offset_ms += present_ms - now_ms()
 
 
 @cython.final
@@ -63,13 +79,17 @@ cdef class QuotaHandler(Handler):
     cdef int handle(self, Caller caller, Text request, Reply reply) except -1:
         cdef Bearer bearer = <Bearer?>caller
         if not self.roles & bearer.role_bit:
-            return reply.refuse(
-                self.ledger.refusal.start(ERROR_REASON_ROLE_NOT_ALLOWED, "the role {role} may not call this method")
-                .text(text_of(bearer.role_name))
-            )
+            return refuse_role(bearer, reply)
         self.arena.reset()
         advance(self.ledger, now_ms(), bearer.scope)
-        return 0 if self.serve(self.ledger, request, self.arena, reply.body) else reply.refuse(self.ledger.refusal)
+        cdef bint served = self.serve(self.ledger, request, self.arena, reply.body)
+        if self.ledger.errands is None:
+            return 0 if served else reply.refuse(self.ledger.refusal)
+        if served:
+            reply.later = follow(self.ledger, reply.body.take(), bearer.token.name).map(success)
+        else:
+            reply.later = follow(self.ledger, None, bearer.token.name).map(outcome_of_one)
+        return 0
 
     cdef int shed(self, Caller caller, Text request, Reply reply) except -1:
         """Refuses new Reserves and Charges alone. Retries get their answers, and the rest of a Batch runs."""
@@ -79,6 +99,59 @@ cdef class QuotaHandler(Handler):
             return self.handle(caller, request, reply)
         finally:
             self.ledger.overload = standing
+
+
+@cython.final
+cdef class LaterHandler(Handler):
+    """A method in Python. It takes the Bearer and the request, and returns a Later of the Outcome."""
+
+    cdef object method
+    cdef int roles
+
+    def __init__(self, method, roles):
+        self.method = method
+        self.roles = sum([1 << role for role in set(roles)])
+
+    cdef int handle(self, Caller caller, Text request, Reply reply) except -1:
+        if not self.roles & (<Bearer?>caller).role_bit:
+            return refuse_role(<Bearer>caller, reply)
+        reply.later = self.method(caller, to_bytes(request))
+        return 0
+
+
+cdef int refuse_role(Bearer bearer, Reply reply) except -1:
+    return reply.refuse(
+        reply.adopted.start(ERROR_REASON_ROLE_NOT_ALLOWED, "the role {role} may not call this method")
+        .text(text_of(bearer.role_name))
+    )
+
+
+def success(bytes response not None):
+    return Outcome(0, "", response)
+
+
+cdef Arena result_arena = Arena()
+cdef Reply result_reply = Reply()
+
+
+def outcome_of_one(bytes response not None):
+    """A BatchResponse of one result, as the answer to that operation called alone."""
+    result_arena.reset()
+    result_reply.reset()
+    cdef const Result* result = decode_BatchResponse(text_of(response), result_arena).results
+    if result.reserve:
+        encode_ReserveResponse(result.reserve, result_reply.body)
+    elif result.commit:
+        encode_CommitResponse(result.commit, result_reply.body)
+    elif result.release:
+        encode_ReleaseResponse(result.release, result_reply.body)
+    elif result.extend:
+        encode_ExtendResponse(result.extend, result_reply.body)
+    elif result.charge:
+        encode_ChargeResponse(result.charge, result_reply.body)
+    else:
+        result_reply.refuse_with(result.status)
+    return result_reply.take()
 
 
 cdef inline Operation no_operation() noexcept:

@@ -14,7 +14,7 @@ from tests.simulation.disks import SNAPSHOT_STEPS, WRITE_STEPS
 from tests.simulation.run import simulate
 
 QUICK_SEEDS = range(400)
-# The listeners, tokens, history and archives give these, and the simulation runs without them.
+# The listeners, tokens, history, archives and sidecars give these, and the simulation runs without them.
 NOT_SIMULATED = {
     "UNSPECIFIED",
     "MALFORMED_MESSAGE",
@@ -28,6 +28,11 @@ NOT_SIMULATED = {
     "HISTORY_OFF",
     "HISTORY_UNAVAILABLE",
     "RECORD_ARCHIVED",
+    "UNKNOWN_NODE",
+    "FOREIGN_NODE",
+    "NODE_RUNNING",
+    "AUTHORITY_UNREACHABLE",
+    "NODE_UNREACHABLE",
 }
 
 
@@ -42,7 +47,7 @@ def test_every_refusal_is_reached(reached):
 
 
 def test_every_kind_of_record_is_reached(reached):
-    kinds = [field.name for field in Record.DESCRIPTOR.oneofs_by_name["change"].fields]
+    kinds = {field.name for field in Record.DESCRIPTOR.oneofs_by_name["change"].fields} - {"fleet"}
     assert {kind for kind in [*kinds, "correction"] if not reached["record", kind]} == set()
 
 

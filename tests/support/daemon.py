@@ -48,16 +48,16 @@ class Daemon(ScratchDaemon):
 
 
 @contextlib.contextmanager
-def running(*serve_args, data=None):
+def running(*serve_args, data=None, token=None, launcher=()):
     """History is off unless `serve_args` has "--history", "eager", which keeps up even on a busy machine."""
     with (
-        scratch_daemon("--history", "off", *map(str, serve_args), data=data) as daemon,
+        scratch_daemon("--history", "off", *map(str, serve_args), data=data, launcher=launcher) as daemon,
         grpc.insecure_channel(daemon.address) as gateway,
         grpc.insecure_channel(
             DataDirectory(daemon.data).admin_target, [("grpc.max_receive_message_length", -1)]
         ) as admin,
     ):
-        quota = quota_pb2_grpc.QuotaServiceStub(grpc.intercept_channel(gateway, _WithToken(daemon.token)))
+        quota = quota_pb2_grpc.QuotaServiceStub(grpc.intercept_channel(gateway, _WithToken(token or daemon.token)))
         yield Daemon(**vars(daemon), quota=quota, admin=admin_pb2_grpc.AdminServiceStub(admin))
 
 

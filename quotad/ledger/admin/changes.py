@@ -50,6 +50,10 @@ def _describe(state: State, record: Record) -> Change | None:
             return Change(action="cancel grant", account=_name(state, ended.account), detail=detail)
         case "expired":
             return Change(action="expire reservation", detail=f"the hold made in record {record.expired.reservation}")
+        case "fleet":
+            node = record.fleet.node_set
+            action = "retire node" if node.retired else "drain node" if node.draining else "resume node"
+            return Change(action=action, detail=f"{record.fleet.node:08x} {node.name}")
         case "prices_set":
             return None  # The setting that follows has its version and note.
         case "setting":

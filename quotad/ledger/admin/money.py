@@ -3,7 +3,7 @@
 from google.protobuf.message import Message
 
 from quotad.journal.v1.journal_pb2 import Adjusted, GrantIssued, Receipt, Record, Refunded, Share
-from quotad.ledger import alerts, funds, ids, reserving, upkeep
+from quotad.ledger import alerts, funds, ids, node_ids, reserving, upkeep
 from quotad.ledger.accounts import Account
 from quotad.ledger.admin.checks import check_name, check_positive, check_reason, complete_grant
 from quotad.ledger.admin.session import Session, invalid, spends_from
@@ -121,7 +121,8 @@ def refund(session: Session, request: admin_pb2.RefundRequest) -> admin_pb2.Refu
 
 
 def find_receipt(session: Session, receipt_id: str) -> tuple[int, Record]:
-    if sequence := ids.receipt_sequence(session.state, receipt_id):
+    sequence = ids.receipt_sequence(session.state, receipt_id) or node_ids.receipt_sequence(session.ledger, receipt_id)
+    if sequence:
         record = Record.FromString(session.ledger.recall(sequence))
         if record.HasField("receipt") and session.sees(session.state.accounts[record.receipt.account - 1]):
             return sequence, record
@@ -139,7 +140,7 @@ def plan_refund(session: Session, wallet: Account, sequence: int, receipt: Recei
         account=receipt.account,
         receipt=sequence,
         quota=quota,
-        reservation=receipt.reservation,
+        reservation=receipt.reservation or receipt.origin.counted_at,
         model=receipt.terms.model,
     )
     start = 0

@@ -93,6 +93,6 @@ def _plan(session: Session, sequence: int, receipt: Receipt, returned: int) -> R
         receipt=sequence,
         quota=returned,
         shares=debit_shares(account.wallet, -returned),
-        reservation=receipt.reservation,
+        reservation=receipt.reservation or receipt.origin.counted_at,
         model=receipt.terms.model,
     )

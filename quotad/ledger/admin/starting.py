@@ -17,6 +17,7 @@ def start_ledger(
     read_record: Callable[[int], bytes],
     now_ms: int,
     random_bytes: Callable[[int], bytes] = secrets.token_bytes,
+    sidecar: bool = False,
 ) -> Ledger:
     """A ledger on a loaded or empty state, ready for calls once it has prices."""
     ledger = Ledger(state, limits, read_record)
@@ -25,6 +26,8 @@ def start_ledger(
         secret=b"" if state.sequence else random_bytes(16),
         remembered_settlements=limits.remembered_settlements,
     )
+    if sidecar and not state.sequence:
+        started.node = int.from_bytes(random_bytes(4)) or 1
     ledger.now_ms = now_ms
     Session(ledger, "").emit([Record(started=started)])
     upkeep.advance(ledger, now_ms, None)

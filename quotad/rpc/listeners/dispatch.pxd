@@ -17,4 +17,3 @@ cdef class Dispatcher:
     cdef int run(self, Handler handler, Text authorization, Text request, bint shed) except -1
     cdef int refuse(self, int reason, const char* message) except -1
     cdef int give_up(self, object error) except -1
-    cdef object outcome(self)

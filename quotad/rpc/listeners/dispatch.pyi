@@ -1,14 +1,9 @@
 from collections.abc import Callable
-from typing import NamedTuple
 
-from quotad.rpc.handler import Authenticator, Handler
-
-class Outcome(NamedTuple):
-    code: int
-    message: str
-    body: bytes
+from quotad.later import Later
+from quotad.rpc.handler import Authenticator, Handler, Outcome
 
 class Dispatcher:
     def __init__(self, authenticator: Authenticator, fail: Callable[[BaseException], None]) -> None: ...
     def refusal_of(self, authorization: bytes) -> Outcome | None: ...
-    def outcome_of(self, handler: Handler, authorization: bytes, request: bytes) -> Outcome: ...
+    def outcome_of(self, handler: Handler, authorization: bytes, request: bytes) -> Outcome | Later[Outcome]: ...

@@ -2,14 +2,10 @@
 
 cimport cython
 
-from quotad.codec.memory cimport append, contents, literal, text_of, to_bytes
+from quotad.codec.memory cimport append, literal, text_of
 from quotad.codec.messages cimport ERROR_REASON_INVALID_TOKEN
 
-from collections import namedtuple
-
 from grpc import StatusCode
-
-Outcome = namedtuple("Outcome", "code message body")
 
 
 @cython.final
@@ -58,13 +54,9 @@ cdef class Dispatcher:
         self.reply.code = StatusCode.UNAVAILABLE.value[0]
         return append(self.reply.message, literal("the daemon is stopping after an internal error"))
 
-    cdef object outcome(self):
-        message = to_bytes(contents(self.reply.message)).decode(errors="replace")
-        return Outcome(self.reply.code, message, self.reply.body.take())
-
     def refusal_of(self, bytes authorization not None):
-        return self.outcome() if self.admit(text_of(authorization)) is None else None
+        return self.reply.take() if self.admit(text_of(authorization)) is None else None
 
     def outcome_of(self, Handler handler not None, bytes authorization not None, bytes request not None):
         self.run(handler, text_of(authorization), text_of(request), False)
-        return self.outcome()
+        return self.reply.take()

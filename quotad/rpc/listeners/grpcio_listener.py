@@ -8,9 +8,10 @@ from typing import Any
 
 import grpc
 
-from quotad.rpc.handler import Handler
+from quotad.later import Later, awaited
+from quotad.rpc.handler import Handler, Outcome
 from quotad.rpc.listeners.address import Address
-from quotad.rpc.listeners.dispatch import Dispatcher, Outcome
+from quotad.rpc.listeners.dispatch import Dispatcher
 from quotad.rpc.listeners.grpcio_server import bind_grpcio_server
 from quotad.rpc.listeners.service import Limits, Service
 from quotad.rpc.listeners.standard_methods import StandardMethod, StandardMethods, only_message, synced
@@ -61,7 +62,8 @@ class GrpcioListener(grpc.GenericRpcHandler):
                 raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the request took too long to arrive") from None
             if context.time_remaining() == 0:
                 raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call ran")
-            outcome = self._dispatcher.outcome_of(handler, authorization, request)
+            decided = self._dispatcher.outcome_of(handler, authorization, request)
+            outcome = await awaited(decided) if isinstance(decided, Later) else decided
         return await self._answer(outcome)
 
     async def _stream(self, method: StandardMethod, context: Context) -> None:

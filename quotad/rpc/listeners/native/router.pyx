@@ -10,6 +10,8 @@ from quotad.rpc.listeners.native.request cimport IDENTITY, NO_TIMEOUT
 from quotad.rpc.listeners.native.server cimport Route
 from quotad.rpc.listeners.native.turns cimport monotonic_ns
 
+import asyncio
+
 from grpc import StatusCode
 
 from quotad.rpc.listeners.native.exchange import Exchange
@@ -99,7 +101,10 @@ cdef class Router:
         cdef Text message = call.request.only_message(self.server.message_bytes)
         cdef bint shed = call.handler.sheddable and self.server.turns.should_shed(message.size)
         self.server.dispatcher.run(call.handler, call.request.authorization, message, shed)
-        return self.answer(call)
+        if self.server.dispatcher.reply.later is None:
+            return self.answer(call)
+        call.exchange = Postponed(self, call, self.server.dispatcher.reply.later)
+        return 0
 
     cdef bint admit(self, Call call) except -1:
         call.admitted = self.server.dispatcher.admit(call.request.authorization) is not None
@@ -167,6 +172,33 @@ cdef class Router:
         if call.exchange is not None and not call.decided:
             self.finish(call, None)  # Held, it goes on counting until its task has had a turn to stop.
         return self.calls.close(call)
+
+
+@cython.final
+cdef class Postponed:
+    """Stands in for the Exchange of a unary call whose handler answers later."""
+
+    cdef Router router
+    cdef Call call
+
+    def __init__(self, Router router, Call call, later):
+        self.router = router
+        self.call = call
+        later.then(self.schedule)
+
+    def schedule(self, outcome):
+        # The outcome may be given from inside one of the library's callbacks, where nothing may be sent.
+        asyncio.get_running_loop().call_soon(self.answer, outcome)
+
+    def answer(self, outcome):
+        cdef Router router = self.router
+        if router is not None:
+            router.server.dispatcher.reply.restore(outcome)
+            router.answer(self.call)
+            router.wake()
+
+    def cancel(self):
+        self.router = self.call = None
 
 
 @cython.final

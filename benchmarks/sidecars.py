@@ -1,0 +1,144 @@
+"""What a sidecar costs, and what it costs its authority. Linux only. Run it with `make bench-sidecars`."""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from benchmarks.machine import cpu_seconds, describe
+from benchmarks.proxy import proxy_to
+from quotad.bench import BenchError
+from quotad.bench.cores import on_separate_cores
+from quotad.bench.fleet import sidecar_flags
+from quotad.bench.load import Load, Measurement, apply_load
+from quotad.bench.run import Rig, Target, Workload, rigged
+from quotad.cli._admin import admin_service
+from quotad.cli._output import print_table
+from quotad.daemon.scratch import ScratchDaemon, scratch_daemon
+from quotad.journal.v1.journal_pb2 import Records
+from quotad.store.directory import DataDirectory
+from quotad.store.sqlite import SqliteReader
+
+SETTLE_SECONDS = 60
+WARMING_CYCLES_PER_ACCOUNT = 10
+ROUND_TRIP_S = 0.02
+DISTANT_ACCOUNTS = 1000
+DISTANT_CYCLES_PER_SECOND = 5000
+Row = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Pair:
+    authority: ScratchDaemon
+    sidecar: ScratchDaemon
+    rig: Rig
+
+
+@contextlib.contextmanager
+def _alone() -> Iterator[Rig]:
+    with (
+        on_separate_cores(scratch_daemon("--history", "off")) as daemon,
+        admin_service(daemon.data) as admin,
+        rigged(Target(admin, daemon.address, daemon.token), Workload()) as rig,
+    ):
+        yield rig
+
+
+@contextlib.contextmanager
+def _pair(workload: Workload, round_trip_s: float = 0) -> Iterator[Pair]:
+    """The sidecar has one core. The authority shares the other with the load."""
+    with contextlib.ExitStack() as stack:
+        with on_separate_cores(contextlib.nullcontext()):
+            authority = stack.enter_context(scratch_daemon("--history", "off"))
+            upstream = authority.address
+            if round_trip_s:
+                upstream = stack.enter_context(proxy_to(upstream, round_trip_s)).address
+        flags = sidecar_flags(authority.data, upstream, "bench")
+        sidecar = stack.enter_context(on_separate_cores(scratch_daemon(*flags)))
+        target = Target(stack.enter_context(admin_service(authority.data)), sidecar.address, authority.token)
+        yield Pair(authority, sidecar, stack.enter_context(rigged(target, workload)))
+
+
+def _run(rig: Rig, load: Load) -> Measurement:
+    return apply_load(rig.server, rig.script, load)
+
+
+def _check(pair: Pair) -> None:
+    """A stopping sidecar reports and hands its leases back, after which every balance must be right."""
+    pair.sidecar.process.terminate()
+    pair.sidecar.process.wait(SETTLE_SECONDS)
+    if wrong := pair.rig.check():
+        raise BenchError(wrong[0])
+
+
+def _rates(seconds: float, rounds: int) -> Iterator[Row]:
+    alone, cold, warm, receipt_us = [], [], [], []
+    for _ in range(rounds):
+        with _alone() as rig:
+            alone.append(_run(rig, Load(seconds=seconds)).operations_per_second)
+        with _pair(Workload()) as pair:
+            cold.append(_run(pair.rig, Load(cycles=WARMING_CYCLES_PER_ACCOUNT * Workload().accounts)).seconds)
+            before = cpu_seconds(pair.authority.process.pid)
+            measured = _run(pair.rig, Load(seconds=seconds))
+            warm.append(measured.operations_per_second)
+            receipt_us.append((cpu_seconds(pair.authority.process.pid) - before) / measured.cycles * 1e6)
+            _check(pair)
+    yield "A lone daemon, 8 x 32 over 10,000 accounts", f"{max(alone):,.0f} operations a second"
+    yield "A sidecar, once it has leases", f"{max(warm):,.0f} operations a second, {max(warm) / max(alone):.0%}"
+    yield "Its first 10 cycles on each of 10,000 accounts", f"{min(cold):.1f} s"
+    yield "The authority's CPU for each reported receipt", f"{min(receipt_us):.1f} µs"
+
+
+def _forwarding(seconds: float) -> Iterator[Row]:
+    with _pair(Workload()) as pair:
+        before = cpu_seconds(pair.authority.process.pid)
+        measured = _run(pair.rig, Load(seconds=seconds, charge_only=True))
+        cost_us = (cpu_seconds(pair.authority.process.pid) - before) / measured.operations * 1e6
+        _check(pair)
+    yield "Forwarded Charges, 8 x 32", f"{measured.operations_per_second:,.0f} a second"
+    yield "The authority's CPU for each", f"{cost_us:.1f} µs"
+
+
+def _forwarded_reserves(authority: ScratchDaemon) -> int:
+    with contextlib.closing(SqliteReader(DataDirectory(authority.data).journal)) as journal:
+        groups = (Records.FromString(group.records).records for group in journal.groups(0))
+        return sum(record.HasField("reserved") for records in groups for record in records)
+
+
+def _at_a_distance(seconds: float) -> Iterator[Row]:
+    with _pair(Workload(accounts=DISTANT_ACCOUNTS), ROUND_TRIP_S) as pair:
+        _run(pair.rig, Load(cycles=WARMING_CYCLES_PER_ACCOUNT * DISTANT_ACCOUNTS))
+        while_cold = _forwarded_reserves(pair.authority)
+        measured = _run(pair.rig, Load(cycles_per_second=DISTANT_CYCLES_PER_SECOND, seconds=seconds))
+        local = 1 - (_forwarded_reserves(pair.authority) - while_cold) / measured.cycles
+        _check(pair)
+    yield "20 ms away: Reserves forwarded before an account's first lease", f"{while_cold / DISTANT_ACCOUNTS:.1f}"
+    yield "Reserves decided locally after that", f"{local:.2%}, p50 {measured.latency_ms.p50:.2f} ms"
+
+
+def _at_rest(seconds: float) -> Iterator[Row]:
+    with _pair(Workload(accounts=1)) as pair:
+        pids = pair.authority.process.pid, pair.sidecar.process.pid
+        for name, load in (("Idle", None), ("At 100 cycles a second", Load(cycles_per_second=100, seconds=seconds))):
+            before = [cpu_seconds(pid) for pid in pids]
+            _run(pair.rig, load) if load else time.sleep(seconds)
+            authority, sidecar = ((cpu_seconds(pid) - used) / seconds for pid, used in zip(pids, before, strict=True))
+            resident_kb = re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pids[1]}/status").read_text())[0]
+            yield f"{name}: the sidecar", f"{int(resident_kb) * 1024 / 1e6:.0f} MB, {sidecar:.1%} of a core"
+            yield f"{name}: the authority", f"{authority:.1%} of a core"
+
+
+@click.command()
+@click.option("--seconds", default=10.0, help="The length of each run.")
+@click.option("--rounds", default=3, help="Alternate runs of the lone daemon and the sidecar. The best of each counts.")
+def main(seconds: float, rounds: int) -> None:
+    click.echo(describe(Path.cwd()))
+    print_table([*_rates(seconds, rounds), *_forwarding(seconds), *_at_a_distance(seconds), *_at_rest(seconds)])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""A sidecar's life: recover, join, serve, drain, and report what is left."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib import metadata
+
+import uvloop
+
+from quotad.daemon.exposure import checked_tls
+from quotad.daemon.link import Link, follow_wall_clock
+from quotad.daemon.logs import UnbookedLog
+from quotad.daemon.settings import Settings, StartError, UpstreamSettings
+from quotad.daemon.tending import fail, tend
+from quotad.daemon.upstream import Upstream
+from quotad.ledger.admin.checks import check_name
+from quotad.ledger.admin.starting import start_ledger
+from quotad.refusals import Refused
+from quotad.rpc import listeners
+from quotad.rpc.auth import TokenAuthenticator
+from quotad.rpc.quota_service import now_ms
+from quotad.rpc.sidecar_service import sidecar_handlers
+from quotad.sidecar.node import Diverged, Sidecar
+from quotad.store import files
+from quotad.store.directory import DataDirectory
+from quotad.store.errors import StoreError
+from quotad.store.group_commit import GroupCommit
+from quotad.store.journal import read_record
+from quotad.store.snapshots import read_anchor
+from quotad.store.snapshotter import Snapshotter
+from quotad.store.space import DiskGuard, Trimmer
+from quotad.store.store import Store
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.02
+LAST_REPORT_S = 10
+FIRST_SYNC_S = 1
+
+
+def serve_sidecar(settings: Settings, upstream_settings: UpstreamSettings) -> None:
+    """Runs until SIGTERM or SIGINT, or until the node is retired."""
+    tls, upstream = checked_tls(settings, settings.listen), Upstream(upstream_settings)
+    follow_wall_clock()
+    try:
+        check_name("--node-name", upstream_settings.node_name)
+        with contextlib.closing(Store(DataDirectory(settings.data))) as store:
+            sidecar = _open(settings, store, upstream_settings.node_name)
+            uvloop.run(_run(settings, store, sidecar, upstream, upstream_settings.drain_ms, tls))
+    except (OSError, Refused, StoreError, Diverged) as error:
+        raise StartError(str(error)) from error
+
+
+def _open(settings: Settings, store: Store, name: str) -> Sidecar:
+    state, limits = store.recover(), settings.limits
+    if state.sequence and not state.node:
+        raise StartError(f"{settings.data} is an authority's data directory. A sidecar needs one of its own")
+    # The id of a forwarded Reserve is remembered as a Charge's is, and must outlast the hold.
+    limits = replace(limits, charge_id_ms=max(limits.charge_id_ms, 2 * limits.default_ttl_ms))
+    ledger = start_ledger(state, limits, partial(read_record, store.journal), now_ms(), sidecar=True)
+    ledger.on_unbooked = UnbookedLog()
+    log.info("opened %s at record %d, as node %08x", settings.data, state.sequence, state.node)
+    return Sidecar(ledger, store.journal.group_holding, name, metadata.version("quotad"))
+
+
+async def _run(
+    settings: Settings, store: Store, sidecar: Sidecar, upstream: Upstream, drain_ms: int, tls: listeners.Tls | None
+) -> None:
+    ledger, directory = sidecar.ledger, store.directory
+    directory.address_file.unlink(missing_ok=True)
+    commits = GroupCommit(ledger, store.journal, fail)
+    guard = DiskGuard(store, ledger, settings.min_free_mb << 20)
+    snapshotter = Snapshotter(store, ledger.state, settings.snapshot_every, guard.ample_bytes)
+    stop_signals: list[int] = []
+    for stop_signal in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(stop_signal, stop_signals.append, stop_signal)
+    link = Link(sidecar, upstream, commits)
+    linking = asyncio.create_task(link.run())
+    linking.add_done_callback(_fail_if_broken)
+    trim = partial(_trim_reported, store, sidecar, Trimmer(store, ledger))
+    tending = asyncio.create_task(tend(ledger, commits, guard.tend, snapshotter.tend, trim))
+
+    async def until(condition: Callable[[], object], timeout_s: float | None = None) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while not (condition() or linking.done()):
+                    await asyncio.sleep(POLL_S)
+
+    # A token may have been revoked while the node was down. With no tokens at all, it could only say UNAUTHENTICATED.
+    await until(lambda: sidecar.reported >= 0 or sidecar.gate.cut_off, FIRST_SYNC_S)
+    await until(lambda: sidecar.is_ready or stop_signals)
+    if not (stop_signals or sidecar.retired or linking.done()):
+        async with contextlib.AsyncExitStack() as serving:
+            await _listen(serving, settings, directory, sidecar, commits, tls)
+            await until(lambda: stop_signals or sidecar.retired)
+            log.info("draining")
+            sidecar.stop_leasing()
+            await until(lambda: len(stop_signals) > 1 or sidecar.retired or not sidecar.has_open_holds, drain_ms / 1000)
+
+    sidecar.leaving = True
+    sidecar.hurry()
+    await until(lambda: link.has_left or (sidecar.gate.cut_off and sidecar.reported < 0), LAST_REPORT_S)
+    tending.cancel()
+    linking.cancel()
+    await commits.synced()
+    snapshotter.finish()
+    with contextlib.suppress(asyncio.CancelledError):
+        await linking
+    if not link.has_left:
+        log.warning("stopping without a last report: keep %s, and start this node again to deliver it", directory.path)
+    elif sidecar.retired:
+        raise StartError("this node is retired, and has reported everything. To serve again it needs an empty --data")
+
+
+async def _listen(
+    serving: contextlib.AsyncExitStack,
+    settings: Settings,
+    directory: DataDirectory,
+    sidecar: Sidecar,
+    commits: GroupCommit,
+    tls: listeners.Tls | None,
+) -> None:
+    authenticator = TokenAuthenticator(sidecar.ledger.state)
+    service = listeners.Service(sidecar_handlers(sidecar), authenticator, commits.after_sync, fail)
+    try:
+        gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
+    except ValueError as error:
+        raise StartError(str(error)) from error
+    serving.push_async_callback(gateway.close)
+    gc.freeze()
+    files.write_whole(directory.address_file, f"{gateway.address}\n{gateway.kind}\n".encode())
+    serving.callback(directory.address_file.unlink, missing_ok=True)
+    log.info("serving on %s with the %s listener; the tokens are the authority's", gateway.address, gateway.kind)
+
+
+def _fail_if_broken(linking: "asyncio.Task[None]") -> None:
+    error = None if linking.cancelled() else linking.exception()
+    if error is not None and not isinstance(error, StartError | Diverged):
+        fail(error)
+
+
+def _trim_reported(store: Store, sidecar: Sidecar, trimmer: Trimmer) -> None:
+    """An archive may take records that the authority has yet to book."""
+    with contextlib.suppress(StoreError):
+        if read_anchor(store.directory.checkpoint).sequence > sidecar.reported:
+            return
+    trimmer.tend()

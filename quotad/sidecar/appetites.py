@@ -1,0 +1,121 @@
+"""Which accounts a sidecar wants leases on, and how large. A lease is sized to last its term at the present rate."""
+
+import heapq
+from collections import deque
+from itertools import islice
+
+from quotad.ledger import leasing
+from quotad.ledger.accounts import Account
+from quotad.ledger.ledger import Ledger
+from quotad.link.v1.link_pb2 import Ask
+from quotad.sidecar.gates import Appetite, NodeGate, is_leased
+
+# An account is busy once it has this many Reserves between two reviews, and idle when it has none.
+BUSY_RESERVES = 2
+REVIEW_MS = 10_000
+SMALLEST_WANTED_QUOTA = 100_000
+LARGEST_WANTED_QUOTA = 2**56
+WANTED_HOLDS = 32
+LEAST_HOLDS = 2
+FASTEST_GROWTH = 64
+DECLINED_MS = 1000
+SHORTEST_RENEWED_MS = 500
+
+
+class Appetites:
+    def __init__(self, ledger: Ledger, gate: NodeGate) -> None:
+        self._ledger = ledger
+        self._gate = gate
+        self._by_name: dict[str, Appetite] = {}
+        self._hungry: dict[str, Appetite] = {}
+        self._reviews: deque[tuple[int, Appetite]] = deque()
+        self._renewals: list[tuple[int, str, int]] = []  # A heap of (when, account, the end of its lease).
+        self._term_ms = 0
+
+    @property
+    def any_hungry(self) -> bool:
+        return bool(self._hungry or self._gate.hungry)
+
+    def note_forwarded(self, name: str, held_quota: int, now_ms: int) -> None:
+        """The authority admitted a Reserve."""
+        appetite = self._of(name, now_ms)
+        appetite.reserves += 1
+        if held_quota > appetite.largest_hold:
+            appetite.largest_hold = held_quota
+        if appetite.reserves >= BUSY_RESERVES and now_ms >= appetite.not_before_ms:
+            appetite.not_before_ms = now_ms + DECLINED_MS
+            self._hungry[name] = appetite
+
+    def take_asks(self, most: int, now_ms: int) -> list[Ask]:
+        self._hungry.update((appetite.name, appetite) for appetite in self._gate.hungry)
+        self._gate.hungry.clear()
+        return [self.ask_for(self._hungry.pop(name).name, now_ms) for name in list(islice(self._hungry, most))]
+
+    def ask_again(self, name: str) -> None:
+        if name in self._by_name:
+            self._hungry[name] = self._by_name[name]
+
+    def ask_for(self, name: str, now_ms: int) -> Ask:
+        appetite = self._of(name, now_ms)
+        wanted, free = max(SMALLEST_WANTED_QUOTA, WANTED_HOLDS * appetite.largest_hold), 0
+        account = appetite.account
+        if account is not None and account.grants is not None and is_leased(self._ledger, account):
+            free = account.grants.remaining - account.grants.held
+            for_a_term = (appetite.leased_quota - free) * self._term_ms // max(1, now_ms - appetite.leased_ms)
+            wanted = max(wanted, min(for_a_term, FASTEST_GROWTH * appetite.leased_quota))
+        least = min(LEAST_HOLDS * appetite.largest_hold, LARGEST_WANTED_QUOTA)
+        return Ask(account=name, wanted_quota=min(wanted, LARGEST_WANTED_QUOTA), least_quota=least)
+
+    def note_lease(self, account: Account, quota: int, end_ms: int, now_ms: int) -> None:
+        appetite, listed = self._of(account.name.decode(), now_ms), self._gate.appetites
+        appetite.account, appetite.leased_quota, appetite.low_water = account, quota, quota // 2
+        appetite.leased_ms, appetite.end_ms, appetite.not_before_ms = now_ms, end_ms, 0
+        listed.extend([None] * (account.number - len(listed)))
+        listed[account.number - 1] = appetite
+        self._hungry.pop(appetite.name, None)
+        self._term_ms = max(self._term_ms, end_ms - now_ms)
+        if end_ms - now_ms >= SHORTEST_RENEWED_MS:
+            heapq.heappush(self._renewals, ((now_ms + end_ms) // 2, appetite.name, end_ms))
+
+    def tend(self, now_ms: int) -> None:
+        """Renews leases halfway through their terms, and hands back those of idle accounts."""
+        while self._renewals and self._renewals[0][0] <= now_ms:
+            _, name, end_ms = heapq.heappop(self._renewals)
+            appetite = self._by_name.get(name)
+            if (
+                appetite
+                and appetite.account
+                and appetite.end_ms == end_ms
+                and is_leased(self._ledger, appetite.account)
+            ):
+                self._hungry[name] = appetite
+        # While the node is cut off an idle lease could not be handed back, and may yet be of use.
+        while self._reviews and self._reviews[0][0] <= now_ms and not self._gate.cut_off:
+            _, appetite = self._reviews.popleft()
+            if appetite.reserves:
+                appetite.reserves, appetite.largest_hold = 0, appetite.largest_hold * 3 // 4
+                self._reviews.append((now_ms + REVIEW_MS, appetite))
+            else:
+                self._forget(appetite)
+
+    def end_all(self) -> None:
+        for appetite in list(self._by_name.values()):
+            self._forget(appetite)
+        self._reviews.clear()
+        self._renewals.clear()
+        self._gate.hungry.clear()
+
+    def _of(self, name: str, now_ms: int) -> Appetite:
+        appetite = self._by_name.get(name)
+        if appetite is None:
+            appetite = self._by_name[name] = Appetite()
+            appetite.name = name
+            self._reviews.append((now_ms + REVIEW_MS, appetite))
+        return appetite
+
+    def _forget(self, appetite: Appetite) -> None:
+        del self._by_name[appetite.name]
+        self._hungry.pop(appetite.name, None)
+        if appetite.account is not None:
+            leasing.end_lease(self._ledger, appetite.account)
+            self._gate.appetites[appetite.account.number - 1] = None
