@@ -142,7 +142,7 @@ def measure_queries(admin: AdminServiceStub, made: Made, end: datetime) -> None:
         "One receipt by request id": partial(by_id, 0),
         "One receipt by reservation id": partial(by_id, 1),
         "One receipt by receipt id": partial(by_id, 2),
-        "An account's latest 50": partial(latest_page, 50),
+        "An account's latest page, of 100": partial(latest_page, 100),
         "An account's latest 1,000": partial(latest_page, 1000),
         "An account's statement": lambda: admin.GetStatement(history_pb2.GetStatementRequest(account=account())),
         "A month by model": partial(admin.ReportUsage, _month(end, "model")),

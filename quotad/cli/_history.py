@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from quotad.v1.history_pb2 import ChargeFilter, GetStatementRequest, HistoryStatus
 
 Response = TypeVar("Response")
+FULL_PAGE = 1000
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 

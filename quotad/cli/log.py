@@ -9,7 +9,17 @@ import click
 
 from quotad.cli import _receipts
 from quotad.cli._admin import admin_service
-from quotad.cli._history import as_utf8, charge_filter, filter_flags, flag, note_lag, one_format, pages, period_flags
+from quotad.cli._history import (
+    FULL_PAGE,
+    as_utf8,
+    charge_filter,
+    filter_flags,
+    flag,
+    note_lag,
+    one_format,
+    pages,
+    period_flags,
+)
 from quotad.cli._options import data_option, json_option
 from quotad.cli._output import print_json
 
@@ -118,7 +128,9 @@ def _after(
     from quotad.v1.history_pb2 import ListReceiptsRequest
 
     first = None
-    for page in pages(admin.ListReceipts, ListReceiptsRequest(filter=chosen, after_sequence=after)):
+    for page in pages(
+        admin.ListReceipts, ListReceiptsRequest(filter=chosen, page_size=FULL_PAGE, after_sequence=after)
+    ):
         first = first or page.status
         receipts = [receipt for receipt in page.receipts if receipt.sequence <= first.sequence]
         yield receipts

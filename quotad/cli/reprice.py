@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from quotad.cli._admin import admin_service
-from quotad.cli._history import as_utf8, charge_filter, filter_flags, flag, note_lag, pages, period_flags
+from quotad.cli._history import FULL_PAGE, as_utf8, charge_filter, filter_flags, flag, note_lag, pages, period_flags
 from quotad.cli._options import data_option, json_option
 from quotad.cli._output import print_json, print_table, printable
 from quotad.cli._values import money
@@ -94,7 +94,7 @@ def _repricings(
 ) -> Iterator[tuple["ChargeReceipt", "Repricing"]]:
     from quotad.v1.history_pb2 import ListReceiptsRequest
 
-    for number, page in enumerate(pages(admin.ListReceipts, ListReceiptsRequest(filter=chosen))):
+    for number, page in enumerate(pages(admin.ListReceipts, ListReceiptsRequest(filter=chosen, page_size=FULL_PAGE))):
         if number == 0:
             covered = page.status
             note_lag(covered)

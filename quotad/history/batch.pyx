@@ -2,12 +2,12 @@
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint32_t
-from libc.stdio cimport snprintf
 from libc.string cimport memset
 
-from quotad.codec.memory cimport Arena, Buffer, Text, contents, literal, text_at, text_of, to_bytes
+from quotad.codec.memory cimport Arena, Buffer, Text, contents, literal, text_of, to_bytes
 from quotad.codec.messages cimport (
     AccountCreated,
+    FleetChange,
     Origin,
     Receipt,
     Record,
@@ -26,8 +26,6 @@ from quotad.pricing.kernel cimport TOKEN_KIND_COUNT, Counts, read_counts
 
 from quotad.history.schema import TABLES
 
-ctypedef unsigned long long ull
-
 cdef Text NO_TEXT = literal("")
 cdef Terms NO_TERMS
 cdef Usage NO_USAGE
@@ -40,18 +38,20 @@ cdef class Batch:
     """The rows of consecutive groups, which are stored together or not at all."""
 
     cdef readonly dict tables
+    cdef readonly dict reported  # (Node, start) -> the last record that it has reported.
     cdef public int64_t time_ms
     cdef int64_t sequence
     cdef Rows receipts, movements
     cdef object stored_book
-    cdef dict new_books
+    cdef dict new_books, node_names
     cdef Book book
     cdef Arena arena
     cdef Buffer scratch
     cdef Refusal refusal
 
-    def __init__(self, stored_book):
-        """`stored_book(version)` gives a Book of an earlier batch."""
+    def __init__(self, stored_book, dict node_names not None):
+        """`stored_book(version)` gives a Book of an earlier batch. `node_names` is by number, in UTF-8."""
+        self.node_names, self.reported = node_names, {}
         self.tables = {name: Rows(columns) for name, columns in TABLES.items() if name != "progress"}
         self.receipts, self.movements = self.tables["receipts"], self.tables["movements"]
         self.stored_book, self.new_books = stored_book, {}
@@ -72,6 +72,9 @@ cdef class Batch:
                 self.add_account(record, accounts_before + len(self.tables["accounts"]) + 1)
             elif not record.reserved:
                 self.add_other(record)
+            elif record.reserved.origin:
+                origin = record.reserved.origin
+                (<Rows>self.tables["adoptions"]).number(self.sequence).number(origin.node).number(origin.sequence)
             self.sequence += 1
 
     cdef int add_receipt(self, Receipt* receipt) except -1:
@@ -93,17 +96,19 @@ cdef class Batch:
         return 0
 
     cdef int add_origin(self, const Origin* origin) except -1:
-        """A sidecar's reservation is kept as NODE-SEQUENCE, since the rest of its id is not in this journal."""
         if origin == NULL:
-            self.receipts.text(NO_TEXT).text(NO_TEXT).text(NO_TEXT)
-            return 0
-        cdef char[64] id
-        cdef size_t size = snprintf(
-            id, sizeof(id), "%08x-%016llx-%llx", origin.node, <ull>origin.start, <ull>origin.sequence
-        )
-        self.receipts.text(text_at(id, 8)).text(text_at(id, size))
-        size = snprintf(id, sizeof(id), "%08x-%llx", origin.node, <ull>origin.reservation)
-        self.receipts.text(text_at(id, size))
+            self.receipts.text(NO_TEXT).number(0).number(0).number(0).number(0)
+        else:
+            self.receipts.text(text_of(self.node_names[origin.node])).number(origin.node)
+            self.receipts.number(<int64_t>origin.start).number(origin.sequence).number(origin.reservation)
+        return 0
+
+    cdef int add_fleet_change(self, const FleetChange* change) except -1:
+        if change.node_set:
+            self.node_names[change.node] = to_bytes(change.node_set.name)
+            (<Rows>self.tables["nodes"]).number(change.node).text(change.node_set.name).text(change.node_set.key)
+        elif change.reported:
+            self.reported[change.node, <int64_t>change.reported.start] = change.reported.through
         return 0
 
     cdef int add_usage(self, const Usage* usage) except -1:
@@ -169,6 +174,8 @@ cdef class Batch:
                 refunded.correction.terms.price_version if refunded.correction else 0
             )
             self.move(record, "expiry", refunded.account, -refunded.expired_quota, refunded.id, NO_TEXT)
+        elif record.fleet:
+            self.add_fleet_change(record.fleet)
         elif record.prices_set:
             (<Rows>self.tables["books"]).number(record.prices_set.version).text(record.prices_set.document)
             self.new_books[record.prices_set.version] = to_bytes(record.prices_set.document)

@@ -14,6 +14,7 @@ from quotad.store.snapshots import Anchor
 
 Cursor = duckdb.DuckDBPyConnection
 BOOKS_IN_MEMORY = 16
+_LATEST_REPORTS = "SELECT node, start, max(through) FROM node_starts GROUP BY ALL"
 
 
 class Progress(NamedTuple):
@@ -60,14 +61,22 @@ class Database:
         """For one thread at a time."""
         return self._connection.cursor()
 
+    def new_batch(self) -> Batch:
+        with self.cursor() as cursor:
+            return Batch(self.book, dict(cursor.execute("SELECT number, encode(name) FROM nodes").fetchall()))
+
     def store(self, batch: Batch, anchor: Anchor) -> None:
         progress = Progress(anchor, batch.time_ms)
+        for (node, start), through in batch.reported.items():
+            batch.tables["node_starts"].add(node, start, through)
         with self.cursor() as cursor:
             cursor.begin()
             for table, rows in batch.tables.items():
                 if len(rows):
                     cursor.register("batch", rows.take())
                     cursor.execute(f"INSERT INTO {table} FROM batch")
+            if batch.reported:
+                cursor.execute(f"DELETE FROM node_starts WHERE (node, start, through) NOT IN ({_LATEST_REPORTS})")
             if len(batch.tables["starts"]):
                 self.ids = self._read_ids(cursor)  # Before any reader can see a receipt of the new start.
             cursor.execute("UPDATE progress SET sequence = ?, checksum = ?, time_ms = ?", [*anchor, batch.time_ms])

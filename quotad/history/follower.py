@@ -5,7 +5,6 @@ import logging
 import shutil
 import time
 
-from quotad.history.batch import Batch
 from quotad.history.database import Database, UnusableHistory
 from quotad.history.gaps import bridge_gap
 from quotad.history.ids import Ids, starts_of
@@ -60,7 +59,7 @@ class Follower:
             )
 
     def _store_batch(self, durable: int) -> None:
-        batch, size, last = Batch(self.database.book), 0, None
+        batch, size, last = self.database.new_batch(), 0, None
         try:
             for group in self._journal.groups(self.database.sequence):
                 if group.last > durable:

@@ -5,7 +5,6 @@ Their charges are lost to reports. Their accounts, prices and ids are not, and b
 
 from collections import Counter
 
-from quotad.history.batch import Batch
 from quotad.history.database import Database
 from quotad.history.ids import starts_of
 from quotad.journal.v1.journal_pb2 import Record
@@ -16,7 +15,7 @@ from quotad.store.store import price_records
 
 
 def bridge_gap(database: Database, journal: JournalReader, checkpoint: State, anchor: Anchor) -> None:
-    batch, reached = Batch(database.book), database.sequence
+    batch, reached = database.new_batch(), database.sequence
     batch.time_ms = Record.FromString(read_record(journal, anchor.sequence)).time_ms
     tables = batch.tables
     tables["gaps"].add(reached + 1, anchor.sequence)
@@ -29,6 +28,8 @@ def bridge_gap(database: Database, journal: JournalReader, checkpoint: State, an
     for sequence, started in starts_of(checkpoint):
         if sequence > reached:
             tables["starts"].add(sequence, started)
+    for node in checkpoint.fleet.nodes.values():
+        tables["nodes"].add(node.number, node.name.encode(), node.key)
     for wallet, quota in _unexplained(database, checkpoint).items():
         if quota:
             tables["movements"].add(anchor.sequence, batch.time_ms, wallet, quota, b"archived", b"", b"", 0, 0)

@@ -1,5 +1,6 @@
 """Reads credits, debits, grants, refunds, corrections and expiries."""
 
+from quotad.history.origins import receipt_ids_at_nodes
 from quotad.history.view import View, Where
 from quotad.v1.history_pb2 import Movement
 
@@ -11,6 +12,7 @@ def read_movements(view: View, where: Where, limit: int, skipped: int = 0) -> li
         [*where.parameters, limit, skipped],
     )
     names = view.names([row[2] for row in rows]) if rows else {}
+    at_nodes = receipt_ids_at_nodes(view, [row[7] for row in rows if row[7]])
     movements = []
     for sequence, time_ms, account, quota, kind, id, reason, receipt, price_version in rows:
         movement = Movement(
@@ -20,7 +22,7 @@ def read_movements(view: View, where: Where, limit: int, skipped: int = 0) -> li
             quota=quota,
             id=id,
             reason=reason,
-            receipt_id=view.database.ids.receipt_id(receipt) if receipt else "",
+            receipt_id=(at_nodes.get(receipt) or view.database.ids.receipt_id(receipt)) if receipt else "",
             price_version=price_version,
         )
         movement.time.FromMilliseconds(time_ms)

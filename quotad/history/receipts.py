@@ -5,11 +5,11 @@ from typing import Any
 
 from quotad.history.batch import request_hash
 from quotad.history.movements import read_movements
+from quotad.history.origins import NodeIds, node_readings_of, receipt_id_at_node
 from quotad.history.schema import TABLES, TOKEN_COLUMNS
 from quotad.history.view import View, Where, among, check_size
 from quotad.journal.v1.journal_pb2 import Mark
 from quotad.ledger.admin.session import MAX_PAGE_SIZE, invalid, read_page
-from quotad.ledger.node_ids import NODE_ID
 from quotad.pricing.meter import Meter
 from quotad.refusals import Refused
 from quotad.v1.history_pb2 import (
@@ -21,6 +21,7 @@ from quotad.v1.history_pb2 import (
     ListReceiptsResponse,
 )
 
+DEFAULT_PAGE_SIZE = 100
 MAX_FOUND = 20
 FIRST_WINDOW_RECORDS = 250_000
 WINDOW_GROWTH = 8
@@ -28,7 +29,7 @@ _MARKS = {number: name.removeprefix("MARK_").lower() for name, number in Mark.it
 
 
 def list_receipts(view: View, request: ListReceiptsRequest) -> ListReceiptsResponse:
-    size, position = read_page(request.page_size, request.page_token)
+    size, position = read_page(request.page_size or DEFAULT_PAGE_SIZE, request.page_token)
     where = view.matching(request.filter)
     if request.HasField("after_sequence"):
         if request.after_sequence < 0:
@@ -65,9 +66,7 @@ def _readings_of(view: View, id: str) -> list[Where]:
         readings.append(Where("sequence = ?", (sequence,)))
     if sequence := ids.reservation_sequence(id):
         readings.append(Where("reservation = ?", (sequence,)))
-    if parts := NODE_ID.fullmatch(id):
-        column, value = ("origin_reservation_id", f"{parts[2]}-{parts[4]}") if parts[5] else ("origin_receipt_id", id)
-        readings.append(Where(f"{column} = ?", (value,)))
+    readings += node_readings_of(view, id)
     return [*readings, Where("request_hash = ? AND request_id = ?", (request_hash(id), id))]
 
 
@@ -98,11 +97,16 @@ def _fetch(view: View, where: Where, sequences: Sequence[int], itemised: bool) -
     refunded = dict(
         view.rows(f"SELECT receipt, sum(quota) FROM movements WHERE {among('receipt', sequences).sql} GROUP BY 1")
     )
+    node_ids = NodeIds(view) if any(row["origin_node"] for row in rows.values()) else None
     receipts = []
     for sequence in sequences:
         row = rows[sequence]
         receipt = _receipt_of(view, row)
         receipt.account, receipt.refunded_quota = names[row["account"]], refunded.get(sequence, 0)
+        if node_ids and row["origin_node"]:
+            node, start = row["origin_node"], row["origin_start"]
+            receipt.receipt_id = receipt_id_at_node(node, start, row["origin_sequence"])
+            receipt.reservation_id = node_ids.reservation_id(node, row["origin_reservation"], start)
         if itemised and row["price_version"]:
             meter = Meter(view.database.book(row["price_version"]), row["model"], row["group_name"], row["ratio"])
             lines = meter.itemise(receipt.usage.SerializeToString(), row["time_ms"] - row["age_ms"])
@@ -116,7 +120,7 @@ def _fetch(view: View, where: Where, sequences: Sequence[int], itemised: bool) -
 def _receipt_of(view: View, row: dict[str, Any]) -> ChargeReceipt:
     ids = view.database.ids
     receipt = ChargeReceipt(
-        receipt_id=row["origin_receipt_id"] or ids.receipt_id(row["sequence"]),
+        receipt_id=ids.receipt_id(row["sequence"]),
         sequence=row["sequence"],
         request_id=row["request_id"],
         node=row["node"],

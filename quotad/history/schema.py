@@ -27,7 +27,8 @@ TABLES = {
         **_numbers("sequence", "time_ms", "account", "quota", "reservation", "held_quota", "age_ms", "marks"),
         **_numbers("request_hash"),
         **_texts("request_id", "label"),
-        **_texts("node", "origin_receipt_id", "origin_reservation_id"),
+        **_texts("node"),
+        **_numbers("origin_node", "origin_start", "origin_sequence", "origin_reservation"),  # 0 for the authority.
         **_numbers("price_version"),  # 0 for a flat amount.
         **_texts("model", "group_name", "ratio"),
         **_numbers(*TOKEN_COLUMNS),
@@ -45,6 +46,12 @@ TABLES = {
     "accounts": {**_numbers("number", "parent", "has_wallet", "test"), **_texts("name")},
     "books": {**_numbers("version"), "document": "BLOB"},
     "starts": {**_numbers("sequence"), "started": "BLOB"},
+    # A row for each change to a sidecar. Only its first has the key.
+    "nodes": {**_numbers("number"), **_texts("name"), "key": "BLOB"},
+    # The last record reported from each start of a sidecar.
+    "node_starts": _numbers("node", "start", "through"),
+    # A retired sidecar's reservations that the authority took over.
+    "adoptions": _numbers("reservation", "origin_node", "origin_reservation"),
     # Records that were archived unseen.
     "gaps": _numbers("first", "last"),
     # One row: the last group that was taken in.

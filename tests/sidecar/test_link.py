@@ -43,7 +43,7 @@ def test_history_has_a_sidecars_receipt_under_the_ids_that_its_caller_saw(tmp_pa
                 return authority.admin.FindReceipts(FindReceiptsRequest(id=id)).receipts[0]
 
         receipt = eventually(lambda: found(receipt_id))
-        assert (receipt.receipt_id, receipt.node, receipt.adjustment_quota) == (receipt_id, receipt_id[:8], -40)
+        assert (receipt.receipt_id, receipt.node, receipt.adjustment_quota) == (receipt_id, "east", -40)
         assert found(hold.reservation_id) == receipt
 
 

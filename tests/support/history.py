@@ -47,7 +47,7 @@ def caught_up(daemon):
 
 
 def listed(daemon, **filter):
-    return caught_up(daemon).admin.ListReceipts(history_pb2.ListReceiptsRequest(filter=filter)).receipts
+    return caught_up(daemon).admin.ListReceipts(history_pb2.ListReceiptsRequest(filter=filter, page_size=1000)).receipts
 
 
 def found(daemon, id, **more):

@@ -1,0 +1,49 @@
+"""The ids that callers saw at a sidecar, put together again from what the authority's journal has of them."""
+
+from collections.abc import Sequence
+
+from quotad.history.view import View, Where, among
+from quotad.ledger.node_ids import NODE_ID
+from quotad.ledger.state import reservation_tag
+
+
+def receipt_id_at_node(node: int, start: int, sequence: int) -> str:
+    return f"{node:08x}-{start % 2**64:016x}-{sequence:x}"  # A start is stored signed.
+
+
+def receipt_ids_at_nodes(view: View, sequences: Sequence[int]) -> dict[int, str]:
+    """For those of the receipts that a sidecar made."""
+    columns, where = "sequence, origin_node, origin_start, origin_sequence", among("sequence", sequences)
+    rows = view.rows(f"SELECT {columns} FROM receipts WHERE origin_node > 0 AND {where.sql}") if sequences else []
+    return {sequence: receipt_id_at_node(*origin) for sequence, *origin in rows}
+
+
+class NodeIds:
+    def __init__(self, view: View) -> None:
+        self._keys: dict[int, bytes] = dict(view.rows("SELECT number, max(key) FROM nodes GROUP BY 1"))
+        self._starts: dict[int, list[tuple[int, int]]] = {}
+        for node, start, through in view.rows("FROM node_starts ORDER BY through"):
+            self._starts.setdefault(node, []).append((start, through))
+
+    def reservation_id(self, node: int, sequence: int, settled_in: int) -> str:
+        """A reservation may be from an earlier start than its receipt."""
+        start = next((start for start, through in self._starts.get(node, ()) if through >= sequence), settled_in)
+        return self.tagged(node, receipt_id_at_node(node, start, sequence))
+
+    def tagged(self, node: int, id: str) -> str:
+        return f"{id}-{reservation_tag(self._keys[node], id.encode()):016x}" if node in self._keys else ""
+
+
+def node_readings_of(view: View, id: str) -> list[Where]:
+    """The conditions on `receipts` for an id, if a sidecar could have issued it."""
+    if not (parts := NODE_ID.fullmatch(id)):
+        return []
+    node, sequence = int(parts[2], 16), int(parts[4], 16)
+    if not parts[5]:
+        start = int.from_bytes(bytes.fromhex(parts[3]), signed=True)
+        return [Where("origin_node = ? AND origin_start = ? AND origin_sequence = ?", (node, start, sequence))]
+    if NodeIds(view).tagged(node, parts[1]) != id:
+        return []
+    reported = "origin_node = ? AND origin_reservation = ?"
+    adopted = f"reservation IN (SELECT reservation FROM adoptions WHERE {reported})"
+    return [Where(reported, (node, sequence)), Where(adopted, (node, sequence))]
