@@ -20,6 +20,7 @@ import pytest
 
 RECORDINGS = Path(__file__).parents[3] / "shared/data/usage/recorded_usage.jsonl"
 STALL_LIMIT_S = 60
+STREAM_HEADERS = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
 
 PLAIN = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
 CACHED = {
@@ -46,6 +47,7 @@ class Reply:
     usage: dict | None = field(default_factory=lambda: PLAIN)  # None leaves it out, as some providers do.
     words: tuple = ("One", " two", " three", " four")
     status: int = 200
+    verbatim: dict | list | None = None  # For any other API: its whole answer, or the list of a stream's events.
     # Before this many words have been sent, or before any header if the answer is not a stream:
     stall_after: int | None = None  # wait for `Call.resume`, or for the gateway to hang up
     cut_after: int | None = None  # drop the connection
@@ -69,10 +71,10 @@ class Upstream(ThreadingHTTPServer):
         self._plans, self._calls = {}, {}
         self._arrived = threading.Condition()
 
-    def plan(self, *replies):
+    def plan(self, *replies, prompt=None):
         """Returns a new prompt. Requests that end with it get `replies` in turn, the last for ever."""
-        prompt = uuid.uuid4().hex
-        self._plans[prompt] = replies or [Reply()]
+        prompt = prompt or uuid.uuid4().hex
+        self._plans[prompt], self._calls[prompt] = replies or [Reply()], []
         return prompt
 
     def calls(self, prompt):
@@ -86,7 +88,7 @@ class Upstream(ThreadingHTTPServer):
         return call
 
     def reply_to(self, call):
-        prompt = _last_text(call.body.get("messages") or call.body.get("input"))
+        prompt = _last_text(call.body.get("messages") or call.body.get("input") or call.body.get("prompt"))
         with self._arrived:
             calls = self._calls.setdefault(prompt, [])
             calls.append(call)
@@ -131,6 +133,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": body.get("model")}
         if self.reply.status != 200:
             self._send_json(self.reply.status, {"error": {"message": "planned failure", "type": "server_error"}})
+        elif isinstance(self.reply.verbatim, dict):
+            self._send_json(200, self.reply.verbatim)
+        elif self.reply.verbatim:
+            self._stream_verbatim()
         elif self.path.endswith("/embeddings"):
             data = [{"object": "embedding", "index": 0, "embedding": [0.5]}]
             self._send_json(200, {"object": "list", "model": body["model"], "data": data, "usage": self.reply.usage})
@@ -150,7 +156,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._send_json(200, {**self.head, "object": "chat.completion", "choices": choices, **usage})
 
     def _stream(self):
-        self._send_headers(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        self._send_headers(200, STREAM_HEADERS)
         for sent, word in enumerate(self.reply.words):
             self._interrupt(sent)
             delta = {"content": word} if sent else {"role": "assistant", "content": word}
@@ -160,6 +166,13 @@ class _Handler(BaseHTTPRequestHandler):
         if self.reply.usage and (self.call.body.get("stream_options") or {}).get("include_usage"):
             self._send_event(choices=[], usage=self.reply.usage)
         self._send_chunk(b"data: [DONE]\n\n")
+        self._send_chunk(b"")
+
+    def _stream_verbatim(self):
+        self._send_headers(200, STREAM_HEADERS)
+        for sent, event in enumerate(self.reply.verbatim):
+            self._interrupt(sent)
+            self._send_chunk(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
         self._send_chunk(b"")
 
     def _interrupt(self, words_sent):
