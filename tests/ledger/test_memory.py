@@ -75,13 +75,15 @@ def test_memory_levels_off():
         for cycle in cycles:
             use_everything(desk, cycle)
         period_end_ms.cache_clear()
+        # The interpreter keeps up to 4,096 names that attributes were looked up by.
+        (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
     try:
-        settled = bytes_after(range(500))
-        grown = bytes_after(range(500, 1500)) - settled
+        settled = bytes_after(range(100))
+        grown = bytes_after(range(100, 1100)) - settled
     finally:
         tracemalloc.stop()
     assert grown < 16_000, "a leak of one small object a cycle would be twice this"
