@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -179,13 +180,14 @@ def _reporting(admin: AdminServiceStub, end: datetime) -> Iterator[None]:
         while not stop.is_set():
             admin.ReportUsage(_month(end, "model"))
 
-    thread = threading.Thread(target=report_again_and_again)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    admin.ReportUsage(_month(end, "model"))
+    with ThreadPoolExecutor(1) as thread:
+        reporting = thread.submit(report_again_and_again)
+        try:
+            yield
+        finally:
+            stop.set()
+        reporting.result()
 
 
 def measure_interference(target: Target, end: datetime) -> None:
