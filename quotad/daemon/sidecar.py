@@ -31,6 +31,7 @@ from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
+from quotad.store.recent import RecentGroups
 from quotad.store.snapshots import read_anchor
 from quotad.store.snapshotter import Snapshotter
 from quotad.store.space import DiskGuard, Trimmer
@@ -50,13 +51,12 @@ def serve_sidecar(settings: Settings, upstream_settings: UpstreamSettings) -> No
     try:
         check_name("--node-name", upstream_settings.node_name)
         with contextlib.closing(Store(DataDirectory(settings.data))) as store:
-            sidecar = _open(settings, store, upstream_settings.node_name)
-            uvloop.run(_run(settings, store, sidecar, upstream, upstream_settings.drain_ms, tls))
+            uvloop.run(_run(settings, upstream_settings, store, upstream, tls))
     except (OSError, Refused, StoreError, Diverged) as error:
         raise StartError(str(error)) from error
 
 
-def _open(settings: Settings, store: Store, name: str) -> Sidecar:
+def _open(settings: Settings, store: Store, recent: RecentGroups, name: str) -> Sidecar:
     state, limits = store.recover(), settings.limits
     if state.sequence and not state.node:
         raise StartError(f"{settings.data} is an authority's data directory. A sidecar needs one of its own")
@@ -65,15 +65,17 @@ def _open(settings: Settings, store: Store, name: str) -> Sidecar:
     ledger = start_ledger(state, limits, partial(read_record, store.journal), now_ms(), sidecar=True)
     ledger.on_unbooked = UnbookedLog()
     log.info("opened %s at record %d, as node %08x", settings.data, state.sequence, state.node)
-    return Sidecar(ledger, store.journal.group_holding, name, metadata.version("quotad"))
+    return Sidecar(ledger, recent.group_holding, name, metadata.version("quotad"))
 
 
 async def _run(
-    settings: Settings, store: Store, sidecar: Sidecar, upstream: Upstream, drain_ms: int, tls: listeners.Tls | None
+    settings: Settings, node: UpstreamSettings, store: Store, upstream: Upstream, tls: listeners.Tls | None
 ) -> None:
+    recent = RecentGroups(store.journal)
+    sidecar = _open(settings, store, recent, node.node_name)
     ledger, directory = sidecar.ledger, store.directory
     directory.address_file.unlink(missing_ok=True)
-    commits = GroupCommit(ledger, store.journal, fail)
+    commits = GroupCommit(ledger, recent, fail)
     guard = DiskGuard(store, ledger, settings.min_free_mb << 20)
     snapshotter = Snapshotter(store, ledger.state, settings.snapshot_every, guard.ample_bytes)
     stop_signals: list[int] = []
@@ -100,7 +102,9 @@ async def _run(
             await until(lambda: stop_signals or sidecar.retired)
             log.info("draining")
             sidecar.stop_leasing()
-            await until(lambda: len(stop_signals) > 1 or sidecar.retired or not sidecar.has_open_holds, drain_ms / 1000)
+            await until(
+                lambda: len(stop_signals) > 1 or sidecar.retired or not sidecar.has_open_holds, node.drain_ms / 1000
+            )
 
     sidecar.leaving = True
     sidecar.hurry()

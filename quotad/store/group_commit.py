@@ -8,11 +8,11 @@ import asyncio
 from collections.abc import Callable
 
 from quotad.ledger.ledger import Ledger
-from quotad.store.journal import Journal
+from quotad.store.journal import Appender
 
 
 class GroupCommit:
-    def __init__(self, ledger: Ledger, journal: Journal, fail: Callable[[BaseException], None]) -> None:
+    def __init__(self, ledger: Ledger, journal: Appender, fail: Callable[[BaseException], None]) -> None:
         """`fail` must stop the process: after a failed write, memory is ahead of the disk."""
         self._ledger = ledger
         self._journal = journal

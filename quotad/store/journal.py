@@ -41,6 +41,10 @@ class JournalReader(Protocol):
     def close(self) -> None: ...
 
 
+class Appender(Protocol):
+    def append(self, group: Group) -> None: ...
+
+
 class Journal(JournalReader, Protocol):
     def append(self, group: Group) -> None:
         """Returns once the group is on disk. The first call also puts on disk whatever a crash left unsynced."""
