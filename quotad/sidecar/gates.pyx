@@ -126,10 +126,11 @@ cdef class NodeGate(Gate):
         cdef const ReserveRequest* request = operation.reserve
         cdef Account account = ledger.state.named(request.account)
         cdef bint leased = account is not None and has_lease(ledger, account) and is_short_lived(ledger, request)
-        if account is not None and request.request_id.size and (not leased or length(ledger.state.charge_order)):
+        if leased and request.request_id.size and length(ledger.state.charge_order):
+            leased = not was_forwarded(ledger.state, key_of(request))
+        if not leased and account is not None and request.request_id.size:
             if ledger.state.find_request(REQUEST_ID, account, request.request_id) is not None:
                 return run_here(ledger, operation, result)
-            leased = leased and not was_forwarded(ledger.state, key_of(request))
         if leased:
             if run_here(ledger, operation, result):
                 self.note_reserve(account, result.reserve.held_quota)
