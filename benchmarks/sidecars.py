@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
@@ -39,13 +40,13 @@ class Pair:
 
 
 @contextlib.contextmanager
-def _alone() -> Iterator[Rig]:
+def _alone() -> Iterator[tuple[ScratchDaemon, Rig]]:
     with (
         on_separate_cores(scratch_daemon("--history", "off")) as daemon,
         admin_service(daemon.data) as admin,
         rigged(Target(admin, daemon.address, daemon.token), Workload()) as rig,
     ):
-        yield rig
+        yield daemon, rig
 
 
 @contextlib.contextmanager
@@ -75,22 +76,54 @@ def _check(pair: Pair) -> None:
         raise BenchError(wrong[0])
 
 
+class Sample(NamedTuple):
+    seconds: float
+    cycles: int
+    operations: int
+    time_ms: int
+    cpu_seconds: list[float]
+
+
+def _sampled(rig: Rig, load: Load, accounts: int, *daemons: ScratchDaemon) -> tuple[Sample, Sample, Measurement]:
+    """When every account has had its first few cycles, and at the end. A second run would repeat the request ids."""
+    samples: list[Sample] = []
+
+    def note(seconds: float, cycles: int, operations: int) -> None:
+        if cycles >= WARMING_CYCLES_PER_ACCOUNT * accounts:
+            used = [cpu_seconds(daemon.process.pid) for daemon in daemons]
+            samples.append(Sample(seconds, cycles, operations, time.time_ns() // 1_000_000, used))
+
+    measured = apply_load(rig.server, rig.script, load, note)
+    if len(samples) < 2:
+        raise BenchError("the run was too short to get past the first leases: raise --seconds")
+    return samples[0], samples[-1], measured
+
+
+def _rate_and_costs(warm: Sample, end: Sample) -> tuple[float, ...]:
+    """Operations a second, then each daemon's microseconds of CPU for an operation."""
+    operations = end.operations - warm.operations
+    costs = [
+        (after - before) / operations * 1e6 for before, after in zip(warm.cpu_seconds, end.cpu_seconds, strict=True)
+    ]
+    return operations / (end.seconds - warm.seconds), *costs
+
+
 def _rates(seconds: float, rounds: int) -> Iterator[Row]:
-    alone, cold, warm, receipt_us = [], [], [], []
+    load, accounts = Load(seconds=seconds), Workload().accounts
+    alone, leased, from_cold = [], [], []
     for _ in range(rounds):
-        with _alone() as rig:
-            alone.append(_run(rig, Load(seconds=seconds)).operations_per_second)
+        with _alone() as (daemon, rig):
+            alone.append(_rate_and_costs(*_sampled(rig, load, accounts, daemon)[:2]))
         with _pair(Workload()) as pair:
-            cold.append(_run(pair.rig, Load(cycles=WARMING_CYCLES_PER_ACCOUNT * Workload().accounts)).seconds)
-            before = cpu_seconds(pair.authority.process.pid)
-            measured = _run(pair.rig, Load(seconds=seconds))
-            warm.append(measured.operations_per_second)
-            receipt_us.append((cpu_seconds(pair.authority.process.pid) - before) / measured.cycles * 1e6)
+            warm, end, measured = _sampled(pair.rig, load, accounts, pair.sidecar, pair.authority)
+            leased.append(_rate_and_costs(warm, end))
+            from_cold.append(measured.operations_per_second)
             _check(pair)
-    yield "A lone daemon, 8 x 32 over 10,000 accounts", f"{max(alone):,.0f} operations a second"
-    yield "A sidecar, once it has leases", f"{max(warm):,.0f} operations a second, {max(warm) / max(alone):.0%}"
-    yield "Its first 10 cycles on each of 10,000 accounts", f"{min(cold):.1f} s"
-    yield "The authority's CPU for each reported receipt", f"{min(receipt_us):.1f} µs"
+    (lone_rate, lone_us), (rate, sidecar_us, authority_us) = max(alone), max(leased)
+    yield "A lone daemon, 8 x 32 over 10,000 accounts", f"{lone_rate:,.0f} a second, {lone_us:.1f} µs of CPU each"
+    yield "A sidecar, once it has leases", f"{rate:,.0f} a second ({rate / lone_rate:.0%}), {sidecar_us:.1f} µs each"
+    yield "A sidecar, from no leases", f"{max(from_cold):,.0f} a second ({max(from_cold) / lone_rate:.0%})"
+    yield "The authority's CPU for each reported receipt", f"{2 * authority_us:.1f} µs"
 
 
 def _forwarding(seconds: float) -> Iterator[Row]:
@@ -103,21 +136,26 @@ def _forwarding(seconds: float) -> Iterator[Row]:
     yield "The authority's CPU for each", f"{cost_us:.1f} µs"
 
 
-def _forwarded_reserves(authority: ScratchDaemon) -> int:
+def _forwarding_times_ms(authority: ScratchDaemon) -> list[int]:
+    """Of the Reserves that the authority decided."""
     with contextlib.closing(SqliteReader(DataDirectory(authority.data).journal)) as journal:
         groups = (Records.FromString(group.records).records for group in journal.groups(0))
-        return sum(record.HasField("reserved") for records in groups for record in records)
+        return [record.time_ms for records in groups for record in records if record.HasField("reserved")]
 
 
 def _at_a_distance(seconds: float) -> Iterator[Row]:
     with _pair(Workload(accounts=DISTANT_ACCOUNTS), ROUND_TRIP_S) as pair:
-        _run(pair.rig, Load(cycles=WARMING_CYCLES_PER_ACCOUNT * DISTANT_ACCOUNTS))
-        while_cold = _forwarded_reserves(pair.authority)
-        measured = _run(pair.rig, Load(cycles_per_second=DISTANT_CYCLES_PER_SECOND, seconds=seconds))
-        local = 1 - (_forwarded_reserves(pair.authority) - while_cold) / measured.cycles
+        load = Load(cycles_per_second=DISTANT_CYCLES_PER_SECOND, seconds=seconds)
+        warm, _, measured = _sampled(pair.rig, load, DISTANT_ACCOUNTS)
+        forwarded = _forwarding_times_ms(pair.authority)
         _check(pair)
-    yield "20 ms away: Reserves forwarded before an account's first lease", f"{while_cold / DISTANT_ACCOUNTS:.1f}"
-    yield "Reserves decided locally after that", f"{local:.2%}, p50 {measured.latency_ms.p50:.2f} ms"
+    later = sum(time_ms >= warm.time_ms for time_ms in forwarded)
+    yield (
+        "20 ms away: forwarded of an account's first 10 Reserves",
+        f"{(len(forwarded) - later) / DISTANT_ACCOUNTS:.1f}",
+    )
+    yield "Reserves decided locally after those", f"{1 - later / (measured.cycles - warm.cycles):.2%}"
+    yield "Median latency", f"{measured.latency_ms.p50:.2f} ms"
 
 
 def _at_rest(seconds: float) -> Iterator[Row]:
@@ -133,7 +171,7 @@ def _at_rest(seconds: float) -> Iterator[Row]:
 
 
 @click.command()
-@click.option("--seconds", default=10.0, help="The length of each run.")
+@click.option("--seconds", default=20.0, help="The length of each run.")
 @click.option("--rounds", default=3, help="Alternate runs of the lone daemon and the sidecar. The best of each counts.")
 def main(seconds: float, rounds: int) -> None:
     click.echo(describe(Path.cwd()))
