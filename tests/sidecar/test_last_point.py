@@ -104,7 +104,7 @@ def test_a_partition_never_lets_them_pass_it_and_the_last_point_is_spendable_onc
         spent = while_cut + spend_together(sidecars[:1])[0]
         assert spent < FUNDS
         nodes = authority.admin.ListNodes(node_pb2.ListNodesRequest()).nodes
-        assert nodes[1].leased_quota == while_cut
+        assert while_cut <= nodes[1].leased_quota  # The return of a lease that it replaced may be unreported too.
         assert 0 < nodes[2].leased_quota <= FUNDS - spent
 
         run(*centre, "nft", "delete", "table", "ip", "cut")
