@@ -53,7 +53,7 @@ extensions = [
 
 setup(
     packages=find_packages(include=["quotad*"]),
-    package_data={"": ["*.pyi", "py.typed", "*.json", "*.toml"]},
+    package_data={"": ["*.pyi", "py.typed", "*.json", "*.toml"], "quotad.console": ["static/*"]},
     include_package_data=False,
     ext_modules=cythonize(  # type: ignore[no-untyped-call]
         extensions,

@@ -12,7 +12,8 @@ import click
 
 from quotad.cli._options import Command
 from quotad.cli._output import printable, time_text
-from quotad.cli._values import QUOTA_PER_DOLLAR, Duration
+from quotad.cli._values import Duration
+from quotad.wording.values import plain_dollars as plain_dollars
 
 if TYPE_CHECKING:
     from quotad.v1.history_pb2 import ChargeFilter, GetStatementRequest, HistoryStatus
@@ -127,12 +128,6 @@ def note_lag(status: "HistoryStatus") -> None:
 def one_format(as_json: bool, as_csv: bool) -> None:
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
-
-
-def plain_dollars(quota: int) -> str:
-    """Exact, to six places, so that a column lines up."""
-    whole, millionths = divmod(abs(quota) * (1_000_000 // QUOTA_PER_DOLLAR), 1_000_000)
-    return f"{'-' * (quota < 0)}{whole}.{millionths:06}"
 
 
 class Number(str):

@@ -6,14 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from quotad.wording.values import printable as printable
+from quotad.wording.values import time_text as time_text
+
 if TYPE_CHECKING:
     from google.protobuf.message import Message
-    from google.protobuf.timestamp_pb2 import Timestamp
-
-
-def printable(text: str) -> str:
-    """Text that cannot act on a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def print_table(rows: Iterable[Sequence[str]], right_aligned: Sequence[int] = (), indent: str = "") -> None:
@@ -21,10 +18,6 @@ def print_table(rows: Iterable[Sequence[str]], right_aligned: Sequence[int] = ()
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     layout = "  ".join(f"{{:{'>' if index in right_aligned else '<'}{width}}}" for index, width in enumerate(widths))
     click.echo("\n".join(indent + layout.format(*row).rstrip() for row in cells))
-
-
-def time_text(time: "Timestamp") -> str:
-    return time.ToDatetime().isoformat(" ", "seconds") + " UTC"
 
 
 def plain(message: "Message") -> dict[str, Any]:

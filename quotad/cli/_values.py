@@ -7,8 +7,10 @@ from typing import Any
 
 import click
 
-QUOTA_PER_DOLLAR = 500_000
-UNLIMITED = 2**63 - 1
+from quotad.wording.values import QUOTA_PER_DOLLAR as QUOTA_PER_DOLLAR
+from quotad.wording.values import UNLIMITED as UNLIMITED
+from quotad.wording.values import dollars as dollars
+from quotad.wording.values import money as money
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _AMOUNT = re.compile(
@@ -65,13 +67,3 @@ class Moment(click.ParamType[datetime]):
         except ValueError:
             self.fail(f"{value!r} is not a time such as 2030-01-31, 2030-01-31T12:00+01:00, or 30d from now.")
         return moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
-
-
-def dollars(quota: int) -> str:
-    """Exact: a point is two millionths of a dollar."""
-    whole, millionths = divmod(abs(quota) * (1_000_000 // QUOTA_PER_DOLLAR), 1_000_000)
-    return f"{'-' if quota < 0 else ''}${whole:,}.{f'{millionths:06}'.rstrip('0'):0<2}"
-
-
-def money(quota: int) -> str:
-    return "unlimited" if quota == UNLIMITED else f"{quota:,} ({dollars(quota)})"

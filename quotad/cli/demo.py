@@ -17,6 +17,7 @@ from quotad.cli._options import json_option, option
 from quotad.cli._output import print_json
 from quotad.cli._values import QUOTA_PER_DOLLAR, money
 from quotad.daemon.settings import StartError
+from quotad.store.directory import DataDirectory
 
 if TYPE_CHECKING:
     from quotad.daemon.scratch import ScratchDaemon
@@ -48,30 +49,55 @@ EXAMPLES = [
 
 @click.command()
 @option("--listen", default="127.0.0.1:0", metavar="ADDR", help="The gateway port. Port 0 is any free one.")
+@option("--http", default="127.0.0.1:0", metavar="ADDR", help="The console's port.")
 @option("--exit", "exit_when_done", is_flag=True, help="Stop after the examples.")
 @json_option
-def demo(listen: str, exit_when_done: bool, as_json: bool) -> None:
+def demo(listen: str, http: str, exit_when_done: bool, as_json: bool) -> None:
     """Start a daemon with a funded account, bill three requests through it, and keep serving.
 
-    Its data directory is temporary, and is deleted when it stops.
+    It prints a link to the console, where other accounts have made-up traffic. Its data directory is temporary,
+    and is deleted when it stops.
     """
-    from quotad.daemon.scratch import scratch_daemon
+    from quotad.cli._demo_traffic import trickle
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with (
-            contextlib.suppress(KeyboardInterrupt),
-            _price_file() as prices,
-            scratch_daemon("--listen", listen, "--prices", str(prices)) as daemon,
-        ):
+        with contextlib.suppress(KeyboardInterrupt), _daemon(listen, None if exit_when_done else http) as daemon:
+            console = None if exit_when_done or http == "off" else _console_link(daemon)
             if as_json:
-                _print_as_json(daemon)
+                _print_as_json(daemon, console)
             else:
-                _print_as_text(daemon, exit_when_done)
-            if not exit_when_done and daemon.process.wait():
+                _print_as_text(daemon, exit_when_done, console)
+            if exit_when_done:
+                return
+            trickle(daemon)
+            if daemon.process.wait():
                 raise click.ClickException(f"the daemon stopped:\n{daemon.log.read_text('utf-8')}")
     except StartError as error:
         raise click.ClickException(str(error)) from error
+
+
+@contextlib.contextmanager
+def _daemon(listen: str, http: str | None) -> Iterator["ScratchDaemon"]:
+    from quotad.cli._demo_traffic import seed_past
+    from quotad.daemon.scratch import scratch_daemon
+
+    with _price_file() as prices:
+        data, flags = prices.with_name("data"), ["--listen", listen, "--prices", str(prices)]
+        if http:
+            seed_past(data, prices)
+            flags += ["--http", http, "--history", "eager"]
+        with scratch_daemon(*flags, data=data) as daemon:
+            yield daemon
+
+
+def _console_link(daemon: "ScratchDaemon") -> str:
+    from quotad.v1.admin_pb2 import CreateTokenRequest
+    from quotad.v1.token_pb2 import ROLE_VIEWER, Token
+
+    with local_admin_service(daemon.data) as admin:
+        made = admin.CreateToken(CreateTokenRequest(token=Token(name="demo-viewer", role=ROLE_VIEWER)))
+    return f"{DataDirectory(daemon.data).http_url()}/#overview?token={made.secret}"
 
 
 @contextlib.contextmanager
@@ -115,13 +141,13 @@ def _bill_examples(daemon: "ScratchDaemon") -> Iterator[tuple["ReserveResponse",
             yield hold, quota.Commit(commit, metadata=header)
 
 
-def _print_as_json(daemon: "ScratchDaemon") -> None:
+def _print_as_json(daemon: "ScratchDaemon", console: str | None) -> None:
     requests = [{"reserve": hold, "commit": charge} for hold, charge in _bill_examples(daemon)]
     where = {"address": daemon.address, "listener": daemon.listener, "token": daemon.token, "data": str(daemon.data)}
-    print_json({**where, "account": ACCOUNT, "requests": requests})
+    print_json({**where, "console": console, "account": ACCOUNT, "requests": requests})
 
 
-def _print_as_text(daemon: "ScratchDaemon", exit_when_done: bool) -> None:
+def _print_as_text(daemon: "ScratchDaemon", exit_when_done: bool, console: str | None) -> None:
     click.echo(f"quotad is serving on {daemon.address} with the {daemon.listener} listener.")
     click.echo(f'Account "{ACCOUNT}" starts with {money(OPENING_QUOTA)}.')
     for hold, charge in _bill_examples(daemon):
@@ -137,6 +163,8 @@ def _print_as_text(daemon: "ScratchDaemon", exit_when_done: bool) -> None:
         f"{daemon.address} quotad.v1.QuotaService/Reserve\n"
         f"  {shlex.join([_program(), 'account', 'show', ACCOUNT, '--data', str(daemon.data)])}"
     )
+    if console:
+        click.echo(f"\nOpen the console, which has a month of made-up traffic too:\n\n  {console}")
     if not exit_when_done:
         click.echo("\nServing until Ctrl-C, which deletes the demo's data.")
 

@@ -7,7 +7,7 @@ import click
 from quotad.cli._options import data_option, option
 from quotad.cli._upstream import upstream_options
 from quotad.cli._values import Duration
-from quotad.daemon.settings import Settings, StartError, UpstreamSettings
+from quotad.daemon.settings import DEFAULT_HTTP, HttpSettings, Settings, StartError, UpstreamSettings
 from quotad.ledger.limits import Limits
 
 COUNT = click.IntRange(1, 2**31 - 1)
@@ -18,6 +18,9 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @data_option
 @option("--listen", default=Settings.listen, metavar="ADDR", help="The gateway port: HOST:PORT or unix:PATH.")
 @option("--admin-listen", metavar="ADDR", help="Also serve AdminService here, to callers with a token.")
+@option("--http", metavar="ADDR|off", show_default=DEFAULT_HTTP, help="The console, /metrics, /healthz and /readyz.")
+@option("--public-pricing", is_flag=True, help="Show the console's pricing page to callers with no token.")
+@option("--log-format", type=click.Choice(["text", "json"]), default=Settings.log_format, help="Of standard error.")
 @option("--tls-cert", type=FILE, help="Serve TLS with this PEM certificate chain. It is reloaded when it changes.")
 @option("--tls-key", type=FILE, help="The certificate's PEM key.")
 @option("--tls-client-ca", type=FILE, help="Mutual TLS: accept only clients whose certificates these CAs signed.")
@@ -71,6 +74,9 @@ def serve(
     data: Path,
     listen: str,
     admin_listen: str | None,
+    http: str | None,
+    public_pricing: bool,
+    log_format: Literal["text", "json"],
     tls_cert: Path | None,
     tls_key: Path | None,
     tls_client_ca: Path | None,
@@ -88,9 +94,9 @@ def serve(
     """Run the daemon until SIGTERM or Ctrl-C."""
     # A snapshot's child never uses grpcio, whose fork handlers would stall traffic while its threads stop.
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
-    from quotad.daemon import logs
+    from quotad.log_formats import start_logging
 
-    logs.start_logging()
+    start_logging(log_format)
     settings = Settings(
         data,
         listen,
@@ -105,6 +111,8 @@ def serve(
         tls_client_ca=tls_client_ca,
         allow_plaintext=allow_plaintext,
         admin_listen=admin_listen,
+        http=HttpSettings(http, public_pricing),
+        log_format=log_format,
         history=history,
         history_memory_mb=history_memory_mb,
     )

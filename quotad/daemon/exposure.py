@@ -7,7 +7,9 @@ from quotad.rpc.listeners.tls import CredentialFiles
 
 
 def checked_tls(settings: Settings, *addresses: str) -> Tls | None:
-    """The TLS to serve `addresses` with. Call it first, so that a mistake is reported before anything is touched."""
+    """The TLS to serve `addresses` and --http with. Call it first, to report a mistake before anything is touched."""
+    if settings.http.address not in (None, "off"):
+        addresses = (*addresses, str(settings.http.address))
     try:
         exposed = [address for address in addresses if not parse_address(address).is_local]
         if settings.tls_cert and settings.tls_key:

@@ -12,10 +12,12 @@ from pathlib import Path
 
 import msgspec
 
+from quotad.console.link import ConsoleSettings
 from quotad.daemon.settings import Settings
 from quotad.history.link import MAX_LINE_BYTES, Answer, Call, ChildSettings, line_of
 from quotad.ledger.ledger import Ledger
 from quotad.refusals import Refused
+from quotad.rpc.listeners.address import UnixAddress
 from quotad.store.directory import DataDirectory
 from quotad.store.group_commit import GroupCommit
 
@@ -35,6 +37,7 @@ class HistoryChild:
         self._socket = Path(os.fsdecode(settings.socket))
         self._process: subprocess.Popen[bytes] | None = None
         self._rebuilding = False
+        self.sequence: int | None = None
         self._supervising = asyncio.create_task(self._supervise())
 
     def close(self) -> None:
@@ -92,20 +95,35 @@ class HistoryChild:
         self._rebuilding = False
         # In a process group of its own, so that Ctrl-C reaches only the daemon.
         command = [sys.executable, "-P", "-m", "quotad.history"]
-        process = self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, process_group=0)
-        assert process.stdin
-        with process.stdin as pipe:
+        process = self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, process_group=0
+        )
+        assert process.stdin and process.stdout
+        with process.stdin as pipe, process.stdout as progress:
             os.set_blocking(pipe.fileno(), False)
+            os.set_blocking(progress.fileno(), False)
             log.info("started history as process %d", process.pid)
             with contextlib.suppress(BrokenPipeError):
                 pipe.write(line_of(settings))
             while process.poll() is None:
                 await asyncio.sleep(TEND_INTERVAL_S)
+                if lines := progress.read():
+                    self.sequence = int(lines.split()[-1])
                 # A line this short is written whole, or not at all when the pipe is full.
                 with contextlib.suppress(BrokenPipeError):
                     if (durable := await self._durable_sequence()) != told and pipe.write(line_of(durable)):
                         told = durable
+        self.sequence = None
         return process.returncode
+
+
+def _console_settings(settings: Settings, directory: DataDirectory) -> ConsoleSettings:
+    return ConsoleSettings(
+        socket=bytes(directory.console_socket),
+        viewer_target=UnixAddress(directory.viewer_socket).grpcio_form,
+        admin_target=directory.admin_target,
+        public_pricing=settings.http.public_pricing,
+    )
 
 
 def start_history(
@@ -129,5 +147,8 @@ def start_history(
         low_priority=settings.history != "eager",
         memory_mb=settings.history_memory_mb,
         keep_free_mb=2 * settings.min_free_mb,  # So that history stops well before billing does.
+        log_format=settings.log_format,
+        console=None if settings.http.address == "off" else _console_settings(settings, directory),
     )
+    running.callback(directory.console_socket.unlink, missing_ok=True)
     return running.enter_context(contextlib.closing(HistoryChild(child_settings, durable_sequence)))

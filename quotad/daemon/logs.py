@@ -1,4 +1,4 @@
-"""The daemon's log, on standard error."""
+"""What the daemon logs about calls. quotad/log_formats.py decides how a line is written."""
 
 import logging
 import time
@@ -6,10 +6,6 @@ import time
 log = logging.getLogger(__name__)
 
 UNBOOKED_LINES_PER_SECOND = 100
-
-
-def start_logging() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
 
 class UnbookedLog:

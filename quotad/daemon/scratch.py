@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 from quotad.daemon.settings import StartError
 from quotad.store.directory import DataDirectory
 
+READY_LINE = re.compile(rb"serving on .* with the \w+ listener")
 START_TIMEOUT_S = 120
 STOP_TIMEOUT_S = 30
 
@@ -34,7 +36,7 @@ def scratch_daemon(*serve_args: str, data: Path | None = None, launcher: Sequenc
     with tempfile.TemporaryDirectory(prefix="quotad-") as scratch:
         directory = DataDirectory(data or Path(scratch, "data"))
         log = Path(scratch, "serve.log")
-        command = ["serve", "--data", str(directory.path), "--listen", "127.0.0.1:0", *serve_args]
+        command = ["serve", "--data", str(directory.path), "--listen", "127.0.0.1:0", "--http", "off", *serve_args]
         # Settings meant for a real daemon must not reach this one.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("QUOTAD_")}
         with log.open("wb") as output:
@@ -55,7 +57,7 @@ def scratch_daemon(*serve_args: str, data: Path | None = None, launcher: Sequenc
 
 def _wait_until_ready(process: "subprocess.Popen[bytes]", log: Path) -> None:
     deadline = time.monotonic() + START_TIMEOUT_S
-    while b" INFO serving on " not in log.read_bytes():
+    while not READY_LINE.search(log.read_bytes()):
         if process.poll() is not None or time.monotonic() > deadline:
             raise StartError(f"the daemon did not start:\n{log.read_text('utf-8', 'replace').strip()}")
         time.sleep(0.01)

@@ -9,9 +9,10 @@ from functools import partial
 
 import uvloop
 
-from quotad.daemon.admin_ports import start_admin_port, start_admin_socket
+from quotad.daemon.admin_ports import start_admin_port, start_admin_socket, start_viewer_socket
 from quotad.daemon.exposure import checked_tls
 from quotad.daemon.history_child import start_history
+from quotad.daemon.http_port import start_http
 from quotad.daemon.logs import UnbookedLog
 from quotad.daemon.settings import Settings, StartError
 from quotad.daemon.starting_prices import load_starting_prices
@@ -70,10 +71,14 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
         handlers |= link_handlers(authority, handlers)
         service = listeners.Service(handlers, TokenAuthenticator(ledger.state), commits.after_sync, fail)
         try:
+            watched = await start_http(running, settings, directory, ledger, commits, tls)
             gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
             running.push_async_callback(gateway.close)
             admin = AdminService(ledger, store.journal, commits, fail, history, authority)
             await start_admin_socket(running, admin, directory)
+            if history and settings.http.address != "off":
+                await start_viewer_socket(running, admin, directory)
+                watched.watch_history(history)
             if settings.admin_listen:
                 await start_admin_port(running, admin, settings.admin_listen, tls)
         except (OSError, ValueError) as error:
@@ -82,6 +87,7 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
         gc.freeze()  # What was loaded stays, so the collector need not walk it again.
         files.write_whole(directory.address_file, f"{gateway.address}\n{gateway.kind}\n".encode())
         running.callback(directory.address_file.unlink, missing_ok=True)
+        watched.unready = ""
         log.info(
             "serving on %s with the %s listener; the token is in %s",
             gateway.address,
@@ -92,6 +98,7 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
         tending = asyncio.create_task(tend(ledger, commits, *chores))
         await stopping.wait()
         log.info("stopping")
+        watched.unready = "stopping"
         tending.cancel()
         authority.stop()
     await commits.synced()

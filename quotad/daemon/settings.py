@@ -6,6 +6,15 @@ from typing import Literal
 
 from quotad.ledger.limits import Limits
 
+DEFAULT_HTTP = "127.0.0.1:8050"
+
+
+@dataclass(frozen=True)
+class HttpSettings:
+    address: str | None = None
+    """None for the default, or "off"."""
+    public_pricing: bool = False
+
 
 @dataclass(frozen=True)
 class UpstreamSettings:
@@ -34,6 +43,8 @@ class Settings:
     tls_client_ca: Path | None = None
     allow_plaintext: bool = False
     admin_listen: str | None = None
+    http: HttpSettings = field(default_factory=HttpSettings)
+    log_format: Literal["text", "json"] = "text"
     history: Literal["on", "off", "eager"] = "on"
     history_memory_mb: int = 512
     min_free_mb: int = 128

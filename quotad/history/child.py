@@ -5,6 +5,7 @@ import contextlib
 import fcntl
 import logging
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,8 +17,9 @@ import duckdb
 from quotad.history.database import UnusableHistory
 from quotad.history.follower import Follower
 from quotad.history.history import History
-from quotad.history.link import ChildSettings
+from quotad.history.link import ChildSettings, line_of
 from quotad.history.socket_service import start_socket_service
+from quotad.log_formats import start_logging
 from quotad.store import files
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
@@ -25,14 +27,20 @@ from quotad.store.sqlite import SqliteReader
 
 log = logging.getLogger(__name__)
 
+PROGRESS_INTERVAL_S = 1
+
 
 async def start_services(running: contextlib.AsyncExitStack, history: History, settings: ChildSettings) -> None:
     """Everything that the child serves starts here."""
     running.callback((await start_socket_service(history, Path(os.fsdecode(settings.socket)))).close)
+    if settings.console:
+        from quotad.console.app import start_console
+
+        await start_console(running, settings.console)
 
 
 def run(settings: ChildSettings, from_daemon: BinaryIO) -> NoReturn:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s history: %(message)s")
+    start_logging(settings.log_format, "history")
     loop = asyncio.new_event_loop()
     announced: asyncio.Queue[int] = asyncio.Queue()
     threading.Thread(target=_listen_to_daemon, args=(from_daemon, loop, announced), daemon=True).start()
@@ -52,6 +60,8 @@ def _listen_to_daemon(from_daemon: BinaryIO, loop: asyncio.AbstractEventLoop, an
 
 
 async def _serve(settings: ChildSettings, announced: asyncio.Queue[int]) -> None:
+    to_daemon = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever a library prints goes to the log.
     directory = DataDirectory(Path(os.fsdecode(settings.data)))
     # The child of the last daemon may still be on its way out.
     fcntl.flock(files.open_private(directory.history_lock, os.O_RDWR), fcntl.LOCK_EX)
@@ -66,7 +76,14 @@ async def _serve(settings: ChildSettings, announced: asyncio.Queue[int]) -> None
         await start_services(running, history, settings)
         noting = asyncio.create_task(_note_announcements(history, announced))
         running.callback(noting.cancel)
+        running.callback(asyncio.create_task(_report_progress(history, to_daemon)).cancel)
         await history.follow(lambda durable: on_follower(follower.take_in, durable, settings.keep_free_mb))
+
+
+async def _report_progress(history: History, to_daemon: int) -> None:
+    while True:
+        os.write(to_daemon, line_of(history.sequence))
+        await asyncio.sleep(PROGRESS_INTERVAL_S)
 
 
 async def _note_announcements(history: History, announced: asyncio.Queue[int]) -> None:

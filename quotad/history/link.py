@@ -1,13 +1,16 @@
 """What passes between the daemon and its history child.
 
 The child's standard input carries a line of ChildSettings, then a line with the journal's last durable sequence number
-whenever that moves. It ends when the daemon does. A query is one connection to history.sock: a Call one way, then an
-Answer the other, each a line of JSON.
+whenever that moves. It ends when the daemon does. Its standard output carries the last sequence number that it has
+taken in, every second. A query is one connection to history.sock: a Call one way, then an Answer the other, each a
+line of JSON.
 """
 
 from typing import Protocol
 
 import msgspec
+
+from quotad.console.link import ConsoleSettings
 
 MAX_LINE_BYTES = 256 << 20
 
@@ -18,6 +21,8 @@ class ChildSettings(msgspec.Struct, frozen=True):
     low_priority: bool
     memory_mb: int
     keep_free_mb: int
+    log_format: str = "text"
+    console: ConsoleSettings | None = None
     durable_sequence: int = 0
     rebuild: bool = False
 

@@ -4,13 +4,6 @@ from quotad.pricing.schema import TOKEN_KINDS
 
 FORMAT = 1
 TOKEN_COLUMNS = tuple(f"{kind}_tokens" for kind in TOKEN_KINDS)
-# The columns that each count of UsageTotals adds up.
-TOKEN_TOTALS = {
-    "input_tokens": ("input_tokens", "audio_input_tokens", "image_input_tokens"),
-    "cache_read_tokens": ("cache_read_tokens", "cached_audio_tokens", "cached_image_tokens"),
-    "cache_write_tokens": ("cache_write_tokens", "cache_write_1h_tokens"),
-    "output_tokens": ("output_tokens", "reasoning_tokens", "audio_output_tokens", "image_output_tokens"),
-}
 
 
 def _numbers(*names: str) -> dict[str, str]:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from quotad.history.database import Database
-from quotad.history.schema import TOKEN_TOTALS
 from quotad.history.view import MAX_INT64, TAG_VALUE, View, Where, check_size, fitting
 from quotad.ledger.admin.session import invalid
+from quotad.pricing.schema import TOKEN_TOTALS
 from quotad.refusals import Refused
 from quotad.v1.history_pb2 import ReportUsageRequest, ReportUsageResponse, UsageRow, UsageTotals
 

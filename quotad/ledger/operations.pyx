@@ -18,6 +18,7 @@ from quotad.codec.messages cimport (
     append_to_BatchResponse,
     decode_BatchRequest,
 )
+from quotad.counters cimport CHARGE, COMMIT, EXTEND, RELEASE, RESERVE, Verb, counters
 from quotad.ledger.accounts cimport Account, balance_of, is_within, wallet_of
 from quotad.ledger.funds cimport headroom
 from quotad.ledger.gate cimport Gate
@@ -47,25 +48,33 @@ cdef bint run_here(Ledger ledger, const Operation* operation, Result* result) ex
     memset(result, 0, sizeof(Result))
     if operation.reserve:
         result.reserve = <ReserveResponse*>allocate(arena, sizeof(ReserveResponse))
-        return reserve(ledger, operation.reserve, result.reserve)
+        return reserve(ledger, operation.reserve, result.reserve) and counted(RESERVE)
     if operation.commit:
         result.commit = <CommitResponse*>allocate(arena, sizeof(CommitResponse))
-        return commit(ledger, operation.commit, result.commit) or report_unbooked(ledger, operation.commit)
+        if commit(ledger, operation.commit, result.commit):
+            return counted(COMMIT)
+        return report_unbooked(ledger, operation.commit)
     if operation.release:
         result.release = <ReleaseResponse*>allocate(arena, sizeof(ReleaseResponse))
-        return release(ledger, operation.release, result.release)
+        return release(ledger, operation.release, result.release) and counted(RELEASE)
     if operation.extend:
         result.extend = <ExtendResponse*>allocate(arena, sizeof(ExtendResponse))
-        return extend(ledger, operation.extend, result.extend)
+        return extend(ledger, operation.extend, result.extend) and counted(EXTEND)
     if operation.charge:
         result.charge = <ChargeResponse*>allocate(arena, sizeof(ChargeResponse))
-        return charge(ledger, operation.charge, result.charge)
+        return charge(ledger, operation.charge, result.charge) and counted(CHARGE)
     return refused(ledger.refusal.start(ERROR_REASON_INVALID_FIELD, "the operation is empty, or of an unknown kind"))
+
+
+cdef inline bint counted(Verb verb) noexcept:
+    counters.operations[<int>verb] += 1
+    return True
 
 
 cdef bint report_unbooked(Ledger ledger, const CommitRequest* request) except -1:
     """A refused Commit is usage that nobody has paid for, unless it was a repeat."""
     if ledger.on_unbooked is not None and ledger.refusal.reason // 100 in (INVALID_ARGUMENT, NOT_FOUND):
+        counters.unbooked_commits += 1
         ledger.on_unbooked(to_str(request.reservation_id), to_str(ledger.refusal.status().message))
     return False
 
@@ -85,6 +94,7 @@ cdef bint run_batch(Ledger ledger, const BatchRequest* batch, Buffer out) except
         if not run(ledger, &batch.operations[index], &result):
             memset(&result, 0, sizeof(Result))
             result.status = <Status*>ledger.refusal.status()
+            counters.refusals[ledger.refusal.reason] += 1
         append_to_BatchResponse(&result, out)
     return True
 

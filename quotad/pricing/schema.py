@@ -23,6 +23,13 @@ INPUT_KINDS = (
 )
 OUTPUT_KINDS = ("output", "reasoning", "audio_output", "image_output")
 TOKEN_KINDS = INPUT_KINDS + OUTPUT_KINDS
+# The fields of Usage that each count of UsageTotals adds up.
+TOKEN_TOTALS = {
+    "input_tokens": ("input_tokens", "audio_input_tokens", "image_input_tokens"),
+    "cache_read_tokens": ("cache_read_tokens", "cached_audio_tokens", "cached_image_tokens"),
+    "cache_write_tokens": ("cache_write_tokens", "cache_write_1h_tokens"),
+    "output_tokens": ("output_tokens", "reasoning_tokens", "audio_output_tokens", "image_output_tokens"),
+}
 PRICE_KINDS = (*TOKEN_KINDS, "per_call", "per_second")
 RATIO_KINDS = ("model", "completion", "cache", "create_cache", "image", "image_output", "audio", "audio_completion")
 # Indexed by the numbers of ServiceTier.

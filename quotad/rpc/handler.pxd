@@ -31,6 +31,7 @@ cdef class Authenticator:
 
 cdef class Handler:
     cdef bint sheddable  # Whether an overloaded listener may call `shed` in place of `handle`.
+    cdef readonly bint timed  # Whether its calls count in the metrics of latency.
 
     cdef int handle(self, Caller caller, Text request, Reply reply) except -1
     cdef int shed(self, Caller caller, Text request, Reply reply) except -1

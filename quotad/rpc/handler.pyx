@@ -13,6 +13,7 @@ from quotad.codec.messages cimport (
     encode_RpcRetryInfo,
     encode_RpcStatus,
 )
+from quotad.counters cimport counters
 
 from collections import namedtuple
 
@@ -55,6 +56,7 @@ cdef class Reply:
         return append(self.body, text_of(outcome.body))
 
     cdef int refuse(self, Refusal refusal) except -1:
+        counters.refusals[refusal.reason] += 1
         return self.refuse_with(refusal.status())
 
     cdef int refuse_with(self, const Status* status) except -1:

@@ -216,6 +216,7 @@ cdef bint serve_batch(Ledger ledger, Text request, Arena arena, Buffer out) exce
 cdef QuotaHandler handler(Ledger ledger, Arena arena, Serve serve, int roles, bint sheddable=False):
     cdef QuotaHandler made = QuotaHandler()
     made.ledger, made.arena, made.serve, made.roles, made.sheddable = ledger, arena, serve, roles, sheddable
+    made.timed = True
     return made
 
 

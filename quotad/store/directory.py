@@ -60,6 +60,21 @@ class DataDirectory:
     def history_socket(self) -> Path:
         return self.admin_socket.with_name("history.sock")
 
+    @property
+    def http_address_file(self) -> Path:
+        """The URL of the HTTP port, while there is one."""
+        return self.path / "http.address"
+
+    @property
+    def console_socket(self) -> Path:
+        """Where the history child serves the console to the daemon."""
+        return self.admin_socket.with_name("console.sock")
+
+    @property
+    def viewer_socket(self) -> Path:
+        """AdminService for callers with a token, which the console reads through."""
+        return self.admin_socket.with_name("viewer.sock")
+
     @cached_property
     def admin_socket(self) -> Path:
         """A socket's path is limited in length, so a deep directory is reached through a link."""
@@ -77,6 +92,9 @@ class DataDirectory:
 
     def gateway_token(self) -> str:
         return self.token_file.read_text("utf-8").strip()
+
+    def http_url(self) -> str:
+        return self.http_address_file.read_text("utf-8").strip()
 
     def gateway_address(self) -> str:
         return self.address_file.read_text("utf-8").splitlines()[0]

@@ -10,8 +10,8 @@ import click
 from quotad.cli._admin import admin_service
 from quotad.cli._output import plain, printable, time_text
 from quotad.cli._values import UNLIMITED, dollars
-from quotad.cli.account import wording
 from quotad.cli.account.command import command
+from quotad.wording import accounts as wording
 
 if TYPE_CHECKING:
     from quotad.v1.account_pb2 import Account, Reservation

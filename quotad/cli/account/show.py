@@ -9,11 +9,11 @@ import click
 from quotad.cli._admin import admin_service
 from quotad.cli._output import time_text
 from quotad.cli._values import UNLIMITED, money
-from quotad.cli.account import wording
 from quotad.cli.account.command import command, report
+from quotad.wording import accounts as wording
 
 if TYPE_CHECKING:
-    from quotad.v1.account_pb2 import Account, Budget, BudgetStanding, Grant, RateStanding
+    from quotad.v1.account_pb2 import Account, Budget, BudgetStanding, Grant
     from quotad.v1.admin_pb2 import GetAccountResponse
 
 
@@ -71,7 +71,7 @@ def _details(standing: "GetAccountResponse", path: list["Account"]) -> Iterator[
     sections = {
         "Grants, in the order that they are spent": [wording.grant(grant) for grant in standing.grants],
         "Budgets": [line for budget in standing.budgets for line in _budget(budget)],
-        "Rate limits": [_rate(rate) for rate in standing.rates],
+        "Rate limits": [wording.rate(rate) for rate in standing.rates],
         **{f"Rules of {level.name}": list(wording.rules(level.rules)) for level in path},
         "Admitted only by shadow mode": [f"{n:,} {reason}" for reason, n in sorted(standing.shadow_refusals.items())],
     }
@@ -85,15 +85,6 @@ def _budget(standing: "BudgetStanding") -> Iterator[str]:
     left = standing.budget.limit_quota - standing.spent_quota - standing.held_quota
     restart = f"; starts again at {time_text(standing.end_time)}" if standing.HasField("end_time") else ""
     yield f"  {money(standing.spent_quota)} spent, {money(standing.held_quota)} held, {money(left)} left{restart}"
-
-
-def _rate(standing: "RateStanding") -> str:
-    uses = [
-        (standing.requests, standing.requests_per_minute, "requests a minute"),
-        (standing.tokens, standing.tokens_per_minute, "tokens a minute"),
-        (standing.open_reservations, standing.max_open_reservations, "open reservations"),
-    ]
-    return f"{standing.account}: " + ", ".join(f"{used:,} of {limit:,} {what}" for used, limit, what in uses if limit)
 
 
 COMMANDS = (show,)

@@ -8,8 +8,8 @@ import click
 from quotad.cli._admin import admin_service
 from quotad.cli._values import money
 from quotad.cli.account import flags as flag_sets
-from quotad.cli.account import wording
 from quotad.cli.account.command import command, report
+from quotad.wording import accounts as wording
 
 if TYPE_CHECKING:
     from quotad.v1.account_pb2 import AccountSpec

@@ -12,7 +12,7 @@ from quotad.cli._output import plain, print_json, printable
 from quotad.cli._values import money
 from quotad.cli.account.command import command, confirm, report
 from quotad.cli.account.listing import pages
-from quotad.cli.account.wording import count
+from quotad.wording.accounts import count
 
 if TYPE_CHECKING:
     from quotad.bulk.intake import Intake

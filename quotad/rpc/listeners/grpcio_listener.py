@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any
 
 import grpc
 
+from quotad.counters import note_call
 from quotad.later import Later, awaited
 from quotad.rpc.handler import Handler, Outcome
 from quotad.rpc.listeners.address import Address
@@ -52,6 +54,14 @@ class GrpcioListener(grpc.GenericRpcHandler):
         return self._methods.get(path) or unary_method(partial(_fail, unknown_method(path)))
 
     async def _call(self, handler: Handler, context: Context) -> bytes | None:
+        began_ns = time.monotonic_ns()
+        try:
+            return await self._decide(handler, context)
+        finally:
+            if handler.timed:
+                note_call(time.monotonic_ns() - began_ns)
+
+    async def _decide(self, handler: Handler, context: Context) -> bytes | None:
         authorization = authorization_of(context)
         outcome = self._dispatcher.refusal_of(authorization)
         if outcome is None:

@@ -4,6 +4,7 @@ cimport cython
 
 from quotad.codec.memory cimport append, literal, text_of
 from quotad.codec.messages cimport ERROR_REASON_OVERLOADED
+from quotad.counters cimport count_call, counters
 from quotad.rpc.http2.nghttp2 cimport NGHTTP2_CANCEL, check, load_nghttp2, nghttp2_submit_rst_stream
 from quotad.rpc.listeners.native.calls cimport is_undecided
 from quotad.rpc.listeners.native.request cimport IDENTITY, NO_TIMEOUT
@@ -98,6 +99,7 @@ cdef class Router:
     cdef int run(self, Call call) except -1:
         if call.request.timeout_ns != NO_TIMEOUT and monotonic_ns() >= call.deadline_ns:
             raise CallFailed(StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call ran")
+        call.waiting_since_ns = self.server.turns.arrived_ns
         cdef Text message = call.request.only_message(self.server.message_bytes)
         cdef bint shed = call.handler.sheddable and self.server.turns.should_shed(message.size)
         self.server.dispatcher.run(call.handler, call.request.authorization, message, shed)
@@ -140,9 +142,12 @@ cdef class Router:
         """The oldest group of held calls is on disk."""
         cdef Call call
         cdef bint last = False
+        cdef int64_t now_ns = monotonic_ns()
         while not last:
             call = self.calls.take_held()
             last = call.ends_group
+            if call.handler is not None and call.handler.timed:
+                count_call(&counters, now_ns - call.waiting_since_ns)
             if call.closed:
                 self.close(call)
             else:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from quotad.cli._output import time_text
-from quotad.cli._values import money
+from quotad.wording.values import money, time_text
 
 if TYPE_CHECKING:
-    from quotad.v1.account_pb2 import AccountRules, Budget, GrantStanding, Period
+    from quotad.v1.account_pb2 import AccountRules, Budget, GrantStanding, Period, RateStanding
 
 _UNITS = ("", "a day", "a week", "a month")
 _LENGTHS_MS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
@@ -91,3 +90,12 @@ def grant(standing: "GrantStanding") -> str:
     elif standing.HasField("end_time"):
         parts.append(f"{'renews' if renews else 'expires'} at {time_text(standing.end_time)}")
     return f"{terms.id}: {'; '.join(filter(None, parts))}"
+
+
+def rate(standing: "RateStanding") -> str:
+    uses = [
+        (standing.requests, standing.requests_per_minute, "requests a minute"),
+        (standing.tokens, standing.tokens_per_minute, "tokens a minute"),
+        (standing.open_reservations, standing.max_open_reservations, "open reservations"),
+    ]
+    return f"{standing.account}: " + ", ".join(f"{used:,} of {limit:,} {what}" for used, limit, what in uses if limit)

@@ -1,0 +1,56 @@
+# Example Prometheus rules for a scrape job named quotad. docs/monitoring.md describes the metrics.
+groups:
+  - name: quotad
+    rules:
+      - alert: QuotadDown
+        expr: up{job="quotad"} == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped: it is down, or the token was revoked."
+      - alert: QuotadNotAdmitting
+        expr: quotad_admitting == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} refuses every new Reserve and Charge. Its /readyz says why."
+      - alert: QuotadUnbookedCommits
+        expr: increase(quotad_unbooked_commits_total[10m]) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} could not book some usage. Its log names each Commit, which can be sent again."
+      - alert: QuotadOverloaded
+        expr: rate(quotad_refusals_total{reason="OVERLOADED"}[5m]) > 1
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} is shedding calls."
+      - alert: QuotadSlow
+        expr: histogram_quantile(0.99, rate(quotad_call_duration_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warn}
+        annotations:
+          summary: "{{ $labels.instance }} takes over 100 ms for one call in a hundred. Look at its disk."
+      - alert: QuotadUnpricedModels
+        expr: increase(quotad_refusals_total{reason="UNKNOWN_MODEL"}[10m]) > 10
+        labels: {severity: warn}
+        annotations:
+          summary: "{{ $labels.instance }} is being asked for models that have no price."
+      - alert: QuotadReservationsNearLimit
+        expr: quotad_reservations / quotad_reservations_limit > 0.8
+        for: 5m
+        labels: {severity: warn}
+        annotations:
+          summary: "{{ $labels.instance }} is near --max-reservations. A gateway may not be settling its holds."
+      - alert: QuotadDiskFilling
+        expr: predict_linear(quotad_disk_free_bytes[1h], 6 * 3600) < 0
+        for: 30m
+        labels: {severity: warn}
+        annotations:
+          summary: "{{ $labels.instance }} will fill its disk within six hours."
+      - alert: QuotadHistoryBehind
+        expr: quotad_history_up == 0 or quotad_history_lag_records > 1000000
+        for: 15m
+        labels: {severity: warn}
+        annotations:
+          summary: "The reports of {{ $labels.instance }} are out of date. Billing is not affected."

@@ -1,0 +1,59 @@
+"""The log page: receipts, and one in full."""
+
+from datetime import UTC, datetime
+
+from quotad.console.visit import Json, Visit, bad_input, lag_notice
+from quotad.v1.history_pb2 import ChargeFilter, ChargeReceipt, FindReceiptsRequest, ListReceiptsRequest
+from quotad.wording.itemisation import worded
+from quotad.wording.receipts import facts_of, row_of
+from quotad.wording.values import printable
+
+PAGE_SIZE = 50
+_COLUMNS = ("time", "account", "model", "group", "input", "cached", "output", "quota", "dollars", "id", "remarks")
+
+
+async def page(visit: Visit) -> Json:
+    if visit.text("id"):
+        found = await visit.call(
+            "FindReceipts", FindReceiptsRequest(id=visit.text("id"), account=visit.text("account"))
+        )
+        more = "More charges have this request id: name an account." * found.truncated
+        return {"rows": list(map(_row, found.receipts)), "next_page": "", "notice": more or lag_notice(found.status)}
+    request = ListReceiptsRequest(filter=_filter(visit), page_size=PAGE_SIZE, page_token=visit.text("page"))
+    listed = await visit.call("ListReceipts", request)
+    rows = list(map(_row, listed.receipts))
+    return {"rows": rows, "next_page": listed.next_page_token, "notice": lag_notice(listed.status)}
+
+
+async def receipt(visit: Visit) -> Json:
+    found = await visit.call("FindReceipts", FindReceiptsRequest(id=visit.text("id")))
+    # A caller may have used this receipt's id as a request id.
+    charge = max(found.receipts, key=lambda charge: charge.receipt_id == visit.text("id"))
+    return {
+        "facts": [(name, printable(value)) for name, value in [("Receipt", charge.receipt_id), *facts_of(charge)]],
+        "itemisation": worded(charge.itemisation)._asdict() if charge.HasField("itemisation") else None,
+    }
+
+
+def _row(charge: ChargeReceipt) -> Json:
+    return dict(zip(_COLUMNS, map(printable, row_of(charge)), strict=True)) | {"account_name": charge.account}
+
+
+def _filter(visit: Visit) -> ChargeFilter:
+    chosen = ChargeFilter(include_test=bool(visit.text("test")))
+    for name in ("account", "under", "model", "group", "node"):
+        setattr(chosen, name, visit.text(name))
+    if tag := visit.text("tag"):
+        key, equals, value = tag.partition("=")
+        if not (key and equals):
+            raise bad_input(f'tag: "{tag[:80]}" is not KEY=VALUE')
+        chosen.tags[key] = value
+    for name, time in (("since", chosen.start_time), ("until", chosen.end_time)):
+        if text := visit.text(name):
+            try:
+                moment = datetime.fromisoformat(text)
+                time.FromDatetime(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+            except (ValueError, OverflowError):
+                raise bad_input(f'{name}: "{text[:80]}" is not a time such as 2030-01-31T12:00') from None
+            time.SetInParent()
+    return chosen

@@ -1,0 +1,13 @@
+from typing import NamedTuple
+
+BUCKET_ENDS_NS: list[int]
+
+class Counts(NamedTuple):
+    operations: dict[str, int]
+    refusals: dict[str, int]
+    calls: list[int]
+    call_ns: int
+    unbooked_commits: int
+
+def note_call(took_ns: int) -> None: ...
+def read_counts() -> Counts: ...

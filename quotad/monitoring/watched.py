@@ -1,0 +1,48 @@
+"""What the HTTP port reports on. The daemon keeps it up to date."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from quotad.ledger.ledger import Ledger
+from quotad.store.directory import DataDirectory
+
+
+class Gauge(NamedTuple):
+    name: str
+    help: str
+    read: Callable[[], int | None]
+    """None leaves it out."""
+
+
+class WatchedHistory(Protocol):
+    @property
+    def sequence(self) -> int | None:
+        """The last record that it has taken in. None unless it is running."""
+
+
+@dataclass
+class Watched:
+    ledger: Ledger
+    directory: DataDirectory
+    synced: Callable[[], Awaitable[None]]
+    max_reservations: int
+    unready: str = "starting"
+    """Why gateways should not be sent here. Empty when they should."""
+    has_console: bool = False
+    gauges: list[Gauge] = field(default_factory=list)
+    """Those of this kind of daemon alone."""
+
+    def watch_history(self, history: WatchedHistory) -> None:
+        def lag() -> int | None:
+            return None if history.sequence is None else self.ledger.state.sequence - history.sequence
+
+        self.has_console = True
+        self.gauges += [
+            Gauge(
+                "history_up",
+                "1 while the history child runs and has opened its database.",
+                lambda: int(history.sequence is not None),
+            ),
+            Gauge("history_lag_records", "Journal records that history has not taken in.", lag),
+        ]

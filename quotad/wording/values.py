@@ -1,0 +1,34 @@
+"""Money, times and other people's text."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from google.protobuf.timestamp_pb2 import Timestamp
+
+QUOTA_PER_DOLLAR = 500_000
+UNLIMITED = 2**63 - 1
+
+
+def dollars(quota: int) -> str:
+    """Exact: a point is two millionths of a dollar."""
+    whole, millionths = divmod(abs(quota) * (1_000_000 // QUOTA_PER_DOLLAR), 1_000_000)
+    return f"{'-' if quota < 0 else ''}${whole:,}.{f'{millionths:06}'.rstrip('0'):0<2}"
+
+
+def money(quota: int) -> str:
+    return "unlimited" if quota == UNLIMITED else f"{quota:,} ({dollars(quota)})"
+
+
+def plain_dollars(quota: int) -> str:
+    """Exact, to six places, so that a column lines up."""
+    whole, millionths = divmod(abs(quota) * (1_000_000 // QUOTA_PER_DOLLAR), 1_000_000)
+    return f"{'-' * (quota < 0)}{whole}.{millionths:06}"
+
+
+def time_text(time: "Timestamp") -> str:
+    return time.ToDatetime().isoformat(" ", "seconds") + " UTC"
+
+
+def printable(text: str) -> str:
+    """Text that cannot act on a terminal, or hide or reorder its neighbours."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
