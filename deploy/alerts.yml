@@ -25,6 +25,12 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.instance }} is shedding calls."
+      - alert: QuotadSidecarCutOff
+        expr: quotad_upstream_connected == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its authority, and refuses Reserves once its leases end."
       - alert: QuotadSlow
         expr: histogram_quantile(0.99, rate(quotad_call_duration_seconds_bucket[5m])) > 0.1
         for: 10m

@@ -48,6 +48,17 @@ tests:
               summary: "a is shedding calls."
   - interval: 1m
     input_series:
+      - {series: 'quotad_upstream_connected{instance="a"}', values: 1x59 0x60}
+    alert_rule_test:
+      - {alertname: QuotadSidecarCutOff, eval_time: 59m}
+      - alertname: QuotadSidecarCutOff
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {instance: a, severity: page}
+            exp_annotations:
+              summary: "a cannot reach its authority, and refuses Reserves once its leases end."
+  - interval: 1m
+    input_series:
       - {series: 'quotad_call_duration_seconds_bucket{instance="a", le="0.064"}', values: 0+100x59 5900x60}
       - {series: 'quotad_call_duration_seconds_bucket{instance="a", le="0.256"}', values: 0+100x120}
       - {series: 'quotad_call_duration_seconds_bucket{instance="a", le="+Inf"}', values: 0+100x120}

@@ -13,6 +13,7 @@ from importlib import metadata
 import uvloop
 
 from quotad.daemon.exposure import checked_tls
+from quotad.daemon.http_port import start_http
 from quotad.daemon.link import Link, follow_wall_clock
 from quotad.daemon.logs import UnbookedLog
 from quotad.daemon.settings import Settings, StartError, UpstreamSettings
@@ -20,6 +21,7 @@ from quotad.daemon.tending import fail, tend
 from quotad.daemon.upstream import Upstream
 from quotad.ledger.admin.checks import check_name
 from quotad.ledger.admin.starting import start_ledger
+from quotad.monitoring.watched import Gauge, Watched
 from quotad.refusals import Refused
 from quotad.rpc import listeners
 from quotad.rpc.auth import TokenAuthenticator
@@ -73,9 +75,39 @@ async def _run(
 ) -> None:
     recent = RecentGroups(store.journal)
     sidecar = _open(settings, store, recent, node.node_name)
+    store.directory.address_file.unlink(missing_ok=True)
+    commits = GroupCommit(sidecar.ledger, recent, fail)
+    async with contextlib.AsyncExitStack() as running:
+        watched = await start_http(running, settings, store.directory, sidecar.ledger, commits, tls)
+        watched.unready = "waiting for the authority"
+        watched.gauges += _gauges(sidecar)
+        await _live(settings, store, sidecar, upstream, node.drain_ms, tls, commits, watched)
+
+
+def _gauges(sidecar: Sidecar) -> list[Gauge]:
+    def connected() -> int:
+        return int(sidecar.reported >= 0 and not sidecar.gate.cut_off)
+
+    def unreported() -> int | None:
+        return sidecar.ledger.state.sequence - sidecar.reported if sidecar.reported >= 0 else None
+
+    return [
+        Gauge("upstream_connected", "1 while the sidecar is in touch with its authority.", connected),
+        Gauge("upstream_lag_records", "Journal records that the authority has not booked.", unreported),
+    ]
+
+
+async def _live(
+    settings: Settings,
+    store: Store,
+    sidecar: Sidecar,
+    upstream: Upstream,
+    drain_ms: int,
+    tls: listeners.Tls | None,
+    commits: GroupCommit,
+    watched: Watched,
+) -> None:
     ledger, directory = sidecar.ledger, store.directory
-    directory.address_file.unlink(missing_ok=True)
-    commits = GroupCommit(ledger, recent, fail)
     guard = DiskGuard(store, ledger, settings.min_free_mb << 20)
     snapshotter = Snapshotter(store, ledger.state, settings.snapshot_every, guard.ample_bytes)
     stop_signals: list[int] = []
@@ -99,12 +131,12 @@ async def _run(
     if not (stop_signals or sidecar.retired or linking.done()):
         async with contextlib.AsyncExitStack() as serving:
             await _listen(serving, settings, directory, sidecar, commits, tls)
+            watched.unready = ""
             await until(lambda: stop_signals or sidecar.retired)
+            watched.unready = "draining"
             log.info("draining")
             sidecar.stop_leasing()
-            await until(
-                lambda: len(stop_signals) > 1 or sidecar.retired or not sidecar.has_open_holds, node.drain_ms / 1000
-            )
+            await until(lambda: len(stop_signals) > 1 or sidecar.retired or not sidecar.has_open_holds, drain_ms / 1000)
 
     sidecar.leaving = True
     sidecar.hurry()

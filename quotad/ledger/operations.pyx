@@ -21,7 +21,7 @@ from quotad.codec.messages cimport (
 from quotad.counters cimport CHARGE, COMMIT, EXTEND, RELEASE, RESERVE, Verb, counters
 from quotad.ledger.accounts cimport Account, balance_of, is_within, wallet_of
 from quotad.ledger.funds cimport headroom
-from quotad.ledger.gate cimport Gate
+from quotad.ledger.gate cimport Errand, Gate
 from quotad.ledger.grants cimport Purpose
 from quotad.ledger.ledger cimport refused
 from quotad.ledger.requests cimport Priced, check_name, find_account, price, read_usage
@@ -94,7 +94,9 @@ cdef bint run_batch(Ledger ledger, const BatchRequest* batch, Buffer out) except
         if not run(ledger, &batch.operations[index], &result):
             memset(&result, 0, sizeof(Result))
             result.status = <Status*>ledger.refusal.status()
-            counters.refusals[ledger.refusal.reason] += 1
+            # One that was sent elsewhere is not refused yet.
+            if ledger.errands is None or (<Errand>ledger.errands[-1]).index != index:
+                counters.refusals[ledger.refusal.reason] += 1
         append_to_BatchResponse(&result, out)
     return True
 

@@ -63,7 +63,7 @@ def test_a_confined_token_sees_only_its_subtree(daemon):
         ("models?group=%ff", "unknown group"),
         ("quote?model=nothing", "unknown model"),
         ("quote?model=small&input=-1", "not a whole number"),
-        (f"quote?model=large&output={'9' * 18}", ""),
+        (f"quote?model=bulk-7000&output={'9' * 18}", "64"),
         (f"quote?model=small&seconds={'9' * 18}", "at most"),
         ("spending?span=1y", "span must be one of"),
     ],

@@ -15,8 +15,10 @@ import trustme
 
 from quotad.monitoring.http_server import MAX_CONNECTIONS
 from quotad.v1 import quota_pb2
+from tests.support.calls import eventually, reserve
 from tests.support.daemon import refusal_of, run_cli, running
-from tests.support.web import HTTP, eventually, fetch, new_token, scrape, url_of
+from tests.support.fleet import fleet_in, lease
+from tests.support.web import HTTP, fetch, new_token, scrape, url_of, wait_for_console
 
 ROOT = Path(__file__).parents[2]
 needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
@@ -63,6 +65,29 @@ def test_a_full_disk_shows_in_readiness_and_metrics():
     with running(*HTTP, "--min-free-mb", 2**31 - 1) as daemon:
         eventually(lambda: "disk is nearly full" in fetch(daemon, "/readyz").text)
         assert scrape(daemon, new_token(daemon))["quotad_admitting"] == 0
+
+
+def test_a_sidecar_tells_how_it_stands(tmp_path):
+    with fleet_in(tmp_path, *HTTP, "--history", "eager") as fleet:
+        token = new_token(fleet.authority)
+        sidecar = fleet.sidecar("edge", *HTTP, "--drain-time", "1m")
+        batch = quota_pb2.BatchRequest(operations=[{"reserve": reserve(fleet.authority.create("alice", 10**9), 1)}])
+        assert sidecar.quota.Batch(batch).results[0].HasField("reserve")
+        lease(sidecar, "alice")
+        sidecar.quota.Reserve(reserve("alice", 1))
+        figures = scrape(sidecar, token)
+        assert figures["quotad_upstream_connected"] == 1 and figures["quotad_operations_total reserve"] > 0
+        assert not [name for name, count in figures.items() if name.startswith("quotad_refusals") and count]
+        assert figures["process_resident_memory_bytes"] < 80e6
+        wait_for_console(fleet.authority)
+        assert fetch(fleet.authority, "/api/nodes", token).json()["rows"][0][:2] == ["edge", "serving"]
+
+        fleet.link.cut()
+        eventually(lambda: scrape(sidecar, token)["quotad_upstream_connected"] == 0)
+        assert fetch(sidecar, "/readyz").status == 200
+        sidecar.process.terminate()
+        eventually(lambda: fetch(sidecar, "/readyz")[::2] == (503, "draining\n"))
+        assert fetch(sidecar, "/healthz").status == 200
 
 
 @needs_promtool

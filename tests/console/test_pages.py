@@ -77,7 +77,7 @@ def test_the_log_pages_filters_and_opens_by_keyboard(visit):
     page.keyboard.press("Enter")
     expect(page.locator(ROWS)).to_have_count(1)
     page.locator(".toggle").press("Enter")
-    expect(page.locator(".facts")).to_contain_text("Charged441 ($0.000882)")
+    expect(page.locator(".facts")).to_contain_text("Tagcheck=twoCharged441")
     page.keyboard.press("Enter")
     expect(page.locator(".facts")).to_have_count(0)
 

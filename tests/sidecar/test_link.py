@@ -5,10 +5,10 @@ import contextlib
 import grpc
 import pytest
 import trustme
-from quotad.link.v1 import link_pb2, link_pb2_grpc
 
 from quotad.bench.fleet import sidecar_flags
 from quotad.journal.v1.journal_pb2 import Records
+from quotad.link.v1 import link_pb2, link_pb2_grpc
 from quotad.v1.history_pb2 import FindReceiptsRequest
 from tests.support.calls import commit, eventually, reserve
 from tests.support.daemon import refusal_of, run_cli, running

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import grpc
 import pytest
-from quotad.link.v1 import link_pb2, link_pb2_grpc
 
+from quotad.link.v1 import link_pb2, link_pb2_grpc
 from quotad.v1 import admin_pb2, quota_pb2
 from tests.support.access import new_rules, unique
 from tests.support.calls import charge, commit, eventually, extend, release, reserve, usage

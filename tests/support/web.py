@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import time
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from quotad.store.directory import DataDirectory
 from quotad.v1 import admin_pb2
 from tests.support.access import unique
+from tests.support.calls import eventually
 
 HTTP = ("--http", "127.0.0.1:0")
 
@@ -42,15 +42,8 @@ def fetch(daemon, path, token=None, method="GET", headers=(), context=None):
         connection.close()
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def wait_for_console(daemon):
-    eventually(lambda: fetch(daemon, "/").status == 200)
+    eventually(lambda: fetch(daemon, "/").status == 200, 90)
 
 
 def new_token(daemon, role="viewer", account="", name=None):

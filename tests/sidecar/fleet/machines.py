@@ -3,14 +3,13 @@
 from bisect import bisect_left
 from functools import partial
 
-from quotad.link.v1.link_pb2 import ForwardResponse, Outcome
-
 from quotad.later import gathered
 from quotad.ledger import operations, upkeep
 from quotad.ledger.admin.session import TOKEN_KEY_PREFIX, Session
 from quotad.ledger.admin.starting import start_ledger
 from quotad.ledger.gate import follow
 from quotad.ledger.limits import Limits
+from quotad.link.v1.link_pb2 import ForwardResponse, Outcome
 from quotad.sidecar.authority import Authority
 from quotad.sidecar.node import HEARTBEAT_MS, REPORT_MS, Sidecar
 from quotad.store.journal import read_record
