@@ -24,7 +24,7 @@ _OPTIONS = (
     option("--node-name", help="How `quotad node` shows this sidecar.  [default: the host's name]"),
     option("--drain-time", type=Duration(), default="15s", help="How long a stopping sidecar waits for open holds."),
 )
-_ONLY_AT_THE_AUTHORITY = ("prices", "admin_listen", "lease_ms", "store", "http")
+_ONLY_AT_THE_AUTHORITY = ("prices", "admin_listen", "lease_ms", "store", "public_pricing")
 
 
 def upstream_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,7 +1,7 @@
 """The account page: what an account has, and what limits it."""
 
 from quotad.console.visit import Json, Visit
-from quotad.v1.account_pb2 import Account, BudgetStanding, Reservation
+from quotad.v1.account_pb2 import Account, BudgetStanding, GrantStanding, Reservation
 from quotad.v1.admin_pb2 import GetAccountRequest, ListAccountsRequest, ListReservationsRequest
 from quotad.wording import accounts as wording
 from quotad.wording.values import UNLIMITED, dollars, money, printable, time_text
@@ -43,10 +43,7 @@ async def standing(visit: Visit) -> Json:
         "figures": [amount("Available", account.available_quota), *(in_wallet if account.wallet else [])],
         "open_holds": f"{account.open_reservations:,}",
         "holds": await _holds(visit, account),
-        "grants": [
-            {"text": printable(wording.grant(grant)), "share": share(grant.remaining_quota, grant.grant.quota)}
-            for grant in got.grants
-        ],
+        "grants": list(map(_grant, got.grants)),
         "budgets": list(map(_budget, got.budgets)),
         "rules": list(map(printable, [*wording.rules(account.rules), *map(wording.rate, got.rates)])),
     }
@@ -67,6 +64,11 @@ def _row(account: Account) -> Json:
         "balance": dollars(account.balance_quota) if account.wallet == account.name else "",
         "available": amount("", account.available_quota)[1],
     }
+
+
+def _grant(standing: GrantStanding) -> Json:
+    text, _, note = printable(wording.grant(standing)).partition("; ")
+    return {"text": text, "note": note, "share": share(standing.remaining_quota, standing.grant.quota)}
 
 
 def _budget(standing: BudgetStanding) -> Json:

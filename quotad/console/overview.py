@@ -31,7 +31,7 @@ async def spending(visit: Visit) -> Json:
         "figures": [
             amount("Charged", total.charged_quota),
             *refunded,
-            amount("Saved by the cache", total.cache_saved_quota),
+            amount("Cache saved", total.cache_saved_quota),
             ("Charges", f"{total.charges:,}", f"{total.output_tokens:,} output tokens"),
         ],
         "unit": unit,

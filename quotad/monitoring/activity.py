@@ -33,7 +33,6 @@ class Activity:
         return {
             "seconds": round(now.at_s - first.at_s),
             "step_seconds": SAMPLE_INTERVAL_S,
-            "steps": SAMPLES - 1,
             "rate": _rate(first, now),
             "rates": [_rate(*pair) for pair in itertools.pairwise(self._samples)],
             "latencies": {percent: _percentile(calls, percent) for percent in PERCENTILES},

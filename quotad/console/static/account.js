@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { figures, meter, spending } from "./charts.js";
 import { el, empty, field, form, heading, link, moreButton, notice, panel, remember, row, table } from "./dom.js";
 
-const ACCOUNT_COLUMNS = [["Account"], ["Group", ".wide"], ["Balance", ".number"], ["Available", ".number"]];
+const ACCOUNT_COLUMNS = [["Account"], ["Group", ".wide"], ["Balance", ".number.wide"], ["Available", ".number"]];
 const HOLD_COLUMNS = [["Account"], ["Model"], ["Expires", ".wide"], ["Held", ".number"]];
 
 export async function accountPage(values) {
@@ -22,9 +22,9 @@ async function allAccounts(under) {
   const changed = ({ name }) => location.assign(link("account", { name }).hash);
   append(first);
   return [
-    heading("Accounts", under ? `${under} and those beneath it.` : "An account with no balance spends from a wallet above it."),
+    heading("Accounts", under ? `${under} and those beneath it.` : "What each account can spend now."),
     form("form.filters", { changed }, field("Account name", "name", {}), el("button.primary", {}, "Open")),
-    first.rows.length ? el("div.panel.flush", {}, grid) : empty("No accounts yet. `quotad account create` makes one."),
+    first.rows.length ? el("div.panel.flush", {}, grid) : empty("No accounts yet. To make one: quotad account create NAME"),
     moreButton("accounts", { under }, first, append),
   ];
 }
@@ -39,7 +39,7 @@ async function oneAccount(values) {
   return [
     heading(account.title, account.about, links),
     notice(account.refusal && `Paid requests are refused now: ${account.refusal}.`),
-    figures([...account.figures, ["Open holds", account.open_holds, "with those beneath it"]]),
+    figures([...account.figures, ["Open holds", account.open_holds, "in its subtree"]]),
     el("div.pair", {}, panel("Grants", standings(account.grants)), panel("Budgets", standings(account.budgets))),
     account.rules.length > 0 && panel("Rules and rate limits", standings(account.rules.map((text) => ({ text })))),
     account.holds.length > 0 && panel(`Holds (${account.holds.length} of ${account.open_holds})`, table(HOLD_COLUMNS, account.holds)),

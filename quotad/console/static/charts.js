@@ -15,8 +15,14 @@ export function meter(share) {
   return el("div.meter", {}, bar(share));
 }
 
+/** Fractions of a cent are all shown, but in smaller type. */
+function withSmallFractions(value) {
+  const [, cents, rest] = value.match(/^(-?\$[\d,]+\.\d\d)(\d+)$/) ?? [];
+  return cents ? [cents, el("small", {}, rest)] : value;
+}
+
 export function figures(items) {
-  const figure = ([label, value, note]) => el("div", {}, el("dt", {}, label), el("dd", {}, value), el("dd.muted", {}, note));
+  const figure = ([label, value, note]) => el("div", {}, el("dt", {}, label), el("dd", {}, withSmallFractions(value)), el("dd.muted", {}, note));
   return el("dl.figures", {}, items.map(figure));
 }
 

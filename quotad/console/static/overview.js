@@ -5,6 +5,7 @@ import { columns, figures, ranking, spending } from "./charts.js";
 import { el, empty, heading, load, panel, remember, table } from "./dom.js";
 
 const REFRESH_MS = 5000;
+const FEWEST_STEPS = 12;
 const FULL = 1000;
 const NODE_COLUMNS = [["Node"], ["State"], ["Last call", ".wide"], ["Lag", ".number.wide"], ["Leased", ".number"], ["In doubt", ".number"]];
 
@@ -34,7 +35,8 @@ function perSecond(rate) {
   return rate.toLocaleString("en", { maximumFractionDigits: rate < 100 ? 1 : 0 });
 }
 
-function activity({ seconds, step_seconds, steps, rate, rates, latencies, refusals }) {
+function activity({ seconds, step_seconds, rate, rates, latencies, refusals }) {
+  const steps = Math.max(FEWEST_STEPS, rates.length);
   const peak = Math.max(0, ...rates);
   const timeline = [...Array(steps - rates.length).fill(0), ...rates].map((value, index) => ({
     label: `${(steps - index) * step_seconds} s ago`,
@@ -49,7 +51,7 @@ function activity({ seconds, step_seconds, steps, rate, rates, latencies, refusa
   }));
   return [
     figures([
-      ["Operations a second", perSecond(rate), `mean over ${seconds} s`],
+      ["Operations", `${perSecond(rate)} / s`, `mean over ${seconds} s`],
       ["Median latency", latencies[50] || "–", "the sync included"],
       ["99th percentile", latencies[99] || "–", "the sync included"],
       ["Refusals", refused.toLocaleString("en"), `in ${seconds} s`],

@@ -49,8 +49,8 @@ function card(model, group) {
   const onclick = () => openCalculator(model, group);
   return el("article.card", {},
     el("div.title", {}, el("h2", {}, model.title), el("button", { onclick, ariaLabel: `Calculate ${model.title}` }, "Calculate")),
-    model.priced_as && el("p.muted", {}, `Priced as ${model.priced_as}`),
     priceList(model.prices),
+    model.priced_as && el("p.muted", {}, `Priced as ${model.priced_as}`),
     more.length > 0 && el("details", {}, el("summary", {}, "More prices"), more),
     el("dl.ratios", { ariaLabel: "Ratios" }, model.ratios.map(ratio)));
 }
