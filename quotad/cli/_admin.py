@@ -35,17 +35,25 @@ def remote_address() -> str | None:
 
 
 def admin_service(data: Path) -> contextlib.AbstractContextManager["AdminServiceStub"]:
+    return _as_admin_service(admin_channel(data))
+
+
+def local_admin_service(data: Path) -> contextlib.AbstractContextManager["AdminServiceStub"]:
+    """For a command that must never reach any daemon but the one in `data`."""
+    return _as_admin_service(_local_channel(data))
+
+
+def admin_channel(data: Path) -> contextlib.AbstractContextManager["grpc.Channel"]:
     """Turns a refusal, or a daemon that is not there, into the command's error message."""
     if not remote_address():
-        return local_admin_service(data)
+        return _local_channel(data)
     from quotad.cli._remote import Remote
 
     remote = Remote(**click.get_current_context().find_root().params)
     return _reporting(remote.channel(CHANNEL_OPTIONS), remote.admin)
 
 
-def local_admin_service(data: Path) -> contextlib.AbstractContextManager["AdminServiceStub"]:
-    """For a command that must never reach any daemon but the one in `data`."""
+def _local_channel(data: Path) -> contextlib.AbstractContextManager["grpc.Channel"]:
     import grpc
 
     options = [*CHANNEL_OPTIONS, ("grpc.default_authority", "localhost")]
@@ -53,14 +61,20 @@ def local_admin_service(data: Path) -> contextlib.AbstractContextManager["AdminS
 
 
 @contextlib.contextmanager
-def _reporting(channel: "grpc.Channel", place: Path | str) -> Iterator["AdminServiceStub"]:
-    import grpc
-
+def _as_admin_service(opening: contextlib.AbstractContextManager["grpc.Channel"]) -> Iterator["AdminServiceStub"]:
     from quotad.v1.admin_pb2_grpc import AdminServiceStub
+
+    with opening as channel:
+        yield AdminServiceStub(channel)
+
+
+@contextlib.contextmanager
+def _reporting(channel: "grpc.Channel", place: Path | str) -> Iterator["grpc.Channel"]:
+    import grpc
 
     with channel:
         try:
-            yield AdminServiceStub(channel)
+            yield channel
         except grpc.RpcError as error:
             details = error.details() or ""
             if error.code() != grpc.StatusCode.UNAVAILABLE or error.trailing_metadata():

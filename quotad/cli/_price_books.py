@@ -33,10 +33,14 @@ class Source(NamedTuple):
     description: str
 
 
+def prices_were_typed() -> bool:
+    """QUOTAD_PRICES is usually there for `serve`, and the daemon's book may have moved on from that file."""
+    return click.get_current_context().get_parameter_source("prices") is click.core.ParameterSource.COMMANDLINE
+
+
 def chosen_source(prices: Path | None, data: Path, version: int | None = None) -> Source:
     """--prices on the command line, else the running daemon's book, else QUOTAD_PRICES, else the defaults."""
-    # The variable is usually there for `serve`, and the daemon's book may have moved on from that file.
-    typed = click.get_current_context().get_parameter_source("prices") is click.core.ParameterSource.COMMANDLINE
+    typed = prices_were_typed()
     if typed and version:
         raise click.UsageError("give --prices or --price-version, not both")
     if version:
@@ -59,8 +63,11 @@ def daemon_source(data: Path, version: int = 0) -> Source:
 
     with admin_service(data) as admin:
         reply = admin.GetPrices(GetPricesRequest(version=version))
-    origin = f"version {reply.version.version} of the daemon on {remote_address() or data}"
-    return Source(reply.document, reply.version.version, origin)
+    return Source(reply.document, reply.version.version, daemon_origin(data, reply.version.version))
+
+
+def daemon_origin(data: Path, version: int) -> str:
+    return f"version {version} of the daemon on {remote_address() or data}"
 
 
 def read_file(path: Path) -> "PriceFile":

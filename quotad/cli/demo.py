@@ -48,8 +48,8 @@ EXAMPLES = [
 
 
 @click.command()
-@option("--listen", default="127.0.0.1:0", metavar="ADDR", help="The gateway port. Port 0 is any free one.")
-@option("--http", default="127.0.0.1:0", metavar="ADDR", help="The console's port.")
+@option("--listen", default="127.0.0.1:0", metavar="ADDR", help="The gateway port, on loopback. Port 0 is any free one.")
+@option("--http", default="127.0.0.1:0", metavar="ADDR", help="The console's port, on loopback, or `off`.")
 @option("--exit", "exit_when_done", is_flag=True, help="Stop after the examples.")
 @json_option
 def demo(listen: str, http: str, exit_when_done: bool, as_json: bool) -> None:
@@ -60,6 +60,7 @@ def demo(listen: str, http: str, exit_when_done: bool, as_json: bool) -> None:
     """
     from quotad.cli._demo_traffic import trickle
 
+    _check_local(listen, http)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with contextlib.suppress(KeyboardInterrupt), _daemon(listen, None if exit_when_done else http) as daemon:
@@ -75,6 +76,21 @@ def demo(listen: str, http: str, exit_when_done: bool, as_json: bool) -> None:
                 raise click.ClickException(f"the daemon stopped:\n{daemon.log.read_text('utf-8')}")
     except StartError as error:
         raise click.ClickException(str(error)) from error
+
+
+def _check_local(listen: str, http: str) -> None:
+    from quotad.rpc.listeners.address import parse_address
+
+    for flag, address in [("--listen", listen), *[("--http", http)] * (http != "off")]:
+        try:
+            is_local = parse_address(address).is_local
+        except ValueError as error:
+            raise click.UsageError(f"{flag}: {error}") from None
+        if not is_local:
+            raise click.UsageError(
+                f"{flag} {address} is beyond loopback, and the demo has no TLS. "
+                "Give an address such as 127.0.0.1:0, or use `quotad serve`"
+            )
 
 
 @contextlib.contextmanager

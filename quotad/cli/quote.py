@@ -8,12 +8,21 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from quotad.cli._admin import admin_channel
 from quotad.cli._itemisation import render_itemisation
 from quotad.cli._options import Command, data_option, json_option, option
 from quotad.cli._output import plain, print_json
-from quotad.cli._price_books import as_cli_errors, chosen_source, prices_option, version_option
+from quotad.cli._price_books import (
+    as_cli_errors,
+    chosen_source,
+    daemon_origin,
+    prices_option,
+    prices_were_typed,
+    version_option,
+)
 
 if TYPE_CHECKING:
+    from quotad.v1.itemisation_pb2 import Itemisation
     from quotad.v1.usage_pb2 import Usage
 
 _MAX_PROVIDER_USAGE_BYTES = 64 << 20
@@ -52,7 +61,8 @@ def _token_options(command: Command) -> Command:
 )
 @option("--provider-usage", type=click.File("rb"), metavar="FILE", help="A provider's JSON, in place of all the above.")
 @option("--usage-format", metavar="API", help="The API of --provider-usage: openai_chat, anthropic, gemini...")
-@option("--group", default="default", help="The group used.")
+@option("--account", metavar="NAME", help="Price as for this account, with its group and negotiated ratios.")
+@option("--group", default="", help="The group used. By default the account's, or else `default`.")
 @option("--account-group", default="", metavar="GROUP", help="The account's own group, for group-for-group ratios.")
 @option("--at", metavar="TIME", help="Price as at this ISO 8601 time, not now.")
 @prices_option
@@ -63,6 +73,7 @@ def quote(
     model: str,
     provider_usage: BinaryIO | None,
     usage_format: str | None,
+    account: str | None,
     group: str,
     account_group: str,
     at: str | None,
@@ -78,6 +89,7 @@ def quote(
 
     \b
       quotad quote gpt-4o --input 1200 --cache-read 3000 --output 350
+      quotad quote gpt-4o --input 1200 --account alice
       quotad quote claude-sonnet-4-5 --provider-usage reply.json --usage-format anthropic
     """
     from quotad.pricing import PriceBook
@@ -86,17 +98,32 @@ def quote(
     used = {name: value for name, value in used.items() if value not in (None, ())}
     if provider_usage and used:
         raise click.UsageError("give --provider-usage or counts, not both")
-    source = chosen_source(prices, data, price_version)
+    if account and (account_group or at or prices_were_typed()):
+        raise click.UsageError("--account asks the daemon, so leave out --account-group, --at and --prices")
     with as_cli_errors():
         usage, clamped = _read_provider_usage(provider_usage, usage_format) if provider_usage else (_usage(used), False)
-        book = PriceBook(Book(source.document, source.version))
-        itemisation = book.itemise(model, usage, group, account_group=account_group, at=_instant(at))
+        if account:
+            itemisation = _ask_daemon(data, account, model, group, usage, price_version)
+            origin = daemon_origin(data, itemisation.price_version)
+        else:
+            document, version, origin = chosen_source(prices, data, price_version)
+            book = PriceBook(Book(document, version))
+            itemisation = book.itemise(model, usage, group or "default", account_group=account_group, at=_instant(at))
     if clamped:
         click.echo("Note: the provider's counts contradict each other, and were cut down to fit.", err=True)
     if as_json:
-        print_json(plain(itemisation) | {"source": source.description})
+        print_json(plain(itemisation) | {"source": origin})
     else:
-        click.echo(f"{render_itemisation(itemisation)}\nPrices: {source.description}")
+        click.echo(f"{render_itemisation(itemisation)}\nPrices: {origin}")
+
+
+def _ask_daemon(data: Path, account: str, model: str, group: str, usage: "Usage", version: int | None) -> "Itemisation":
+    from quotad.v1.quota_pb2 import QuoteRequest
+    from quotad.v1.quota_pb2_grpc import QuotaServiceStub
+
+    request = QuoteRequest(account=account, model=model, group=group, usage=usage, price_version=version)
+    with admin_channel(data) as channel:
+        return QuotaServiceStub(channel).Quote(request).itemisation
 
 
 def _usage(used: dict[str, Any]) -> "Usage":

@@ -17,6 +17,8 @@ from quotad.codec.messages cimport (
     Usage,
     append_to_BatchResponse,
     decode_BatchRequest,
+    decode_QuoteRequest,
+    encode_QuoteResponse,
 )
 from quotad.counters cimport CHARGE, COMMIT, EXTEND, RELEASE, RESERVE, Verb, counters
 from quotad.ledger.accounts cimport Account, balance_of, is_within, wallet_of
@@ -152,4 +154,16 @@ def decide(Ledger ledger not None, bytes batch not None, int64_t now_ms, Account
     advance(ledger, now_ms, scope)
     if not run_batch(ledger, decode_BatchRequest(text_of(batch), request_arena), out):
         raise ledger.refusal.as_exception()
+    return out.take()
+
+
+def answer_quote(Ledger ledger not None, bytes request not None):
+    """Runs an encoded QuoteRequest with no listener, and returns the encoded QuoteResponse."""
+    cdef Buffer out = Buffer()
+    cdef QuoteResponse response
+    memset(&response, 0, sizeof(QuoteResponse))
+    request_arena.reset()
+    if not quote(ledger, decode_QuoteRequest(text_of(request), request_arena), &response):
+        raise ledger.refusal.as_exception()
+    encode_QuoteResponse(&response, out)
     return out.take()

@@ -60,9 +60,10 @@ class AdminCalls:
 
     def handler(self, service: ServiceDescriptor, methods: Mapping[str, Method]) -> grpc.GenericRpcHandler:
         handlers = {}
-        for rpc in service.methods:
+        for name, method in methods.items():
+            rpc = service.methods_by_name[name]
             wrap = streaming_method if rpc.server_streaming else unary_method
-            handlers[rpc.name] = wrap(partial(self._serve, rpc, methods[rpc.name]))
+            handlers[name] = wrap(partial(self._serve, rpc, method))
         return grpc.method_handlers_generic_handler(service.full_name, handlers)
 
     async def _serve(self, rpc: MethodDescriptor, method: Method, context: Context) -> bytes | None:

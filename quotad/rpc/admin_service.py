@@ -11,6 +11,7 @@ from quotad.history.link import HistoryLink
 from quotad.ledger.admin import accounts, exporting, importing, money, prices, standings, tokens
 from quotad.ledger.admin.session import Session
 from quotad.ledger.ledger import Ledger
+from quotad.ledger.operations import answer_quote
 from quotad.pricing.checks import check_document
 from quotad.rpc.admin_calls import AdminCalls, Method, resume
 from quotad.rpc.admin_streams import JournalStreams
@@ -21,11 +22,12 @@ from quotad.sidecar.authority import Authority
 from quotad.sidecar.contacts import Contact
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import Journal
-from quotad.v1 import admin_pb2
+from quotad.v1 import admin_pb2, quota_pb2
 from quotad.v1.account_transfer_pb2 import ImportAccountsRequest, ImportAccountsResponse
 from quotad.v1.token_pb2 import ROLE_ACCOUNTS, ROLE_ADMIN, ROLE_VIEWER
 
 SERVICE = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
+QUOTA_SERVICE = quota_pb2.DESCRIPTOR.services_by_name["QuotaService"]
 
 ADMINS = frozenset({ROLE_ADMIN})
 MANAGERS = ADMINS | {ROLE_ACCOUNTS}
@@ -83,9 +85,16 @@ class AdminService:
             "Reprice": Method(reprice, ADMINS),
         }
 
-    def handler(self, authenticator: TokenAuthenticator | None) -> grpc.GenericRpcHandler:
+    def handlers(self, authenticator: TokenAuthenticator | None) -> list[grpc.GenericRpcHandler]:
         """With no authenticator every caller is the local admin, which is right only for admin.sock."""
-        return AdminCalls(self.ledger, self.commits, self.fail, authenticator).handler(SERVICE, self.methods())
+        calls = AdminCalls(self.ledger, self.commits, self.fail, authenticator)
+        # `quotad quote --account` has this connection alone, and none to the gateway port.
+        quoting = {"Quote": Method(_quote, READERS, confinable=True)}
+        return [calls.handler(SERVICE, self.methods()), calls.handler(QUOTA_SERVICE, quoting)]
+
+
+def _quote(session: Session, request: quota_pb2.QuoteRequest) -> quota_pb2.QuoteResponse:
+    return quota_pb2.QuoteResponse.FromString(answer_quote(session.ledger, request.SerializeToString()))
 
 
 async def _set_prices(session: Session, request: admin_pb2.SetPricesRequest) -> admin_pb2.SetPricesResponse:

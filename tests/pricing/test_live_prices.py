@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from quotad.cli import main
 from quotad.daemon.settings import StartError
 from quotad.v1.admin_pb2 import GetPricesRequest, SetPricesRequest
-from quotad.v1.quota_pb2 import CommitRequest, QuoteRequest, ReserveRequest
+from quotad.v1.quota_pb2 import ChargeRequest, CommitRequest, QuoteRequest, ReserveRequest
 from tests.support.books import read
 from tests.support.daemon import refusal_of, running
 
@@ -98,6 +98,22 @@ def test_quote_uses_the_daemons_prices_and_says_so(site):
         daemon.kill()
         assert "Prices: the defaults" in site.run("quote gpt-4o")
         assert "no daemon" in site.run("prices set a input=1", status=1)
+
+
+def test_a_quote_for_an_account_is_what_it_would_be_charged(site):
+    with site.serving() as daemon:
+        site.run("prices set vip group_ratio=0.5")
+        daemon.create("member", 10_000, group="vip")
+        daemon.create("partner", 10_000, ratios={"*": "0.25"})
+        for account, quota in (("member", 50), ("partner", 25)):
+            charge = ChargeRequest(request_id="r", account=account, model="a", usage=USAGE)
+            quoted = json.loads(site.run(f"quote a --input 100 --account {account} --json"))
+            assert quoted["quota"] == daemon.quota.Charge(charge).charged_quota == quota
+        assert "100 points" in site.run("quote a --input 100 --account member --group default")
+        assert "Prices: version 1 of" in site.run("quote a --input 100 --account partner --price-version 1")
+        assert 'unknown account "nobody"' in site.run("quote a --account nobody", status=1)
+        assert "leave out" in site.run("quote a --account member --prices FILE", status=2)
+    assert "no daemon" in site.run("quote a --account member", status=1)
 
 
 def test_an_import_shows_its_changes_and_waits_for_a_yes(site):

@@ -20,6 +20,12 @@ def test_the_demo_bills_its_examples_and_leaves_nothing_behind(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("flag", ["--listen", "--http"])
+def test_the_demo_stays_on_loopback_and_names_only_flags_that_it_has(flag):
+    refusal = run_cli("demo", flag, "0.0.0.0:0", status=2).stderr
+    assert f"{flag} 0.0.0.0:0 is beyond loopback" in refusal and "--tls" not in refusal
+
+
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
 def test_the_demo_keeps_serving_and_its_grpcurl_line_works():
     with subprocess.Popen([sys.executable, "-m", "quotad", "demo"], stdout=subprocess.PIPE, text=True) as demo:
