@@ -48,7 +48,9 @@ EXAMPLES = [
 
 
 @click.command()
-@option("--listen", default="127.0.0.1:0", metavar="ADDR", help="The gateway port, on loopback. Port 0 is any free one.")
+@option(
+    "--listen", default="127.0.0.1:0", metavar="ADDR", help="The gateway port, on loopback. Port 0 is any free one."
+)
 @option("--http", default="127.0.0.1:0", metavar="ADDR", help="The console's port, on loopback, or `off`.")
 @option("--exit", "exit_when_done", is_flag=True, help="Stop after the examples.")
 @json_option

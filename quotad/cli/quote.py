@@ -121,7 +121,7 @@ def _ask_daemon(data: Path, account: str, model: str, group: str, usage: "Usage"
     from quotad.v1.quota_pb2 import QuoteRequest
     from quotad.v1.quota_pb2_grpc import QuotaServiceStub
 
-    request = QuoteRequest(account=account, model=model, group=group, usage=usage, price_version=version)
+    request = QuoteRequest(account=account, model=model, group=group, usage=usage, price_version=version or 0)
     with admin_channel(data) as channel:
         return QuotaServiceStub(channel).Quote(request).itemisation
 
