@@ -1,0 +1,78 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"quotad/billing"
+)
+
+// failure is an error in OpenAI's shape.
+type failure struct {
+	status     int
+	kind       string
+	message    string
+	reason     string
+	retryAfter time.Duration
+}
+
+func badRequest(status int, message string) *failure {
+	return &failure{status: status, kind: "invalid_request_error", message: message}
+}
+
+func providerFailure(cause any) *failure {
+	slog.Warn("the provider failed", "cause", cause)
+	return &failure{status: http.StatusBadGateway, kind: "server_error", message: "the provider failed"}
+}
+
+// billingFailure fails closed: whatever is not the caller's own fault is a 503.
+func billingFailure(err error) *failure {
+	var refusal *billing.Refusal
+	if errors.As(err, &refusal) {
+		refused := func(status int, kind string) *failure {
+			return &failure{status, kind, refusal.Message, strings.ToLower(refusal.Reason), refusal.RetryAfter}
+		}
+		switch {
+		case refusal.Reason == "RATE_LIMITED":
+			return refused(http.StatusTooManyRequests, "rate_limit_error")
+		case refusal.Code == codes.ResourceExhausted:
+			return refused(http.StatusTooManyRequests, "insufficient_quota")
+		case refusal.Reason == "UNKNOWN_ACCOUNT", refusal.Code == codes.FailedPrecondition:
+			return refused(http.StatusForbidden, "permission_error")
+		case refusal.Code == codes.NotFound:
+			return refused(http.StatusNotFound, "invalid_request_error")
+		case refusal.Code == codes.InvalidArgument:
+			return refused(http.StatusBadRequest, "invalid_request_error")
+		}
+	}
+	slog.Warn("no hold was made", "error", err)
+	return &failure{status: http.StatusServiceUnavailable, kind: "service_unavailable", message: "billing is unavailable"}
+}
+
+func (f *failure) json() []byte {
+	body, _ := json.Marshal(map[string]any{"error": map[string]string{"message": f.message, "type": f.kind, "code": f.kind}})
+	return body
+}
+
+func (f *failure) send(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "application/json")
+	if f.reason != "" {
+		w.Header().Set("X-Quotad-Reason", f.reason)
+	}
+	if f.kind == "insufficient_quota" {
+		w.Header().Set("X-Should-Retry", "false")
+	}
+	if f.retryAfter > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(f.retryAfter.Seconds()))))
+	}
+	w.WriteHeader(f.status)
+	w.Write(f.json())
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"quotad/billing"
+	"quotad/gen/quotadv1"
+)
+
+// meter watches a provider's answer go by, to learn what to bill.
+type meter struct {
+	reported    []byte // The last response or event that had usage, less its choices.
+	outputBytes int
+}
+
+// see takes a whole response, or the data of one event, and reports whether it holds nothing but usage.
+func (m *meter) see(data []byte) (onlyUsage bool) {
+	var fields map[string]json.RawMessage
+	var choices []struct{ Message, Delta map[string]any }
+	// What is not a completion, such as [DONE], leaves these empty.
+	_ = json.Unmarshal(data, &fields)
+	_ = json.Unmarshal(fields["choices"], &choices)
+	for _, choice := range choices {
+		delete(choice.Message, "role")
+		delete(choice.Delta, "role")
+		m.outputBytes += textBytes(choice.Message) + textBytes(choice.Delta)
+	}
+	if !bytes.HasPrefix(fields["usage"], []byte("{")) {
+		return false
+	}
+	delete(fields, "choices")
+	m.reported, _ = json.Marshal(fields)
+	m.reported = bytes.ToValidUTF8(m.reported, nil)
+	return len(choices) == 0
+}
+
+// commit books the provider's counts, or an estimate if there was output but no count that quotad can read.
+// The billing package retries and logs a Commit that fails.
+func (m *meter) commit(hold *billing.Reservation, inputTokens int64) {
+	if m.reported != nil {
+		_, err := hold.Commit(billing.Reported(quotadv1.UsageFormat_USAGE_FORMAT_OPENAI_CHAT, m.reported))
+		if billing.Reason(err) != "INVALID_USAGE" {
+			return
+		}
+	} else if m.outputBytes == 0 {
+		return
+	}
+	output := min(tokens(m.outputBytes), hold.MaxOutputTokens)
+	estimate := billing.Counted(&quotadv1.Usage{InputTokens: inputTokens, OutputTokens: output})
+	estimate.Tags = map[string]string{"usage": "estimated"}
+	hold.Commit(estimate)
+}

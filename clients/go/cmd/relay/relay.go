@@ -1,0 +1,150 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"quotad/billing"
+	"quotad/gen/quotadv1"
+)
+
+const (
+	maxBodyBytes = 32 << 20
+	// A provider or caller that stalls would otherwise keep its hold for ever.
+	maxRequestTime = time.Hour
+	maxWriteTime   = time.Minute
+)
+
+type relay struct {
+	quota       *billing.Client
+	settings    settings
+	providerKey string
+	accounts    map[[sha256.Size]byte]string // By the hash of the header, so that timing tells nothing of a key.
+}
+
+func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if failed := rl.answer(w, r); failed != nil {
+		failed.send(w)
+	}
+}
+
+func (rl *relay) answer(w http.ResponseWriter, r *http.Request) *failure {
+	account, known := rl.accounts[sha256.Sum256([]byte(r.Header.Get("Authorization")))]
+	if !known {
+		return badRequest(http.StatusUnauthorized, "the API key is missing or wrong")
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if err != nil {
+		return badRequest(http.StatusRequestEntityTooLarge, "the body is cut off, or over 32 MiB")
+	}
+	request, err := parseChat(body)
+	if err != nil {
+		return badRequest(http.StatusBadRequest, err.Error())
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), maxRequestTime)
+	defer cancel()
+	failed := rl.attempt(ctx, w, account, request.model, request)
+	for _, model := range rl.settings.Fallbacks[request.model] {
+		if failed == nil || failed.status != http.StatusBadGateway || ctx.Err() != nil {
+			break
+		}
+		failed = rl.attempt(ctx, w, account, model, request)
+	}
+	return failed
+}
+
+// attempt is one billed call of the provider. If it fails, it has sent nothing to the caller.
+func (rl *relay) attempt(ctx context.Context, w http.ResponseWriter, account, model string, request *chat) *failure {
+	hold, err := rl.quota.Reserve(ctx, &quotadv1.ReserveRequest{
+		Account:   account,
+		Model:     model,
+		Estimate:  &quotadv1.Usage{InputTokens: request.inputTokens, OutputTokens: request.outputTokens * request.choices},
+		FitOutput: true,
+	})
+	if err != nil {
+		return billingFailure(err)
+	}
+	defer hold.Release()
+	if hold.MaxOutputTokens < request.choices {
+		return &failure{status: http.StatusTooManyRequests, kind: "insufficient_quota", message: "too little quota for n choices"}
+	}
+
+	response, err := rl.ask(ctx, request, model, hold.MaxOutputTokens/request.choices)
+	if err != nil {
+		return providerFailure(err)
+	}
+	defer response.Body.Close()
+	var used meter
+	defer used.commit(hold, request.inputTokens)
+	switch status := response.StatusCode; {
+	case status == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream"):
+		passStream(w, response.Body, &used, request.wantsUsage)
+		return nil
+	case status == http.StatusOK, status == http.StatusBadRequest, status == http.StatusUnprocessableEntity:
+		return passWhole(w, response, &used)
+	default: // Other errors are about the relay's own key and limits, which are not the caller's to see.
+		return providerFailure(status)
+	}
+}
+
+func (rl *relay) ask(ctx context.Context, request *chat, model string, outputTokens int64) (*http.Response, error) {
+	body, err := request.bodyFor(model, outputTokens)
+	if err != nil {
+		return nil, err
+	}
+	url := strings.TrimSuffix(rl.settings.Upstream, "/") + "/chat/completions"
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	post.Header.Set("Content-Type", "application/json")
+	post.Header.Set("Authorization", "Bearer "+rl.providerKey)
+	return http.DefaultClient.Do(post)
+}
+
+func passWhole(w http.ResponseWriter, response *http.Response, used *meter) *failure {
+	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxBodyBytes))
+	if err != nil {
+		return providerFailure(err)
+	}
+	used.see(body)
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(response.StatusCode)
+	flush(w, "%s", body)
+	return nil
+}
+
+func passStream(w http.ResponseWriter, events io.Reader, used *meter, wantsUsage bool) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	lines := bufio.NewScanner(events)
+	lines.Buffer(nil, maxBodyBytes)
+	for lines.Scan() {
+		data, isData := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
+		if !isData || used.see(data) && !wantsUsage {
+			continue
+		}
+		if flush(w, "data:%s\n\n", data) != nil {
+			return
+		}
+	}
+	if err := lines.Err(); err != nil {
+		flush(w, "data: %s\n\n", providerFailure(err).json())
+	}
+}
+
+func flush(w http.ResponseWriter, format string, content []byte) error {
+	control := http.NewResponseController(w)
+	control.SetWriteDeadline(time.Now().Add(maxWriteTime))
+	defer control.SetWriteDeadline(time.Time{})
+	fmt.Fprintf(w, format, content)
+	return control.Flush()
+}

@@ -1,0 +1,97 @@
+// Reading a caller's request, and measuring the provider's answer.
+
+import { UsageFormat } from "../gen/quotad/v1/provider_usage_pb.js";
+import { Failure } from "./failure.js";
+
+const DEFAULT_OUTPUT_TOKENS = 8192;
+const MAX_COUNT = 2 ** 24;
+const BYTES_PER_TOKEN = 4;
+const ATTACHMENT_BYTES = 1000 * BYTES_PER_TOKEN;
+const LIMIT_FIELDS = ["max_completion_tokens", "max_tokens"];
+
+export class Chat {
+  #fields;
+
+  constructor(body) {
+    const fields = (this.#fields = parseObject(body));
+    if (!fields) throw new Failure(400, "the body must be a JSON object");
+    if (typeof fields.model !== "string" || !fields.model || !Array.isArray(fields.messages)) {
+      throw new Failure(400, "model and messages are required");
+    }
+    if (typeof (fields.stream ?? false) !== "boolean") throw new Failure(400, "stream has the wrong type");
+    this.model = fields.model;
+    this.wantsUsage = fields.stream_options?.include_usage === true;
+    this.choices = this.#count("n", 1);
+    this.outputTokens = this.#count("max_completion_tokens", this.#count("max_tokens", DEFAULT_OUTPUT_TOKENS));
+    this.inputTokens = tokens(textBytes(fields.messages) + Buffer.byteLength(JSON.stringify(fields.tools) ?? ""));
+  }
+
+  /** The request to the provider, with the output limit that the hold covers. */
+  bodyFor(model, outputTokens) {
+    const body = { ...this.#fields, model };
+    const given = LIMIT_FIELDS.filter((name) => name in body);
+    for (const name of given.length ? given : [LIMIT_FIELDS[0]]) body[name] = outputTokens;
+    if (body.stream) body.stream_options = { include_usage: true };
+    return JSON.stringify(body);
+  }
+
+  #count(name, otherwise) {
+    const count = this.#fields[name] ?? otherwise;
+    if (Number.isInteger(count) && count >= 1 && count <= MAX_COUNT) return count;
+    throw new Failure(400, `${name} must be a whole number from 1 to ${MAX_COUNT}`);
+  }
+}
+
+/** Watches a provider's answer go by, to learn what to bill. */
+export class Meter {
+  #reported; // The last response or event that had usage, less its choices.
+  #outputBytes = 0;
+
+  /** Takes a whole response, or the data of one event, and returns whether it holds nothing but usage. */
+  see(data) {
+    const { choices, ...rest } = parseObject(data) ?? {};
+    for (const choice of Array.isArray(choices) ? choices : []) {
+      this.#outputBytes += textBytes({ ...choice?.message, ...choice?.delta, role: null });
+    }
+    if (!isObject(rest.usage)) return false;
+    this.#reported = JSON.stringify(rest);
+    return !choices?.length;
+  }
+
+  /** Books the provider's counts, or an estimate if there was output but no count that quotad can read. */
+  async settle(hold, inputTokens) {
+    if (this.#reported) {
+      try {
+        const value = { format: UsageFormat.OPENAI_CHAT, json: this.#reported };
+        return await hold.commit({ used: { case: "providerUsage", value } });
+      } catch (error) {
+        if (error.reason !== "INVALID_USAGE") throw error;
+      }
+    } else if (!this.#outputBytes) {
+      return hold.release();
+    }
+    const outputTokens = Math.min(tokens(this.#outputBytes), Number(hold.maxOutputTokens));
+    const value = { inputTokens: BigInt(inputTokens), outputTokens: BigInt(outputTokens) };
+    return hold.commit({ used: { case: "usage", value }, tags: { usage: "estimated" } });
+  }
+}
+
+const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+const tokens = (bytes) => Math.ceil(bytes / BYTES_PER_TOKEN);
+
+function parseObject(text) {
+  try {
+    const value = JSON.parse(text);
+    return isObject(value) ? value : undefined;
+  } catch {
+    return undefined; // Such as [DONE].
+  }
+}
+
+/** Measures the strings in decoded JSON. An attachment counts as a fixed amount, whatever its encoding's size. */
+function textBytes(value) {
+  if (typeof value === "string") return Buffer.byteLength(value);
+  if (typeof value !== "object" || value === null) return 0;
+  if (["image_url", "input_audio", "file"].includes(value.type)) return ATTACHMENT_BYTES;
+  return Object.values(value).reduce((total, item) => total + textBytes(item), 0);
+}

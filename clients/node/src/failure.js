@@ -1,0 +1,48 @@
+// Errors in OpenAI's shape.
+
+import { status as code } from "@grpc/grpc-js";
+
+import { log } from "./billing.js";
+import { Refusal } from "./connection.js";
+
+export class Failure extends Error {
+  constructor(status, message, type = "invalid_request_error", refusal = undefined) {
+    super(message);
+    Object.assign(this, { status, type, refusal });
+  }
+
+  toJSON() {
+    return { error: { message: this.message, type: this.type, code: this.type } };
+  }
+
+  send(response) {
+    response.writeHead(this.status, {
+      "content-type": "application/json",
+      ...(this.refusal && { "x-quotad-reason": this.refusal.reason.toLowerCase() }),
+      ...(this.refusal?.retryAfterMs && { "retry-after": Math.ceil(this.refusal.retryAfterMs / 1000) }),
+      ...(this.type === "insufficient_quota" && { "x-should-retry": "false" }),
+    });
+    response.end(JSON.stringify(this));
+  }
+}
+
+export function providerFailure(cause) {
+  log("WARN", "the provider failed", { cause: String(cause) });
+  return new Failure(502, "the provider failed", "server_error");
+}
+
+/** Fails closed: whatever is not the caller's own fault is a 503. */
+export function billingFailure(error) {
+  if (error instanceof Refusal) {
+    const refused = (status, type) => new Failure(status, error.message, type, error);
+    if (error.reason === "RATE_LIMITED") return refused(429, "rate_limit_error");
+    if (error.code === code.RESOURCE_EXHAUSTED) return refused(429, "insufficient_quota");
+    if (error.reason === "UNKNOWN_ACCOUNT" || error.code === code.FAILED_PRECONDITION) {
+      return refused(403, "permission_error");
+    }
+    if (error.code === code.NOT_FOUND) return refused(404);
+    if (error.code === code.INVALID_ARGUMENT) return refused(400);
+  }
+  log("WARN", "no hold was made", { error: error.message });
+  return new Failure(503, "billing is unavailable", "service_unavailable");
+}

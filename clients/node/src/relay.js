@@ -1,0 +1,117 @@
+// One request: reserve, call the provider, pass its answer on, and settle.
+
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+
+import { EventSourceParserStream } from "eventsource-parser/stream";
+
+import { log } from "./billing.js";
+import { Chat, Meter } from "./chat.js";
+import { Failure, billingFailure, providerFailure } from "./failure.js";
+
+const MAX_BODY_BYTES = 32 << 20;
+// A provider or caller that stalls would otherwise keep its hold for ever.
+const MAX_REQUEST_MS = 3_600_000;
+// Other errors are about the relay's own key and limits, which are not the caller's to see.
+const PASSED_ON = [200, 400, 422];
+
+const hash = (text) => createHash("sha256").update(text).digest("hex");
+
+export class Relay {
+  #billing;
+  #url;
+  #providerKey;
+  #accounts; // By the hash of the header, so that timing tells nothing of a key.
+  #fallbacks;
+
+  constructor(billing, { upstream, keys, fallbacks = {} }, providerKey) {
+    this.#billing = billing;
+    this.#url = new URL(`${upstream.replace(/\/$/, "")}/chat/completions`);
+    this.#providerKey = providerKey;
+    this.#accounts = new Map(Object.entries(keys).map(([key, account]) => [hash(`Bearer ${key}`), account]));
+    this.#fallbacks = new Map(Object.entries(fallbacks));
+  }
+
+  async handle(request, response) {
+    const ending = new AbortController();
+    response.on("close", () => ending.abort());
+    const timer = setTimeout(() => response.destroy(), MAX_REQUEST_MS);
+    try {
+      await this.#answer(request, response, ending.signal);
+    } catch (error) {
+      if (!(error instanceof Failure)) log("ERROR", "a request failed", { error: error.stack });
+      const failure = error instanceof Failure ? error : new Failure(500, "the relay failed", "server_error");
+      if (response.headersSent) response.end(`data: ${JSON.stringify(failure)}\n\n`);
+      else failure.send(response);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async #answer(request, response, signal) {
+    if (request.method !== "POST" || request.url.split("?")[0] !== "/v1/chat/completions") {
+      throw new Failure(404, "only POST /v1/chat/completions is served");
+    }
+    const account = this.#accounts.get(hash(request.headers.authorization ?? ""));
+    if (account === undefined) throw new Failure(401, "the API key is missing or wrong");
+    const chat = new Chat(await readBody(request.iterator({ destroyOnReturn: false })));
+    let failure;
+    for (const model of [chat.model, ...(this.#fallbacks.get(chat.model) ?? [])]) {
+      try {
+        return await this.#attempt(account, model, chat, response, signal);
+      } catch (error) {
+        if (error.status !== 502 || response.headersSent || signal.aborted) throw error;
+        failure = error;
+      }
+    }
+    throw failure;
+  }
+
+  /** One billed call of the provider. */
+  async #attempt(account, model, chat, response, signal) {
+    const estimate = { inputTokens: BigInt(chat.inputTokens), outputTokens: BigInt(chat.outputTokens * chat.choices) };
+    const hold = await this.#billing.reserve({ account, model, estimate, fitOutput: true }).catch((error) => {
+      throw billingFailure(error);
+    });
+    const meter = new Meter();
+    try {
+      const outputTokens = Number(hold.maxOutputTokens / BigInt(chat.choices));
+      if (outputTokens < 1) throw new Failure(429, "too little quota for n choices", "insufficient_quota");
+      await this.#pass(chat.bodyFor(model, outputTokens), chat, meter, response, signal).catch((error) => {
+        throw providerFailure(error);
+      });
+    } finally {
+      // Billing logs a charge that fails. A hold that cannot be released expires.
+      await meter.settle(hold, chat.inputTokens).catch(() => {});
+    }
+  }
+
+  async #pass(body, chat, meter, response, signal) {
+    const headers = { "content-type": "application/json", authorization: `Bearer ${this.#providerKey}` };
+    const answer = await fetch(this.#url, { method: "POST", headers, body, signal });
+    if (answer.ok && answer.headers.get("content-type")?.startsWith("text/event-stream")) {
+      response.writeHead(200, { "content-type": "text/event-stream" });
+      for await (const { data } of answer.body.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream())) {
+        if (meter.see(data) && !chat.wantsUsage) continue;
+        if (!response.write(`data: ${data.replaceAll("\n", " ")}\n\n`)) await once(response, "drain", { signal });
+      }
+      response.end();
+      return;
+    }
+    const whole = await readBody(answer.body);
+    if (!PASSED_ON.includes(answer.status)) throw new Error(`status ${answer.status}`);
+    meter.see(whole);
+    response.writeHead(answer.status, { "content-type": "application/json" }).end(whole);
+  }
+}
+
+async function readBody(stream) {
+  const chunks = [];
+  let bytes = 0;
+  for await (const chunk of stream) {
+    bytes += chunk.length;
+    if (bytes > MAX_BODY_BYTES) throw new Failure(413, "the body is over 32 MiB");
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
