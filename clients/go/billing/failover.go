@@ -13,8 +13,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 )
 
 const (
@@ -41,9 +43,14 @@ func dial(config Config) (*failover, error) {
 		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 		MinConnectTimeout: 5 * time.Second,
 	}
+	// Without pings, a connection to a host that has vanished is kept for many minutes.
+	pings := keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(security), grpc.WithConnectParams(reconnect), grpc.WithKeepaliveParams(pings),
+	}
 	f := &failover{authorization: "Bearer " + config.Token}
 	for _, address := range config.Addresses {
-		conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(security), grpc.WithConnectParams(reconnect))
+		conn, err := grpc.NewClient(address, options...)
 		if err != nil {
 			f.close()
 			return nil, fmt.Errorf("billing: address %q: %w", address, err)
@@ -54,6 +61,10 @@ func dial(config Config) (*failover, error) {
 }
 
 func (f *failover) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	// gRPC would report text that is not UTF-8 as Internal, which is retried.
+	if _, err := proto.Marshal(request.(proto.Message)); err != nil {
+		return fmt.Errorf("billing: %w", err)
+	}
 	ctx = metadata.NewOutgoingContext(ctx, metadata.Pairs("authorization", f.authorization))
 	first := int(f.current.Load())
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {

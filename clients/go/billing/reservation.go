@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -121,7 +122,7 @@ func (r *Reservation) Release() error {
 
 // Reported is a Commit of a provider's own JSON: a usage object, or a response or event that has one.
 func Reported(format quotadv1.UsageFormat, json []byte) *quotadv1.CommitRequest {
-	usage := &quotadv1.ProviderUsage{Format: format, Json: string(json)}
+	usage := &quotadv1.ProviderUsage{Format: format, Json: strings.ToValidUTF8(string(json), "\ufffd")}
 	return &quotadv1.CommitRequest{Used: &quotadv1.CommitRequest_ProviderUsage{ProviderUsage: usage}}
 }
 

@@ -60,6 +60,13 @@ export class Billing {
     };
   }
 
+  /** Waits for a commit or release, but no longer than `timeoutMs`. It goes on being retried after that. */
+  waitFor(settlement) {
+    let timer;
+    const late = new Promise((resolve) => (timer = setTimeout(resolve, this.#timeoutMs)));
+    return Promise.race([settlement, late]).finally(() => clearTimeout(timer));
+  }
+
   /** Waits up to `graceMs` for the calls that are being retried, and throws if it then gives up on a charge. */
   async close(graceMs) {
     const timer = setTimeout(() => this.#givingUp.abort(), graceMs);

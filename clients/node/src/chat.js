@@ -58,8 +58,11 @@ export class Meter {
     return !choices?.length;
   }
 
-  /** Books the provider's counts, or an estimate if there was output but no count that quotad can read. */
-  async settle(hold, inputTokens) {
+  /**
+   * Books the provider's counts. With none that quotad can read, it books an estimate if there was output, or if the
+   * relay cut the provider short, which has then read the prompt.
+   */
+  async settle(hold, inputTokens, cutShort) {
     if (this.#reported) {
       try {
         const value = { format: UsageFormat.OPENAI_CHAT, json: this.#reported };
@@ -67,7 +70,7 @@ export class Meter {
       } catch (error) {
         if (error.reason !== "INVALID_USAGE") throw error;
       }
-    } else if (!this.#outputBytes) {
+    } else if (!this.#outputBytes && !cutShort) {
       return hold.release();
     }
     const outputTokens = Math.min(tokens(this.#outputBytes), Number(hold.maxOutputTokens));

@@ -58,6 +58,9 @@ export class Connection {
       // gRPC's own backoff grows to two minutes, for which it would not notice a daemon that is back.
       "grpc.initial_reconnect_backoff_ms": 50,
       "grpc.max_reconnect_backoff_ms": 1000,
+      // Without pings, a connection to a host that has vanished is kept for many minutes.
+      "grpc.keepalive_time_ms": 10_000,
+      "grpc.keepalive_timeout_ms": 10_000,
       ...(tls?.serverName && { "grpc.ssl_target_name_override": tls.serverName }),
     };
     this.#clients = addresses.map((address) => new Client(address, security, options));

@@ -18,6 +18,7 @@ function readSettings(path) {
     const [field] = Object.keys(unknown);
     if (field) throw new Error(`unknown field "${field}"`);
     if (!upstream || !keys) throw new Error("upstream and keys are required");
+    if (!/^https?:\/\//.test(upstream)) throw new Error("upstream must be an http or https URL");
     return { listen: new URL(`tcp://${listen}`), upstream, keys, fallbacks, timeoutMs };
   } catch (error) {
     throw new Error(`${path}: ${error.message}`);
@@ -29,13 +30,19 @@ async function main(paths) {
   const { listen, timeoutMs, ...settings } = readSettings(paths[0]);
   const billing = new Billing({ ...optionsFromEnv(), timeoutMs });
   const relay = new Relay(billing, settings, process.env.PROVIDER_API_KEY ?? "");
-  const server = createServer((request, response) => relay.handle(request, response));
+  const requests = new Set();
+  const server = createServer((request, response) => {
+    const handled = relay.handle(request, response).finally(() => requests.delete(handled));
+    requests.add(handled);
+  });
   await once(server.listen(Number(listen.port), listen.hostname.replace(/[[\]]/g, "")), "listening");
+  const stopping = Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
   console.log(`listening on http://${listen.hostname}:${server.address().port}/v1`);
 
-  await Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
+  await stopping;
   setTimeout(() => server.closeAllConnections(), DRAIN_MS).unref();
   await once(server.close(), "close");
+  await Promise.all(requests); // One whose caller has gone may not have begun to settle.
   await billing.close(DRAIN_MS);
 }
 

@@ -74,15 +74,20 @@ export class Relay {
       throw billingFailure(error);
     });
     const meter = new Meter();
+    let cutShort = false;
     try {
+      if (signal.aborted) return;
       const outputTokens = Number(hold.maxOutputTokens / BigInt(chat.choices));
       if (outputTokens < 1) throw new Failure(429, "too little quota for n choices", "insufficient_quota");
       await this.#pass(chat.bodyFor(model, outputTokens), chat, meter, response, signal).catch((error) => {
+        cutShort = signal.aborted;
         throw providerFailure(error);
       });
     } finally {
       // Billing logs a charge that fails. A hold that cannot be released expires.
-      await meter.settle(hold, chat.inputTokens).catch(() => {});
+      const settled = meter.settle(hold, chat.inputTokens, cutShort).catch(() => {});
+      // A fallback needs the money back first, but an outage must not keep the caller waiting.
+      await this.#billing.waitFor(settled);
     }
   }
 
@@ -98,8 +103,11 @@ export class Relay {
       response.end();
       return;
     }
+    if (!PASSED_ON.includes(answer.status)) {
+      await answer.body?.cancel();
+      throw new Error(`status ${answer.status}`);
+    }
     const whole = await readBody(answer.body);
-    if (!PASSED_ON.includes(answer.status)) throw new Error(`status ${answer.status}`);
     meter.see(whole);
     response.writeHead(answer.status, { "content-type": "application/json" }).end(whole);
   }

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -81,6 +82,9 @@ func readSettings(path string) (settings, error) {
 	if read.Upstream == "" || read.Keys == nil {
 		return read, errors.New("upstream and keys are required")
 	}
+	if parsed, err := url.Parse(read.Upstream); err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return read, errors.New("upstream must be an http or https URL")
+	}
 	return read, nil
 }
 
@@ -99,6 +103,7 @@ func serve(address string, chat http.Handler) error {
 	server := &http.Server{
 		Handler:           routes,
 		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       5 * time.Minute,
 		IdleTimeout:       time.Minute,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 	}

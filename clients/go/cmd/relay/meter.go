@@ -12,6 +12,7 @@ import (
 type meter struct {
 	reported    []byte // The last response or event that had usage, less its choices.
 	outputBytes int
+	refused     bool // The provider answered with an error.
 }
 
 // see takes a whole response, or the data of one event, and reports whether it holds nothing but usage.
@@ -31,19 +32,19 @@ func (m *meter) see(data []byte) (onlyUsage bool) {
 	}
 	delete(fields, "choices")
 	m.reported, _ = json.Marshal(fields)
-	m.reported = bytes.ToValidUTF8(m.reported, nil)
 	return len(choices) == 0
 }
 
-// commit books the provider's counts, or an estimate if there was output but no count that quotad can read.
+// commit books the provider's counts. With none that quotad can read, it books an estimate if there was output, or if
+// the relay cut the provider short, which has then read the prompt.
 // The billing package retries and logs a Commit that fails.
-func (m *meter) commit(hold *billing.Reservation, inputTokens int64) {
+func (m *meter) commit(hold *billing.Reservation, inputTokens int64, cutShort bool) {
 	if m.reported != nil {
 		_, err := hold.Commit(billing.Reported(quotadv1.UsageFormat_USAGE_FORMAT_OPENAI_CHAT, m.reported))
 		if billing.Reason(err) != "INVALID_USAGE" {
 			return
 		}
-	} else if m.outputBytes == 0 {
+	} else if m.refused || m.outputBytes == 0 && !cutShort {
 		return
 	}
 	output := min(tokens(m.outputBytes), hold.MaxOutputTokens)

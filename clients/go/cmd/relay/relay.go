@@ -77,13 +77,14 @@ func (rl *relay) attempt(ctx context.Context, w http.ResponseWriter, account, mo
 		return &failure{status: http.StatusTooManyRequests, kind: "insufficient_quota", message: "too little quota for n choices"}
 	}
 
+	var used meter
+	defer func() { used.commit(hold, request.inputTokens, ctx.Err() != nil) }()
 	response, err := rl.ask(ctx, request, model, hold.MaxOutputTokens/request.choices)
 	if err != nil {
 		return providerFailure(err)
 	}
 	defer response.Body.Close()
-	var used meter
-	defer used.commit(hold, request.inputTokens)
+	used.refused = response.StatusCode != http.StatusOK
 	switch status := response.StatusCode; {
 	case status == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream"):
 		passStream(w, response.Body, &used, request.wantsUsage)
