@@ -1,6 +1,7 @@
 """The SDK's calls and a reservation's life, as coroutines. blocking.py runs the same ones without a loop."""
 
 import contextlib
+from asyncio import CancelledError
 from collections.abc import Generator, Mapping, Sequence
 from os import urandom
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, Self, TypeAlias
 from google.protobuf.duration_pb2 import Duration
 
 from quotad.client.endpoints import Endpoints, Tls
-from quotad.client.errors import QuotadError, Refusal, Unavailable
+from quotad.client.errors import InvalidRequest, QuotadError, Refusal, Unavailable
 from quotad.client.links import Link
 from quotad.client.sender import Sender, log
 from quotad.client.usage import Used, used_field
@@ -22,8 +23,8 @@ Tags: TypeAlias = Mapping[str, str] | None
 Receipt: TypeAlias = CommitResponse | ChargeResponse
 
 DEFAULT_TTL_S = 600
-_DEFAULT_TTL = Duration(seconds=DEFAULT_TTL_S)
 RENEWALS_PER_TTL = 3
+_UNSETTLED = ("open", "owed")
 
 
 class Hold:
@@ -39,7 +40,7 @@ class Hold:
         self._link = link
         self._request = request
         self._ttl_s = ttl_s
-        self._state = "new"  # Then "open", and "committed" or "released".
+        self._state = "new"  # Then "open", and "committed", "released", or "owed" after a refused Commit.
         self._recorded: Used | None = None
         self._renew_at = 0.0
         self._model = self._group = ""  # Set by Extend.
@@ -66,7 +67,12 @@ class Hold:
     async def _open(self) -> Self:
         if self._state == "new":
             self._renew_at = monotonic() + self._ttl_s / RENEWALS_PER_TTL
-            answer = await self._link.call("reserve", self._request)
+            pending = self._link.call("reserve", self._request)
+            try:
+                answer = await pending
+            except CancelledError:
+                self._link.free_unclaimed(pending)
+                raise
             self.id = answer.reservation_id
             self.held_quota = answer.held_quota
             self.available_quota = answer.available_quota
@@ -81,7 +87,7 @@ class Hold:
         """Books the usage, by Charge if the hold was released. None means that it is still being retried."""
         before = self._state
         request: Any
-        if before == "released":
+        if before == "released" and self._request.account:  # A resumed reservation knows no account to charge.
             verb, request = "charge", self._late_charge(used, model, group, tags)
         elif type(used) is Usage:
             verb, request = "commit", CommitRequest(reservation_id=self.id, usage=used)
@@ -91,13 +97,15 @@ class Hold:
             request.MergeFrom(CommitRequest(model=model, group=group, tags=tags))
         if itemise:
             request.itemise = True
-        if before == "open":
+        if before in _UNSETTLED:
             self._state = "committed"
             self._link.kept_alive.discard(self)
         try:
             receipt: Receipt | None = await self._link.call(verb, request)
-        except Refusal:
-            self._state, self._recorded = before, None
+        except Refusal as refusal:
+            # A sound Commit can be sent again once its price or token is put right, unless the block releases it.
+            owed = before == "open" and not isinstance(refusal, InvalidRequest)
+            self._state, self._recorded = "owed" if owed else before, None
             raise
         self.receipt = receipt
         return receipt
@@ -115,7 +123,7 @@ class Hold:
 
     async def _release(self) -> None:
         """Frees the hold. It does nothing once the reservation is settled."""
-        if self._state == "open":
+        if self._state in _UNSETTLED:
             self._state = "released"
             self._link.kept_alive.discard(self)
             await self._link.call("release", quota_pb2.ReleaseRequest(reservation_id=self.id))
@@ -153,8 +161,9 @@ class Hold:
             if not failed:
                 raise
         finally:
-            with contextlib.suppress(QuotadError):
-                await self._release()
+            if self._state == "open":
+                with contextlib.suppress(QuotadError):
+                    await self._release()
 
 
 class AsyncReservation(Hold):
@@ -210,20 +219,27 @@ class Calls:
         """Holds the price of the input and the output limit. `estimate` adds other counts, such as images."""
         if max_output_tokens is None:  # Protobuf would read it as 0, and nothing would cap the spending.
             raise TypeError("max_output_tokens must be the limit that is sent to the provider")
-        request = ReserveRequest(
-            request_id=urandom(16).hex(),
-            account=account,
-            model=model,
-            estimate=estimate,
-            ttl=_DEFAULT_TTL if ttl_s == DEFAULT_TTL_S else _duration(ttl_s),
-        )
+        request = ReserveRequest()  # Setting fields takes half the time of passing them.
+        request.request_id, request.account, request.model = urandom(16).hex(), account, model
+        if ttl_s == DEFAULT_TTL_S:
+            request.ttl.seconds = DEFAULT_TTL_S
+        else:
+            request.ttl.CopyFrom(_duration(ttl_s))
         counts = request.estimate
+        if estimate is not None:
+            counts.CopyFrom(estimate)
         counts.output_tokens = max_output_tokens
         if input_tokens:
             counts.input_tokens = input_tokens
         if fit_output or group or tags:
             request.MergeFrom(ReserveRequest(fit_output=fit_output, group=group, tags=tags))
         return AsyncReservation(self._link, request, ttl_s)
+
+    def _resume(self, reservation_id: str) -> AsyncReservation:
+        """A reservation that was made elsewhere, to commit, release or extend. It makes no call."""
+        reservation = AsyncReservation(self._link, ReserveRequest(ttl=_duration(DEFAULT_TTL_S)), DEFAULT_TTL_S)
+        reservation.id, reservation._state = reservation_id, "open"
+        return reservation
 
     async def _charge(
         self,
@@ -283,6 +299,7 @@ class AsyncClient(Calls):
     """The client for asyncio. Share one between all the tasks of a loop, so that their calls merge."""
 
     reserve = Calls._reserve
+    resume = Calls._resume
     charge = Calls._charge
     quote = Calls._quote
     balance = Calls._balance

@@ -38,7 +38,9 @@ def _opening(method: Callable[Concatenate[Any, P], AsyncReservation]) -> Callabl
     @functools.wraps(method)
     def reserve(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Reservation:
         planned = method(self, *args, **kwargs)
-        return finish(Reservation(planned._link, planned._request, planned._ttl_s)._open())
+        reservation = Reservation.__new__(Reservation)
+        reservation.__dict__ = planned.__dict__
+        return finish(reservation._open())
 
     return reserve
 
@@ -49,6 +51,7 @@ class Client(Calls):
     _link_type = BlockingLink
 
     reserve = _opening(Calls._reserve)
+    resume = _opening(Calls._resume)
     charge = _blocking(Calls._charge)
     quote = _blocking(Calls._quote)
     balance = _blocking(Calls._balance)

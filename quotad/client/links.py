@@ -39,6 +39,11 @@ class Link:
             raise RuntimeError("an AsyncClient belongs to the event loop that first used it")
         return sender.call(verb, request)
 
+    def free_unclaimed(self, reserve: Awaitable[Any]) -> None:
+        """For a task that was cancelled between its Reserve's answer and its own next step."""
+        if self._sender and isinstance(reserve, asyncio.Future) and not reserve.cancelled() and not reserve.exception():
+            self._sender.free(reserve.result().reservation_id)
+
     async def close(self) -> None:
         if self._sender:
             await self._sender.close()

@@ -25,6 +25,8 @@ from quotad.v1.quota_pb2 import BatchRequest, Operation, ReleaseRequest
 log = logging.getLogger("quotad.client")
 
 LANES = 2  # One batch is built while the daemon syncs the other.
+SPLIT_FROM = 64
+TURNS_TO_SEND = 3  # Of the event loop: the callers run, a lane builds the batch, and grpcio sends it.
 BATCH_OPERATIONS = 1024
 BATCH_BYTES = 1 << 20
 FIRST_BACKOFF_S = 0.01
@@ -179,6 +181,14 @@ class Sender:
             outcomes = [from_rpc_error(error) for _ in calls]
         else:
             outcomes = _outcomes_of(calls, reply) if verb == "batch" else [reply]
+            if len(calls) >= SPLIT_FROM and 3 * len(calls) > 2 * len(self._unfinished):
+                # Callers that move in step would leave this process idle for every sync. So half get a head start,
+                # and their next batch is on its way while the other half run.
+                half = len(calls) // 2
+                self._conclude(calls[:half], outcomes[:half], index)
+                calls, outcomes = calls[half:], outcomes[half:]
+                for _ in range(TURNS_TO_SEND):
+                    await asyncio.sleep(0)
         self._conclude(calls, outcomes, index)
 
     def _conclude(self, calls: list[Call], outcomes: list[Any], index: int) -> None:
@@ -189,7 +199,7 @@ class Sender:
                 if not call.answer.done():
                     call.answer.set_result(outcome)
                 elif call.verb == "reserve":
-                    self._free(outcome.reservation_id)
+                    self.free(outcome.reservation_id)
                 continue
             if isinstance(outcome, Unavailable):
                 self._last_failure = outcome
@@ -203,7 +213,7 @@ class Sender:
         while waiting and waiting[0].answer.done():
             waiting.popleft()
 
-    def _free(self, reservation_id: str) -> None:
+    def free(self, reservation_id: str) -> None:
         """For a hold whose caller has gone."""
         call = self._adopt("release", ReleaseRequest(reservation_id=reservation_id), monotonic())
         call.answer.cancel()

@@ -92,6 +92,23 @@ def test_a_cancelled_reserve_leaves_no_hold(run, relay, daemon, account, count):
     assert (balance.balance_quota, balance.held_quota) == (1000, 0)
 
 
+def test_a_task_cancelled_as_its_answer_arrives_leaves_no_hold(run, daemon, account):
+    async def work(client):
+        async def first_in_the_batch():
+            reservation = await client.reserve(account, "unit", max_output_tokens=5)
+            assert tasks[2].cancel()
+            await reservation.release()
+
+        tasks = [
+            asyncio.create_task(step) for step in (cycle(client, account), first_in_the_batch(), cycle(client, account))
+        ]
+        await asyncio.wait(tasks)
+        assert [task.cancelled() for task in tasks] == [False, False, True]
+
+    run(work)
+    assert daemon.balance(account).held_quota == 0
+
+
 @pytest.mark.parametrize("count", [1, 5])
 def test_a_cancelled_commit_is_still_booked(run, daemon, account, count):
     async def work(client):

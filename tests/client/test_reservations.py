@@ -56,6 +56,19 @@ def test_usage_after_a_release_is_charged_once_on_the_last_terms(client, account
     assert standing(client, account) == (750, 0)
 
 
+def test_another_client_can_settle_a_reservation_by_its_id(client, daemon, account):
+    kept, dropped = reserve(client, account), reserve(client, account)
+    with sdk.Client(daemon.address, token=daemon.token) as other:
+        assert other.resume(kept.id).commit(USED).charged_quota == 50
+        resumed = other.resume(dropped.id)
+        resumed.release()
+        with pytest.raises(sdk.Conflict):
+            resumed.commit(USED)
+        with pytest.raises(sdk.NotFound):
+            other.resume("no-such-id").release()
+    assert standing(client, account) == (950, 0)
+
+
 def test_a_second_commit_with_other_usage_conflicts(client, account):
     with reserve(client, account) as reservation:
         reservation.commit(USED)
@@ -70,6 +83,19 @@ def test_a_refused_commit_is_logged_and_can_be_corrected(client, account, caplog
             reservation.commit(USED, model="unheard-of")
         assert reservation.commit(USED).charged_quota == 50
     assert reservation.id in caplog.text
+
+
+def test_a_block_does_not_release_what_a_refused_commit_still_owes(client, account):
+    with pytest.raises(sdk.NotFound), reserve(client, account) as reservation:
+        reservation.commit(USED, model="unheard-of")
+    assert standing(client, account) == (1000, 210)
+    assert reservation.commit(USED).adjustment_quota == -160
+
+
+def test_a_block_releases_after_usage_that_cannot_be_read(client, account):
+    with pytest.raises(sdk.InvalidRequest), reserve(client, account) as reservation:
+        reservation.commit(sdk.provider_usage("gemini", {"trafficType": "ON_DEMAND"}))
+    assert standing(client, account) == (1000, 0)
 
 
 def test_a_block_outlives_its_ttl_and_a_bare_reservation_does_not(client, account):
