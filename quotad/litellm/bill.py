@@ -16,7 +16,7 @@ class Bill:
     ) -> None:
         self.call_type = call_type
         self.route = routes.ROUTES[call_type]
-        self.streaming = False
+        self.readers = 1  # The task that serves the request, and a stream while it is read.
         self.streamed_chunks = 0
         self.charged = False
         self._client = client
@@ -83,8 +83,9 @@ class Bill:
         await self.release()
 
     async def release(self) -> None:
-        with contextlib.suppress(QuotadError):
-            await self.reservation.release()
+        if self.reservation.is_open:
+            with contextlib.suppress(QuotadError):
+                await self.reservation.release()
 
     async def close(self) -> None:
         """For a request that ended with no word from LiteLLM."""

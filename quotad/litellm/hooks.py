@@ -1,7 +1,7 @@
 """LiteLLM's hooks, each turned into a step of a Bill.
 
 LiteLLM's success event comes from a queue that may drop it, so an answer is charged on its way to the caller where
-that is possible. The event covers the rest: broken streams, cache hits, and streams that are not chat chunks.
+that is possible. The event covers the rest: broken streams, cache hits, and Anthropic's streams.
 """
 
 import asyncio
@@ -65,7 +65,7 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
         key = secrets.token_hex(16)
         self._bills[key] = bill
         if request_task := asyncio.current_task():
-            request_task.add_done_callback(lambda _: self._close_later(key))
+            request_task.add_done_callback(lambda _: self._leave(key, bill))
         data.setdefault("litellm_metadata" if "litellm_metadata" in data else "metadata", {})[BILL_KEY] = key
         routes.cap_output(data, bill.route, bill.output_limit)
         return data
@@ -123,18 +123,19 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
         if routes.field_of(caching, "cache_hit"):
             await bill.waive()
         last_with_usage = None
-        bill.streaming = True
+        bill.readers += 1
         try:
             async for chunk in response:
                 bill.streamed_chunks += 1
                 if routes.field_of(routes.field_of(chunk, "usage"), "prompt_tokens"):
                     last_with_usage = chunk
+                elif routes.field_of(chunk, "type") == "response.completed":
+                    last_with_usage = routes.field_of(chunk, "response")
                 yield chunk
             if last_with_usage is not None:
                 await bill.charge(last_with_usage)
         finally:
-            bill.streaming = False
-            self._close_later(key)
+            self._leave(key, bill)
 
     async def async_log_success_event(
         self, kwargs: dict[str, Any], response_obj: Any, start_time: Any, end_time: Any
@@ -169,15 +170,17 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
         bill = self._bills.get(_key_in(kwargs))
         return bill if bill and bill.call_type == getattr(call_type, "value", None) else None
 
-    def _close_later(self, key: str) -> None:
-        task = asyncio.create_task(self._close(key))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+    def _leave(self, key: str, bill: Bill) -> None:
+        bill.readers -= 1
+        if not bill.readers:
+            task = asyncio.create_task(self._close(key, bill))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
 
-    async def _close(self, key: str) -> None:
-        await asyncio.sleep(EVENT_WAIT_S)
-        bill = self._bills.get(key)
-        if bill and not bill.streaming:
+    async def _close(self, key: str, bill: Bill) -> None:
+        if not bill.charged:
+            await asyncio.sleep(EVENT_WAIT_S)
+        if not bill.readers:
             await bill.close()
             asyncio.get_running_loop().call_later(0 if bill.charged else LATE_USAGE_WAIT_S, self._bills.pop, key, None)
 

@@ -60,7 +60,6 @@ def config(upstream):
         },
         "general_settings": {
             "custom_auth": "keys.check",
-            "cancel_on_disconnect": True,
             "master_key": f"sk-{uuid.uuid4().hex}",
         },
     }
