@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test lint simulate bench fuzz cluster simulate-fleet bench-sidecars providers build clean
+.PHONY: run test kill-test lint simulate bench fuzz cluster simulate-fleet bench-sidecars docs providers build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -37,6 +37,9 @@ simulate-fleet: build  ## Simulate an authority and its sidecars. SEEDS=10000 by
 
 bench-sidecars: build  ## Measure a sidecar against a lone daemon, and what it costs the authority
 	$(BIN)/python -m benchmarks.sidecars $(BENCH_ARGS)
+
+docs: build  ## Rewrite docs/reference from the protos and the commands
+	$(BIN)/python scripts/write_references.py
 
 # LiteLLM's pin on rich would break import-linter.
 providers: .venv/installed  ## Install LiteLLM and the providers' SDKs, whose tests are skipped without them

@@ -1,0 +1,83 @@
+"""Every page's commands and code, run from top to bottom."""
+
+import shutil
+
+import pytest
+import trustme
+
+from tests.docs.blocks import blocks_in
+from tests.docs.reader import ROOT
+
+# test_examples.py follows the first two. The rest need other programs or machines, and have tests in their own areas.
+ELSEWHERE = "python recipes architecture console deploying go monitoring node postgres scale sidecars speed".split()  # noqa: SIM905
+PAGES = [ROOT / "README.md", *(page for page in sorted(ROOT.glob("docs/*.md")) if page.stem not in ELSEWHERE)]
+
+
+def certificates(_):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    server = authority.issue_cert("127.0.0.1")
+    server.cert_chain_pems[0].write_to_path("server.pem")
+    server.private_key_pem.write_to_path("server.key")
+
+
+def a_charge(reader):
+    reader.python(
+        """
+from quotad.v1.quota_pb2 import CommitRequest, ReserveRequest
+from quotad.v1.quota_pb2_grpc import QuotaServiceStub
+import grpc, pathlib
+
+token = [("authorization", "Bearer " + pathlib.Path("quotad-data/gateway.token").read_text().strip())]
+with grpc.insecure_channel("127.0.0.1:50051") as channel:
+    stub = QuotaServiceStub(channel)
+    estimate = {"input_tokens": 1214, "output_tokens": 4096}
+    request = ReserveRequest(request_id="req-8841", account="bob", model="gpt-4o", estimate=estimate)
+    request.tags["project"] = "search"
+    hold = stub.Reserve(request, metadata=token)
+    usage = {"input_tokens": 62, "cache_read_tokens": 3072, "output_tokens": 1193}
+    stub.Commit(CommitRequest(reservation_id=hold.reservation_id, usage=usage), metadata=token)
+"""
+    )
+
+
+SERVE = "quotad serve"
+ACME = "quotad account create acme --credit 50usd"
+# What a page takes for granted, beside the sample files.
+SETUP = {
+    "accounts": [SERVE],
+    "durability": [SERVE, ACME],
+    "grpc": [SERVE],
+    "history": [SERVE, ACME, "quotad account create bob --parent acme", a_charge],
+    "importing-prices": [SERVE],
+    "limits": [SERVE, ACME, "quotad account create acme/ci --parent acme --spend 10usd --per month"],
+    "litellm": [SERVE],
+    "load-testing": [SERVE],
+    "moving": [SERVE],
+    "moving-accounts": [SERVE],
+    "security": [SERVE, certificates, "quotad account create alice", "quotad token create ops --role admin >ops.token"],
+    "tls": [certificates],
+}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_page_works_as_written(reader, page):
+    text = page.read_text("utf-8")
+    if any("grpcurl" in block.text for block in blocks_in(text)) and not shutil.which("grpcurl"):
+        pytest.skip("grpcurl is not installed")
+    reader.follow(text, SETUP.get(page.stem, ()))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "    quotad quote gpt-4o --no-such-flag",
+        "    make no-such-target",
+        "    quotad alerts --follow --no-such-flag\n    quotad serve",
+        "```console\n$ quotad quote gpt-4o --input 1\nanother answer\n```",
+        "```python\nprint(2 + 2)  # 5\n```",
+    ],
+)
+def test_a_wrong_page_fails(reader, page):
+    with pytest.raises(AssertionError):
+        reader.follow(page)
