@@ -46,7 +46,7 @@ def _comment(file: FileDescriptorProto, *path: int) -> str:
 
 def _api(files: list[FileDescriptorProto]) -> Iterator[str]:
     yield from ("# API", NOTICE.format("the comments in proto/"))
-    yield "Package `quotad.v1`, defined in [`proto/`](../../proto/quotad/v1). Refusals have [their own page](errors.md)."
+    yield "Package `quotad.v1`, from [`proto/`](../../proto/quotad/v1). Refusals have [their own page](errors.md)."
     for file in files:
         for index, service in enumerate(file.service):
             yield from (f"## {service.name}", _comment(file, SERVICES, index))
@@ -107,7 +107,7 @@ def _errors(files: list[FileDescriptorProto]) -> Iterator[str]:
     yield from ("# Error reasons", NOTICE.format("the comments in errors.proto"))
     yield (
         "A refusal is a gRPC error with a `google.rpc.ErrorInfo`, whose `reason` is one of these. In a Batch it is a\n"
-        "[Status](api.md#status). See also [retries](../gateway.md#retries) and [failures of the wire](../grpc.md#calls)."
+        "[Status](api.md#status). See also [retries](../gateway.md#retries) and [wire failures](../grpc.md#calls)."
     )
     rows = [
         (f"`{value.name.removeprefix('ERROR_REASON_')}`", *_comment(file, ENUMS, 0, MEMBERS, index).split(": ", 1))
@@ -134,7 +134,7 @@ def _command(context: click.Context, heading: str) -> Iterator[str]:
         if (option.opts[0], option.envvar, option.help) in SHARED_FLAGS:
             shared.append(f"[{record[0]}]")
         else:
-            rows.append((f"`{record[0]}`", f"`{option.envvar}`" if option.envvar else "", _prose(record[1])))
+            rows.append((f"`{record[0]}`", f"`{option.envvar}`" if option.envvar else "", _help(record[1])))
     usage = " ".join([context.command_path, *shared, *command.collect_usage_pieces(context)[0 if rows else 1 :]])
     yield from (f"{heading} {context.command_path}", f"`{usage}`")
     yield from map(_prose, (command.help or "").split("\n\n"))
@@ -144,6 +144,10 @@ def _command(context: click.Context, heading: str) -> Iterator[str]:
             child = command.get_command(context, name)
             if child and not child.hidden:
                 yield from _command(click.Context(child, context, name), "###" if context.parent else "##")
+
+
+def _help(text: str) -> str:
+    return _prose(text.replace('[default: ""]', ""))
 
 
 def _prose(text: str) -> str:

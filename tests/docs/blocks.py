@@ -2,9 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from markdown_it import MarkdownIt
 
+ROOT = Path(__file__).parents[2]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+SHELLS = ("sh", "bash", "console")
 MARK = re.compile(r"<!-- (not run|file): (.+) -->")
 
 
@@ -14,6 +18,11 @@ class Block:
     language: str
     text: str
     file: str | None
+    skipped: bool
+
+    @property
+    def runs(self):
+        return self.language in (*SHELLS, "python") and not (self.skipped or self.file)
 
 
 def blocks_in(page):
@@ -24,8 +33,7 @@ def blocks_in(page):
         above = next((line for line in reversed(lines[: token.map[0] + 1]) if line), "")
         mark = dict(MARK.findall(above))
         language = token.info if token.type == "fence" else "console" if token.content.startswith("$ ") else "sh"
-        if "not run" not in mark:
-            yield Block(token.map[0] + 1, language, token.content, mark.get("file"))
+        yield Block(token.map[0] + 1, language, token.content, mark.get("file"), "not run" in mark)
 
 
 def commands_in(block):

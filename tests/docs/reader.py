@@ -9,10 +9,9 @@ import subprocess
 from pathlib import Path
 
 from quotad.client import Client
-from tests.docs.blocks import blocks_in, commands_in
+from tests.docs.blocks import ROOT, blocks_in, commands_in
 from tests.support.calls import eventually
 
-ROOT = Path(__file__).parents[2]
 SHELL_SETUP = f'set -eo pipefail; pip() {{ :; }}; make() {{ command make --dry-run -C {shlex.quote(str(ROOT))} "$@"; }}'
 ADDRESS = re.compile(r"[\w.]+:(5005\d)\b")
 READS_HISTORY = re.compile(r"quotad (log|usage|statement|reprice)\b")
@@ -31,6 +30,7 @@ class Reader:
         self._ports = dict(zip(("50051", "50052"), free, strict=True))
         for variable in ("QUOTAD_LISTEN", "QUOTAD_ADDRESS"):
             monkeypatch.setenv(variable, self._localised("127.0.0.1:50051"))
+        monkeypatch.setenv("QUOTAD_HTTP", "127.0.0.1:0")
         monkeypatch.setenv("QUOTAD_CYCLES", "200")  # Ends `quotad bench` early.
         self._monkeypatch = monkeypatch
         stack.callback(self._stop)
@@ -50,10 +50,10 @@ class Reader:
     def _follow_block(self, block):
         if block.file:
             Path(block.file).write_text(block.text)
-        elif block.language == "python":
+        elif block.runs and block.language == "python":
             for line in self.python(block.text).splitlines():
                 assert re.search(rf"# .*\b{re.escape(line)}\b", block.text), f"it printed {line!r}"
-        elif block.language in ("sh", "bash", "console"):
+        elif block.runs:
             for command, shown in commands_in(block):
                 printed = self.shell(command)
                 assert not shown.strip() or _steady(printed) == _steady(shown), f"{command} printed:\n{printed}"
@@ -104,6 +104,7 @@ class Reader:
     def _localised(self, text):
         """Every host becomes loopback, and the usual ports and data directory become this test's own."""
         text = text.replace("/var/lib/quotad", "quotad-data")
+        text = text.replace("--expires 2030-", "--expires 2130-")  # It must stay in the future.
         return ADDRESS.sub(lambda found: f"127.0.0.1:{self._ports[found[1]]}", text)
 
 

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from quotad.client import NotAllowed, OutOfQuota
-from tests.docs.reader import ROOT
+from tests.docs.blocks import ROOT
 from tests.support.upstream import Reply
 
 # At gpt-4o's list prices, of the loopback provider's 100 tokens in and 20 out.
@@ -35,9 +35,9 @@ def test_the_sdks_page(page, quotad_daemon):
     assert spent(names) == CHAT_COST
 
     async def read_a_stream():
-        async with names["AsyncClient"](token_file="quotad-data/gateway.token") as quota:
-            async with names["AsyncOpenAI"]() as openai:
-                return [chunk async for chunk in names["stream_chat"](quota, openai, names["messages"])]
+        quota = names["AsyncClient"](token_file="quotad-data/gateway.token")
+        async with quota, names["AsyncOpenAI"]() as openai:
+            return [chunk async for chunk in names["stream_chat"](quota, openai, names["messages"])]
 
     assert len(asyncio.run(read_a_stream())) == 6
     assert spent(names) == 2 * CHAT_COST

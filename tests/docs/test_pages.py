@@ -5,12 +5,7 @@ import shutil
 import pytest
 import trustme
 
-from tests.docs.blocks import blocks_in
-from tests.docs.reader import ROOT
-
-# test_examples.py follows the first two. The rest need other programs or machines, and have tests in their own areas.
-ELSEWHERE = "python recipes architecture console deploying go monitoring node postgres scale sidecars speed".split()  # noqa: SIM905
-PAGES = [ROOT / "README.md", *(page for page in sorted(ROOT.glob("docs/*.md")) if page.stem not in ELSEWHERE)]
+from tests.docs.blocks import PAGES, blocks_in
 
 
 def certificates(_):
@@ -43,10 +38,12 @@ with grpc.insecure_channel("127.0.0.1:50051") as channel:
 
 SERVE = "quotad serve"
 ACME = "quotad account create acme --credit 50usd"
-# What a page takes for granted, beside the sample files.
-SETUP = {
+# The pages that are followed, with what each takes for granted beside the sample files.
+FOLLOWED = {
+    "README": [],
     "accounts": [SERVE],
     "durability": [SERVE, ACME],
+    "fuzzing": [],
     "grpc": [SERVE],
     "history": [SERVE, ACME, "quotad account create bob --parent acme", a_charge],
     "importing-prices": [SERVE],
@@ -55,17 +52,31 @@ SETUP = {
     "load-testing": [SERVE],
     "moving": [SERVE],
     "moving-accounts": [SERVE],
+    "prices": [],
+    "provider-usage": [],
+    "quick-start": [],
+    "reconciling": [],
+    "running": [],
     "security": [SERVE, certificates, "quotad account create alice", "quotad token create ops --role admin >ops.token"],
     "tls": [certificates],
 }
+IN_TEST_EXAMPLES = {"python", "recipes"}
+# These need root, other machines, other programs or minutes. test_text.py still checks their `quotad` commands.
+NOT_FOLLOWED = {"architecture", "deploying", "go", "node", "postgres", "relays", "scale", "sidecars", "speed"}
+NOT_FOLLOWED |= {"console", "monitoring"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_no_page_with_code_is_overlooked():
+    with_code = {page.stem for page in PAGES if any(block.runs for block in blocks_in(page.read_text("utf-8")))}
+    assert with_code <= {*FOLLOWED, *IN_TEST_EXAMPLES, *NOT_FOLLOWED}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.stem in FOLLOWED], ids=lambda page: page.stem)
 def test_a_page_works_as_written(reader, page):
     text = page.read_text("utf-8")
     if any("grpcurl" in block.text for block in blocks_in(text)) and not shutil.which("grpcurl"):
         pytest.skip("grpcurl is not installed")
-    reader.follow(text, SETUP.get(page.stem, ()))
+    reader.follow(text, FOLLOWED[page.stem])
 
 
 @pytest.mark.parametrize(
