@@ -57,11 +57,17 @@ FOLLOWED = {
     "quick-start": [],
     "reconciling": [],
     "running": [],
-    "security": [SERVE, certificates, "quotad account create alice", "quotad token create ops --role admin >ops.token"],
+    "security": [
+        SERVE,
+        certificates,
+        ACME,
+        "quotad account create alice",
+        "quotad token create ops --role admin >ops.token",
+    ],
     "tls": [certificates],
 }
 IN_TEST_EXAMPLES = {"python", "recipes"}
-# These need root, other machines, other programs or minutes. test_text.py still checks their `quotad` commands.
+# These need root, other machines, other programs or minutes. test_commands.py still checks their `quotad` commands.
 NOT_FOLLOWED = {"architecture", "deploying", "go", "node", "postgres", "relays", "scale", "sidecars", "speed"}
 NOT_FOLLOWED |= {"console", "monitoring"}
 
