@@ -42,6 +42,7 @@ ACME = "quotad account create acme --credit 50usd"
 FOLLOWED = {
     "README": [],
     "accounts": [SERVE],
+    "console": [SERVE, ACME],
     "durability": [SERVE, ACME],
     "fuzzing": [],
     "grpc": [SERVE],
@@ -69,7 +70,7 @@ FOLLOWED = {
 IN_TEST_EXAMPLES = {"python", "recipes"}
 # These need root, other machines, other programs or minutes. test_commands.py still checks their `quotad` commands.
 NOT_FOLLOWED = {"architecture", "deploying", "go", "node", "postgres", "relays", "scale", "sidecars", "speed"}
-NOT_FOLLOWED |= {"console", "monitoring"}
+NOT_FOLLOWED |= {"monitoring"}  # It writes in /etc.
 
 
 def test_no_page_with_code_is_overlooked():
