@@ -24,6 +24,9 @@ SANITIZER_FLAGS = [
 ]
 # The fuzzers preload the sanitizers' runtime, and fuzz/coverage.c takes the wrapped hook.
 SANITIZER_LINK_FLAGS = ["-Wl,--wrap=__sanitizer_cov_trace_pc"]
+# Compilers leave the primitives of these modules as calls unless told, which costs a tenth of an operation.
+INLINED = {"quotad/codec/messages.pyx", "quotad/ledger/ids.pyx", "quotad/ledger/state.pyx"}
+ALWAYS_INLINE = ("CYTHON_INLINE", "inline __attribute__((always_inline))")
 
 
 class BuildOnce(build_ext):
@@ -44,6 +47,7 @@ extensions = [
         ".".join(source.with_suffix("").parts),
         [str(source)],
         include_dirs=["csrc"],
+        define_macros=[ALWAYS_INLINE] if str(source) in INLINED else [],
         depends=sorted(str(header) for header in Path("csrc").glob("*.h")),
         extra_compile_args=["-O2", "-g1", "-Wno-unused-function", *(SANITIZER_FLAGS if SANITIZE else [])],
         extra_link_args=SANITIZER_LINK_FLAGS if SANITIZE else [],

@@ -5,6 +5,7 @@ is an array with a NAME_count, and an optional scalar has a has_NAME. Decoded ma
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from codegen.schema import Field, Message, Schema
 
@@ -15,7 +16,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from quotad.codec.memory cimport Arena, Buffer, Text
 """
 PYX_IMPORTS = """
-from quotad.codec.memory cimport allocate, text_of
+from quotad.codec.memory cimport allocate, room, text_of
 from quotad.codec.wire cimport *
 """
 
@@ -62,14 +63,14 @@ def _functions(message: Message) -> Iterator[tuple[str, list[str]]]:
     )
     yield (
         f"cdef int encode_{name}(const {name}* message, Buffer out) except -1",
-        ["cdef size_t index, start", *(line for field in message.fields for line in _write(field)), "return 0"],
+        ["cdef size_t index, start", "cdef char* at", *_write(message), "return 0"],
     )
     # For streaming a long list, or reading one, without holding all its items.
     for field in message.fields:
         if field.repeated and field.kind == "message" and len(message.fields) == 1:
             yield (
                 f"cdef int append_to_{name}(const {field.c_type}* item, Buffer out) except -1",
-                ["cdef size_t start", *_write_value(field, "item"), "return 0"],
+                ["cdef size_t start", *_write_nested(field, "item"), "return 0"],
             )
             yield (
                 f"cdef bint next_in_{name}(Text* rest, Text* item) except -1",
@@ -134,33 +135,46 @@ def _read(field: Field) -> Iterator[str]:
         yield f"message.has_{field.name} = True"
 
 
-def _write(field: Field) -> list[str]:
-    member = f"message.{field.name}"
-    if field.repeated:
-        item = f"{'&' if field.kind == 'message' else ''}{member}[index]"
-        return [f"for index in range({member}_count):", *_indent(_write_value(field, item))]
-    if field.kind == "message":
-        present = f"{member} != NULL"
-    elif field.always_written:
-        return _write_value(field, member)
-    elif field.optional:
-        present = f"message.has_{field.name}"
-    else:
-        present = f"{member}.size" if field.c_type == "Text" else member
-    return [f"if {present}:", *_indent(_write_value(field, member))]
+def _write(message: Message) -> Iterator[str]:
+    """Each run of plain fields makes room once."""
+    for is_plain, run in groupby(message.fields, lambda field: not field.repeated and field.kind != "message"):
+        if is_plain:
+            yield from _write_run([(field, f"message.{field.name}") for field in run])
+            continue
+        for field in run:
+            member = f"message.{field.name}"
+            if not field.repeated:
+                yield from [f"if {member} != NULL:", *_indent(_write_nested(field, member))]
+                continue
+            yield f"for index in range({member}_count):"
+            if field.kind == "message":
+                yield from _indent(_write_nested(field, f"&{member}[index]"))
+            else:
+                yield from _indent(_write_run([(field, f"{member}[index]")]))
 
 
-def _write_value(field: Field, value: str) -> list[str]:
-    if field.kind == "message":
-        return [
-            f"start = open_message(out, {field.tag})",
-            f"encode_{field.c_type}({value}, out)",
-            "close_message(out, start)",
-        ]
-    if field.c_type == "Text":
-        return [f"write_bytes(out, {field.tag}, {value})"]
-    number = f"{value} != 0" if field.c_type == "bint" else f"<uint64_t>{value}"
-    return [f"write_{field.kind}(out, {field.tag}, {number})"]
+def _write_nested(field: Field, value: str) -> list[str]:
+    return [
+        f"start = open_message(out, {field.tag})",
+        f"encode_{field.c_type}({value}, out)",
+        "close_message(out, start)",
+    ]
+
+
+def _write_run(values: list[tuple[Field, str]]) -> Iterator[str]:
+    sizes = [f"{value}.size" for field, value in values if field.c_type == "Text"]
+    yield f"at = room(out, {' + '.join([f'{len(values)} * FIELD_BYTES', *sizes])})"
+    for field, value in values:
+        if field.c_type == "Text":
+            present, put = f"{value}.size", f"at = put_bytes(at, {field.tag}, {value})"
+        else:
+            number = f"{value} != 0" if field.c_type == "bint" else f"<uint64_t>{value}"
+            present, put = value, f"at = put_{field.kind}(put_varint(at, {field.tag}), {number})"
+        if field.repeated or field.always_written:
+            yield put
+        else:
+            yield from [f"if {f'message.has_{field.name}' if field.optional else present}:", *_indent([put])]
+    yield "out.size = at - out.data"
 
 
 def _recoder(schema: Schema) -> list[str]:

@@ -43,7 +43,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @option("--max-charge-ids", type=COUNT, default=Limits.max_charge_ids, help="Charges within --charge-id-ttl.")
 @option(
     "--remembered-settlements",
-    type=COUNT,
+    type=click.IntRange(1, 16_000_000),
     default=Limits.remembered_settlements,
     help="How many recent Commits and Releases keep their answers for a retry.",
 )

@@ -1,7 +1,7 @@
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset, strlen
 
 
@@ -28,6 +28,26 @@ cdef inline Text literal(const char* terminated) noexcept:
 
 cdef inline bint same_text(Text left, Text right) noexcept:
     return left.size == right.size and (left.size == 0 or memcmp(left.data, right.data, left.size) == 0)
+
+
+cdef inline uint64_t word_at(const char* data) noexcept:
+    """Eight little-endian bytes, spelt out so that compilers turn it into one load."""
+    cdef const uint8_t* at = <const uint8_t*>data
+    return (
+        <uint64_t>at[0] | <uint64_t>at[1] << 8 | <uint64_t>at[2] << 16 | <uint64_t>at[3] << 24
+        | <uint64_t>at[4] << 32 | <uint64_t>at[5] << 40 | <uint64_t>at[6] << 48 | <uint64_t>at[7] << 56
+    )
+
+
+cdef inline uint64_t last_bytes(Text text) noexcept:
+    """What is left after the whole words of a text, as a little-endian number."""
+    cdef size_t index, count = text.size & 7
+    if count and text.size > 8:
+        return word_at(text.data + text.size - 8) >> (64 - 8 * count)
+    cdef uint64_t word = 0
+    for index in range(count):
+        word |= <uint64_t><uint8_t>text.data[index] << (8 * index)
+    return word
 
 
 cdef inline bytes to_bytes(Text text):

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from quotad.codec.memory cimport Arena, Buffer, Text, room, text_at
+from quotad.codec.memory cimport Arena, Buffer, Text, room, text_at, word_at
 
 cdef enum:
     VARINT = 0
@@ -53,6 +53,10 @@ cdef inline int read_varint_within(Reader* reader, uint64_t* value, int max_byte
         value[0] = reader.at[0]
         reader.at += 1
         return 0
+    if reader.end - reader.at > 1 and reader.at[1] < 0x80:
+        value[0] = reader.at[0] & 0x7F | <uint64_t>reader.at[1] << 7
+        reader.at += 2
+        return 0
     return read_long_varint(reader, value, max_bytes)
 
 
@@ -68,10 +72,7 @@ cdef inline int read_prefix(Reader* reader, uint64_t* value) except -1:
 cdef inline int read_fixed64(Reader* reader, uint64_t* value) except -1:
     if reader.end - reader.at < 8:
         return malformed(reader, "it ends inside a field")
-    cdef int index
-    value[0] = 0
-    for index in range(8):
-        value[0] |= <uint64_t>reader.at[index] << (8 * index)
+    value[0] = word_at(<const char*>reader.at)
     reader.at += 8
     return 0
 
@@ -88,15 +89,16 @@ cdef inline int read_bytes(Reader* reader, Text* text) except -1:
 
 cdef inline int read_string(Reader* reader, Text* text) except -1:
     read_bytes(reader, text)
-    cdef uint64_t word, seen = 0
+    cdef uint64_t seen = 0
     cdef size_t index = 0
-    while index + 8 <= text.size:
-        memcpy(&word, text.data + index, 8)
-        seen |= word
-        index += 8
-    while index < text.size:
-        seen |= <uint8_t>text.data[index]
-        index += 1
+    if text.size < 8:
+        for index in range(text.size):
+            seen |= <uint8_t>text.data[index]
+    else:
+        while index + 8 < text.size:
+            seen |= word_at(text.data + index)
+            index += 8
+        seen |= word_at(text.data + text.size - 8)
     return check_utf8(reader, text[0]) if seen & 0x8080808080808080ULL else 0
 
 
@@ -109,32 +111,24 @@ cdef inline char* put_varint(char* at, uint64_t value) noexcept:
     return at + 1
 
 
-cdef inline int write_varint(Buffer out, uint64_t tag, uint64_t value) except -1:
-    cdef char* end = put_varint(put_varint(room(out, FIELD_BYTES), tag), value)
-    out.size = end - out.data
-    return 0
+cdef inline char* put_fixed64(char* at, uint64_t value) noexcept:
+    """Spelt out so that compilers turn it into one store."""
+    at[0], at[1], at[2], at[3] = <char>value, <char>(value >> 8), <char>(value >> 16), <char>(value >> 24)
+    at[4], at[5], at[6], at[7] = <char>(value >> 32), <char>(value >> 40), <char>(value >> 48), <char>(value >> 56)
+    return at + 8
 
 
-cdef inline int write_fixed64(Buffer out, uint64_t tag, uint64_t value) except -1:
-    cdef char* at = put_varint(room(out, FIELD_BYTES), tag)
-    cdef int index
-    for index in range(8):
-        at[index] = <char>(value >> (8 * index))
-    out.size = at + 8 - out.data
-    return 0
-
-
-cdef inline int write_bytes(Buffer out, uint64_t tag, Text text) except -1:
-    cdef char* at = put_varint(put_varint(room(out, FIELD_BYTES + text.size), tag), text.size)
+cdef inline char* put_bytes(char* at, uint64_t tag, Text text) noexcept:
+    at = put_varint(put_varint(at, tag), text.size)
     if text.size:
         memcpy(at, text.data, text.size)
-    out.size = at + text.size - out.data
-    return 0
+    return at + text.size
 
 
 cdef inline size_t open_message(Buffer out, uint64_t tag) except 0:
     """Starts a nested message, leaving one byte for its length. Pass the result to `close_message`."""
-    write_varint(out, tag, 0)
+    cdef char* length = put_varint(room(out, FIELD_BYTES), tag)
+    out.size = length + 1 - out.data
     return out.size
 
 

@@ -27,7 +27,6 @@ from quotad.ledger.apply_holds cimport (
     apply_released,
     apply_reserved,
     count_in_budget,
-    forget_settlements,
     spend,
 )
 from quotad.ledger.budgets cimport Meter, Tally, meters_for, tally_of
@@ -114,8 +113,7 @@ cdef int apply_started(State state, const Started* record) except -1:
     if record.secret.size:
         state.set_secret(record.secret)
         state.node = record.node
-    state.remembered_settlements = record.remembered_settlements
-    forget_settlements(state, state.remembered_settlements)
+    state.settlements = state.settlements.with_limit(record.remembered_settlements)
     return state.begin_start(state.sequence, record.nonce)
 
 

@@ -4,7 +4,7 @@ from quotad.codec.memory cimport Text
 from quotad.codec.messages cimport Expired, Extended, Forgotten, Hold, Receipt, Released, Reserved, Share
 from quotad.ledger.accounts cimport Account
 from quotad.ledger.budgets cimport Meter
-from quotad.ledger.reservations cimport Reservation, Settlement
+from quotad.ledger.reservations cimport Reservation
 from quotad.ledger.state cimport State
 
 cdef int apply_reserved(State state, const Reserved* record, int64_t time_ms) except -1
@@ -22,5 +22,3 @@ cdef int count_hold(Reservation reservation, int sign) except -1
 cdef int count_spent(Account level, Text model, int64_t counted_at, int64_t quota) except -1
 cdef int count_in_budget(Meter meter, Reservation reservation, int sign) except -1
 cdef int spend(Account wallet, int64_t quota, const Share* shares, size_t share_count) except -1
-cdef int remember_settlement(State state, Settlement settlement) except -1
-cdef int forget_settlements(State state, int64_t kept) except -1

@@ -12,8 +12,9 @@ from quotad.ledger.numbers cimport counted
 from quotad.ledger.rates cimport Load, tokens_in
 from quotad.ledger.reservations cimport Request
 from quotad.ledger.rules cimport covers
+from quotad.ledger.settlements cimport Settlement
 from quotad.ledger.state cimport REQUEST_ID
-from quotad.ledger.table cimport find, length
+from quotad.ledger.table cimport find
 
 
 cdef int apply_reserved(State state, const Reserved* record, int64_t time_ms) except -1:
@@ -81,7 +82,7 @@ cdef int apply_receipt(State state, const Receipt* record, int64_t time_ms) exce
         request.marks = record.marks
         state.charge_order.items.append(request)
         return 0
-    cdef Settlement settlement = settle(state, reservation, record.quota)
+    cdef Settlement* settlement = settle(state, reservation, record.quota)
     settlement.fingerprint = record.fingerprint
     settlement.receipt = state.sequence
     settlement.marks = record.marks
@@ -224,25 +225,18 @@ cdef int spend(Account wallet, int64_t quota, const Share* shares, size_t share_
     return 0
 
 
-cdef Settlement settle(State state, Reservation reservation, int64_t quota):
+cdef Settlement* settle(State state, Reservation reservation, int64_t quota) except NULL:
     state.reservations.remove(reservation)
-    cdef Settlement settlement = Settlement.__new__(Settlement)
-    settlement.key = reservation.key
-    settlement.account = reservation.account
-    settlement.quota = quota
-    settlement.reserved = reservation.quota
-    settlement.available = state.available
-    remember_settlement(state, settlement)
-    return settlement
-
-
-cdef int remember_settlement(State state, Settlement settlement) except -1:
-    forget_settlements(state, state.remembered_settlements - 1)
-    state.settlement_order.items.append(settlement)
-    return state.settlements.add(settlement)
-
-
-cdef int forget_settlements(State state, int64_t kept) except -1:
-    while length(state.settlement_order) > kept:
-        state.settlements.remove(<Settlement>state.settlement_order.pop())
-    return 0
+    return state.settlements.add(
+        Settlement(
+            reservation=reservation.key,
+            fingerprint=0,
+            receipt=0,
+            quota=quota,
+            reserved=reservation.quota,
+            available=state.available,
+            account=reservation.account.number,
+            marks=0,
+            next_in_bucket=0,
+        )
+    )

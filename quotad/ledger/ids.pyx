@@ -6,8 +6,9 @@ hash of the rest, so an id cannot be guessed, and one that checks out was issued
 """
 
 from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy
 
-from quotad.codec.memory cimport allocate, text_at, text_of, to_str
+from quotad.codec.memory cimport allocate, last_bytes, text_at, text_of, to_str, word_at
 from quotad.ledger.state cimport RESERVATION_TAG
 
 cdef enum:
@@ -16,13 +17,18 @@ cdef enum:
     MAX_SEQUENCE_DIGITS = 14
     MAX_ID_BYTES = 64
 
-cdef const char* HEX_DIGITS = "0123456789abcdef"
+cdef bytes every_octet = bytes(range(256)).hex().encode()
+cdef const char* HEX_PAIRS = every_octet
 
 
 cdef inline char* put_hex(char* at, uint64_t number, int digits) noexcept:
-    cdef int index
-    for index in range(digits):
-        at[index] = HEX_DIGITS[number >> (4 * (digits - 1 - index)) & 15]
+    cdef int left = digits
+    while left > 1:
+        left -= 2
+        memcpy(at + left, HEX_PAIRS + 2 * (number & 255), 2)
+        number >>= 8
+    if left:
+        at[0] = HEX_PAIRS[2 * (number & 15) + 1]
     return at + digits
 
 
@@ -58,9 +64,9 @@ cdef int64_t read_id(State state, Text id, bint tagged) except -1:
     if issued.size != id.size:
         return 0
     # In constant time, so that timing gives away nothing of the tag.
-    cdef uint8_t difference = 0
-    for index in range(id.size):
-        difference |= id.data[index] ^ issued.data[index]
+    cdef uint64_t difference = last_bytes(id) ^ last_bytes(issued)
+    for index in range(id.size // 8):
+        difference |= word_at(id.data + 8 * index) ^ word_at(issued.data + 8 * index)
     return 0 if difference else sequence
 
 

@@ -16,10 +16,11 @@ from quotad.codec.messages cimport (
 from quotad.ledger.accounts cimport Account
 from quotad.ledger.apply cimport add_account, apply_setting, grants_of, schedule_grant_end
 from quotad.ledger.apply_fleet cimport apply_fleet
-from quotad.ledger.apply_holds cimport add_reservation, remember_settlement
+from quotad.ledger.apply_holds cimport add_reservation
 from quotad.ledger.budgets cimport Meter, Tally
 from quotad.ledger.grants cimport Pot
-from quotad.ledger.reservations cimport Request, Reservation, Settlement
+from quotad.ledger.reservations cimport Request, Reservation
+from quotad.ledger.settlements cimport Settlement, Settlements
 from quotad.ledger.state cimport State
 from quotad.ledger.table cimport Table
 from quotad.pricing.book cimport Book
@@ -77,7 +78,7 @@ cdef int load_ledger(State state, const SavedLedger* saved) except -1:
     state.sequence = saved.sequence
     state.set_secret(saved.secret)
     state.node = saved.node
-    state.remembered_settlements = saved.remembered_settlements
+    state.settlements = Settlements(saved.remembered_settlements)
     state.forgotten_through = saved.forgotten_through
     for start in saved.starts[:saved.starts_count]:
         state.begin_start(start.sequence, start.nonce)
@@ -127,16 +128,20 @@ cdef int load_reservation(State state, const SavedReservation* saved) except -1:
 
 
 cdef int load_settlement(State state, const SavedSettlement* saved) except -1:
-    cdef Settlement settlement = Settlement.__new__(Settlement)
-    settlement.key = saved.reservation
-    settlement.account = state.numbered(saved.account)
-    settlement.fingerprint = saved.fingerprint
-    settlement.receipt = saved.receipt
-    settlement.quota = saved.quota
-    settlement.reserved = saved.reserved_quota
-    settlement.available = saved.available_quota
-    settlement.marks = saved.marks
-    return remember_settlement(state, settlement)
+    state.settlements.add(
+        Settlement(
+            reservation=saved.reservation,
+            fingerprint=saved.fingerprint,
+            receipt=saved.receipt,
+            quota=saved.quota,
+            reserved=saved.reserved_quota,
+            available=saved.available_quota,
+            account=saved.account,
+            marks=saved.marks,
+            next_in_bucket=0,
+        )
+    )
+    return 0
 
 
 cdef Request load_request(Table table, const SavedRequest* saved):

@@ -21,7 +21,7 @@ from quotad.codec.messages cimport (
 from quotad.ledger.accounts cimport group_of, is_within, tariff_for
 from quotad.ledger.ids cimport read_reservation_id
 from quotad.ledger.ledger cimport refused
-from quotad.ledger.reservations cimport Settlement
+from quotad.ledger.settlements cimport Settlement
 from quotad.ledger.table cimport find
 from quotad.pricing.providers.reader cimport read_provider_usage
 
@@ -116,12 +116,12 @@ cdef Reservation find_reservation(Ledger ledger, Text id, int64_t* sequence):
     cdef Reservation reservation = <Reservation>find(ledger.state.reservations.by_sequence, sequence[0])
     if reservation is not None and is_within(reservation.account, ledger.scope):
         return reservation
-    cdef Settlement settlement = <Settlement>find(ledger.state.settlements, sequence[0])
+    cdef const Settlement* settlement = ledger.state.settlements.find(sequence[0])
     if reservation is not None or not was_within_scope(ledger, sequence[0], settlement):
         sequence[0] = 0
     if sequence[0] == 0:
         ledger.refusal.start(ERROR_REASON_UNKNOWN_RESERVATION, "unknown reservation {reservation_id}").text(id)
-    elif settlement is None and sequence[0] <= ledger.state.forgotten_through:
+    elif settlement == NULL and sequence[0] <= ledger.state.forgotten_through:
         ledger.refusal.start(
             ERROR_REASON_RESERVATION_TOO_OLD, "reservation {reservation_id} is too old to tell whether it was settled"
         ).text(id)
@@ -130,12 +130,12 @@ cdef Reservation find_reservation(Ledger ledger, Text id, int64_t* sequence):
     return None
 
 
-cdef bint was_within_scope(Ledger ledger, int64_t sequence, Settlement settlement) except -1:
+cdef bint was_within_scope(Ledger ledger, int64_t sequence, const Settlement* settlement) except -1:
     """Whether the caller may know of a past reservation. Only the journal remembers whose an old one was."""
     if ledger.scope is None or sequence == 0:
         return True
-    if settlement is not None:
-        return is_within(settlement.account, ledger.scope)
+    if settlement != NULL:
+        return is_within(ledger.state.numbered(settlement.account), ledger.scope)
     try:
         encoded = ledger.recall(sequence)
     except Refused:  # It has been archived.

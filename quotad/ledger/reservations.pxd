@@ -35,22 +35,9 @@ cdef class Reservation(Entry):
     cdef readonly int64_t created_ms
     cdef readonly int64_t deadline_ms  # When it expires or, once `expired`, when it is forgotten.
     cdef readonly bint expired
-    cdef uint32_t heap_index
+    cdef uint32_t heap_index  # Or IN_TURN.
     cdef PyObject* older
     cdef PyObject* newer
-
-
-# The answer to a Commit or Release, under the reservation's key.
-@cython.final
-@cython.no_gc
-cdef class Settlement(Entry):
-    cdef Account account
-    cdef uint64_t fingerprint
-    cdef int64_t receipt  # 0 for a Release.
-    cdef int64_t quota  # Charged, or released.
-    cdef int64_t reserved
-    cdef int64_t available
-    cdef uint32_t marks
 
 
 @cython.final
@@ -60,9 +47,13 @@ cdef class Reservations:
     cdef list by_deadline
     cdef PyObject* oldest
     cdef PyObject* newest
+    cdef PyObject* first_in_turn
+    cdef int64_t last_turn_ms
 
     cdef int add(self, Reservation reservation) except -1
     cdef int remove(self, Reservation reservation) except -1
     cdef int reschedule(self, Reservation reservation) except -1
+    cdef void leave_turn(self, Reservation reservation) noexcept
+    cdef void sift(self, Reservation reservation) noexcept
     cdef Reservation due(self, int64_t now_ms)
     cdef Reservation following(self, Reservation reservation)

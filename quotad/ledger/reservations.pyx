@@ -1,10 +1,18 @@
-"""What the ledger remembers of each request, and the index of unsettled reservations by id, age and deadline."""
+"""What the ledger remembers of each request, and the index of unsettled reservations by id, age and deadline.
+
+Most holds last equally long, and so fall due in turn, oldest first. Only the others go in the heap of deadlines.
+"""
 
 cimport cython
 from cpython.list cimport PyList_GET_SIZE
 from cpython.sequence cimport PySequence_Fast_ITEMS
 
 from quotad.ledger.table cimport find
+
+cdef enum:
+    IN_TURN = 0x7FFFFFFF
+    # A longer hold, if it stood in turn, would send every later one to the heap while it lasted.
+    LONGEST_TURN_MS = 3_600_000
 
 
 @cython.final
@@ -16,12 +24,6 @@ cdef class Request(Entry):
 @cython.final
 @cython.no_gc
 cdef class Reservation(Entry):
-    pass
-
-
-@cython.final
-@cython.no_gc
-cdef class Settlement(Entry):
     pass
 
 
@@ -51,8 +53,12 @@ cdef class Reservations:
         else:
             (<Reservation>self.newest).newer = <PyObject*>reservation
         self.newest = <PyObject*>reservation
-        reservation.heap_index = len(self.by_deadline)
-        self.by_deadline.append(reservation)
+        reservation.heap_index = IN_TURN
+        if self.first_in_turn == NULL:
+            self.first_in_turn, self.last_turn_ms = self.newest, reservation.deadline_ms
+        if self.last_turn_ms <= reservation.deadline_ms <= reservation.created_ms + LONGEST_TURN_MS:
+            self.last_turn_ms = reservation.deadline_ms
+            return 0
         return self.reschedule(reservation)
 
     cdef int remove(self, Reservation reservation) except -1:
@@ -64,15 +70,35 @@ cdef class Reservations:
             self.newest = reservation.older
         else:
             (<Reservation>reservation.newer).older = reservation.older
-        cdef Reservation last = self.by_deadline.pop()
-        if last is not reservation:
-            last.heap_index = reservation.heap_index
-            self.by_deadline[last.heap_index] = last
-            self.reschedule(last)
+        cdef Reservation last
+        if reservation.heap_index == IN_TURN:
+            self.leave_turn(reservation)
+        else:
+            last = self.by_deadline.pop()
+            if last is not reservation:
+                last.heap_index = reservation.heap_index
+                self.by_deadline[last.heap_index] = last
+                self.sift(last)
         return self.by_sequence.remove(reservation)
 
     cdef int reschedule(self, Reservation reservation) except -1:
-        """Restores the heap's order after a deadline changed. It only permutes, so reference counts stay right."""
+        """Call it after a deadline changed."""
+        if reservation.heap_index == IN_TURN:
+            self.leave_turn(reservation)
+            reservation.heap_index = len(self.by_deadline)
+            self.by_deadline.append(reservation)
+        self.sift(reservation)
+        return 0
+
+    cdef void leave_turn(self, Reservation reservation) noexcept:
+        if self.first_in_turn != <PyObject*>reservation:
+            return
+        self.first_in_turn = reservation.newer
+        while self.first_in_turn != NULL and (<Reservation>self.first_in_turn).heap_index != IN_TURN:
+            self.first_in_turn = (<Reservation>self.first_in_turn).newer
+
+    cdef void sift(self, Reservation reservation) noexcept:
+        """Restores the heap's order. It only permutes, so reference counts stay right."""
         cdef PyObject** heap = PySequence_Fast_ITEMS(self.by_deadline)
         cdef PyObject* moving = <PyObject*>reservation
         cdef size_t child, size = PyList_GET_SIZE(self.by_deadline), index = reservation.heap_index
@@ -88,12 +114,13 @@ cdef class Reservations:
             place(heap, index, heap[child])
             index = child
         place(heap, index, moving)
-        return 0
 
     cdef Reservation due(self, int64_t now_ms):
-        if self.by_deadline and (<Reservation>self.by_deadline[0]).deadline_ms <= now_ms:
-            return <Reservation>self.by_deadline[0]
-        return None
+        cdef PyObject* soonest = self.first_in_turn
+        cdef PyObject** heap = PySequence_Fast_ITEMS(self.by_deadline)
+        if PyList_GET_SIZE(self.by_deadline) and (soonest == NULL or is_sooner(heap[0], soonest)):
+            soonest = heap[0]
+        return None if soonest == NULL or (<Reservation>soonest).deadline_ms > now_ms else <Reservation>soonest
 
     cdef Reservation following(self, Reservation reservation):
         """The next newer one, or None. The oldest follows None."""

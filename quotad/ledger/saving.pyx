@@ -34,7 +34,8 @@ from quotad.ledger.accounts cimport Account
 from quotad.ledger.budgets cimport Meter, Tally
 from quotad.ledger.grants cimport Claim, Pot
 from quotad.ledger.requests cimport terms_of
-from quotad.ledger.reservations cimport Request, Reservation, Settlement
+from quotad.ledger.reservations cimport Request, Reservation
+from quotad.ledger.settlements cimport Settlement, settlement_at
 from quotad.ledger.state cimport State
 from quotad.pricing.book cimport Book
 
@@ -67,7 +68,7 @@ cdef class Saver:
         cdef SavedLedger saved = SavedLedger(
             sequence=state.sequence,
             secret=text_of(state.secret_bytes),
-            remembered_settlements=state.remembered_settlements,
+            remembered_settlements=state.settlements.limit,
             forgotten_through=state.forgotten_through,
             starts=<SavedStart*>allocate(self.arena, count * sizeof(SavedStart)),
             starts_count=count,
@@ -172,10 +173,10 @@ cdef class Saver:
         self.item.reservation = &saved
         return self.put()
 
-    cdef int put_settlement(self, Settlement settlement) except -1:
+    cdef int put_settlement(self, const Settlement* settlement) except -1:
         cdef SavedSettlement saved = SavedSettlement(
-            reservation=settlement.key,
-            account=settlement.account.number,
+            reservation=settlement.reservation,
+            account=settlement.account,
             fingerprint=settlement.fingerprint,
             receipt=settlement.receipt,
             quota=settlement.quota,
@@ -220,8 +221,9 @@ def save(State state not None, write_chunk):
     while reservation is not None:
         saver.put_reservation(reservation)
         reservation = state.reservations.following(reservation)
-    for settlement in state.settlement_order.items[state.settlement_order.head:]:
-        saver.put_settlement(<Settlement>settlement)
+    cdef int64_t position
+    for position in range(state.settlements.oldest, state.settlements.newest + 1):
+        saver.put_settlement(settlement_at(state.settlements, position))
     for request in state.charge_order.items[state.charge_order.head:]:
         saver.item.charge = saver.saved_request(<Request>request)
         saver.put()

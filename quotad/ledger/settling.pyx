@@ -43,9 +43,10 @@ from quotad.ledger.requests cimport (
     read_usage,
     refuse_conflict,
 )
-from quotad.ledger.reservations cimport Request, Reservation, Settlement
+from quotad.ledger.reservations cimport Request, Reservation
+from quotad.ledger.settlements cimport Settlement
 from quotad.ledger.state cimport REQUEST_ID
-from quotad.ledger.table cimport find, length
+from quotad.ledger.table cimport length
 from quotad.ledger.upkeep cimport lapse_freed, refresh
 from quotad.pricing.book cimport Tariff
 
@@ -68,8 +69,8 @@ cdef bint commit(Ledger ledger, const CommitRequest* request, CommitResponse* re
     cdef Reservation reservation = find_reservation(ledger, request.reservation_id, &receipt.reservation)
     if reservation is not None and not book_commit(ledger, request, reservation, &receipt):
         return False
-    cdef Settlement settlement = <Settlement>find(ledger.state.settlements, receipt.reservation)
-    if settlement is None:
+    cdef const Settlement* settlement = ledger.state.settlements.find(receipt.reservation)
+    if settlement == NULL:
         return False
     if settlement.receipt == 0 or settlement.fingerprint != receipt.fingerprint:
         return refuse_resettling(ledger, settlement, request.reservation_id)
@@ -140,8 +141,8 @@ cdef bint release(Ledger ledger, const ReleaseRequest* request, ReleaseResponse*
         record.released = &released
         ledger.emit(&record)
         lapse_freed(ledger, wallet_of(reservation.account))
-    cdef Settlement settlement = <Settlement>find(ledger.state.settlements, released.reservation)
-    if settlement is None:
+    cdef const Settlement* settlement = ledger.state.settlements.find(released.reservation)
+    if settlement == NULL:
         return False
     if settlement.receipt:
         return refuse_resettling(ledger, settlement, request.reservation_id)
@@ -150,7 +151,7 @@ cdef bint release(Ledger ledger, const ReleaseRequest* request, ReleaseResponse*
     return True
 
 
-cdef bint refuse_resettling(Ledger ledger, Settlement settlement, Text id) except -1:
+cdef bint refuse_resettling(Ledger ledger, const Settlement* settlement, Text id) except -1:
     if settlement.receipt == 0:
         return refused(
             ledger.refusal.start(ERROR_REASON_SETTLEMENT_CONFLICT, "reservation {reservation_id} was released").text(id)

@@ -6,6 +6,7 @@ from quotad.codec.messages cimport Terms
 from quotad.ledger.accounts cimport Account
 from quotad.ledger.fleet cimport Fleet
 from quotad.ledger.reservations cimport Request, Reservations
+from quotad.ledger.settlements cimport Settlements
 from quotad.ledger.siphash cimport Digest
 from quotad.ledger.table cimport Queue, Table
 from quotad.pricing.book cimport Book, Tariff
@@ -39,9 +40,7 @@ cdef class State:
 
     cdef readonly Reservations reservations
     cdef int64_t forgotten_through  # The newest reservation that passed the late-commit window unsettled.
-    cdef Table settlements
-    cdef Queue settlement_order
-    cdef int64_t remembered_settlements
+    cdef Settlements settlements
     cdef Table requests  # The ids of open Reserves and recent Charges.
     cdef Queue charge_order
     cdef Table adjustments  # The ids of credits, debits, grants and refunds.

@@ -1,9 +1,9 @@
-"""Everything that the ledger knows, and the ways to look it up. Only apply.pyx and snapshot.pyx change it."""
+"""Everything that the ledger knows, and the ways to look it up. Only applying and loading change it."""
 
 cimport cython
 
-from quotad.codec.memory cimport same_text, text_of, to_bytes, to_str
-from quotad.ledger.siphash cimport siphash, whole_word
+from quotad.codec.memory cimport same_text, text_of, to_bytes, to_str, word_at
+from quotad.ledger.siphash cimport siphash
 from quotad.ledger.table cimport find, find_next
 
 from bisect import bisect_right
@@ -11,7 +11,10 @@ from weakref import WeakValueDictionary
 
 
 cdef inline Digest digest_of(State state, Domain domain, uint64_t number, Text text, bint both_halves) noexcept:
-    return siphash(state.secret, <uint64_t>domain << 56 | number, text, both_halves)
+    cdef uint64_t prefix = <uint64_t>domain << 56 | number
+    if domain == RESERVATION_TAG:  # Two calls, so that each is compiled for its own number of rounds.
+        return siphash(state.secret, prefix, text, True, both_halves)
+    return siphash(state.secret, prefix, text, False, both_halves)
 
 
 cdef inline Table table_of(State state, Domain domain):
@@ -32,8 +35,7 @@ cdef class State:
         self.refunded = {}
         self.corrected = {}
         self.reservations = Reservations()
-        self.settlements = Table()
-        self.settlement_order = Queue()
+        self.settlements = Settlements(1)
         self.requests = Table()
         self.charge_order = Queue()
         self.adjustments = Table()
@@ -54,7 +56,7 @@ cdef class State:
         if secret.size != sizeof(Digest):
             raise RuntimeError("the ledger's secret is not 16 bytes")
         self.secret_bytes = to_bytes(secret)
-        self.secret = Digest(whole_word(secret.data), whole_word(secret.data + 8))
+        self.secret = Digest(word_at(secret.data), word_at(secret.data + 8))
         return 0
 
     cpdef uint64_t nonce_at(self, int64_t sequence) except? 0:
@@ -67,7 +69,7 @@ cdef class State:
         return digest_of(self, domain, number, text, False).low
 
     cdef Account named(self, Text name):
-        cdef Account account = <Account>find(self.accounts_by_name, self.hash(ACCOUNT_NAME, 0, name))
+        cdef Account account = <Account>find(self.accounts_by_name, digest_of(self, ACCOUNT_NAME, 0, name, False).low)
         while account is not None and not same_text(text_of(account.name), name):
             account = <Account>find_next(account)
         return account
@@ -126,9 +128,9 @@ def reservation_tag(bytes secret not None, bytes untagged_id not None):
     return other.hash(RESERVATION_TAG, 0, text_of(untagged_id))
 
 
-def siphash_128(bytes key, bytes message):
+def siphash_128(bytes key, bytes message, bint for_show):
     """The hash alone, to check it against published vectors. The message is at least 8 bytes."""
     cdef bytes rest = message[8:]
     cdef Digest secret = Digest(int.from_bytes(key[:8], "little"), int.from_bytes(key[8:], "little"))
-    cdef Digest digest = siphash(secret, int.from_bytes(message[:8], "little"), text_of(rest), True)
+    cdef Digest digest = siphash(secret, int.from_bytes(message[:8], "little"), text_of(rest), for_show, True)
     return (<object>digest.high << 64 | <object>digest.low).to_bytes(16, "little")

@@ -19,6 +19,7 @@ cdef class Book:
     cdef dict groups
     cdef dict group_for_group
     cdef list slots
+    cdef Tariff last_found
     cdef object __weakref__
 
     # None if the model or group is unknown. `ratio` is empty, or decimal text that replaces the group's ratio.

@@ -8,9 +8,8 @@ cimport cython
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport INT64_MAX
-from libc.string cimport memcpy
 
-from quotad.codec.memory cimport same_text, text_of, to_bytes, to_str
+from quotad.codec.memory cimport last_bytes, same_text, text_of, to_bytes, to_str, word_at
 from quotad.codec.messages cimport (
     ERROR_REASON_AMOUNT_OVERFLOW,
     ERROR_REASON_UNKNOWN_MODEL,
@@ -52,19 +51,16 @@ cdef enum:
 
 
 cdef inline uint64_t mix(uint64_t state, Text text) noexcept:
-    cdef uint64_t word
-    cdef size_t at = 0
-    while at + 8 <= text.size:
-        memcpy(&word, text.data + at, 8)
-        state = (state ^ word) * 0x9E3779B97F4A7C15ULL
+    cdef size_t index
+    for index in range(text.size // 8):
+        state = (state ^ word_at(text.data + 8 * index)) * 0x9E3779B97F4A7C15ULL
         state ^= state >> 32
-        at += 8
-    word = text.size
-    while at < text.size:
-        word = word << 8 | <unsigned char>text.data[at]
-        at += 1
-    state = (state ^ word) * 0x9E3779B97F4A7C15ULL
+    state = (state ^ last_bytes(text) ^ <uint64_t>text.size << 56) * 0x9E3779B97F4A7C15ULL
     return state ^ state >> 32
+
+
+cdef inline bint borrows(Text text, bytes owner) noexcept:
+    return text.data == text_of(owner).data and text.size == text_of(owner).size
 
 
 cdef inline uint64_t hash_key(Text model, Text group, Text ratio) noexcept:
@@ -88,10 +84,14 @@ cdef class Book:
     cdef Tariff tariff(self, Text model, Text group, Text ratio):
         if not 0 < model.size <= MAX_NAME_BYTES or group.size > MAX_NAME_BYTES:
             return None
+        # A record's terms borrow from the tariff that has just priced it.
+        cdef Tariff found = self.last_found
+        if found is not None and borrows(model, found.model) and borrows(group, found.group):
+            if same_text(ratio, text_of(found.ratio)):
+                return found
         cdef uint64_t key_hash = hash_key(model, group, ratio)
         cdef uint64_t mask = PyList_GET_SIZE(self.slots) - 1
         cdef int probe
-        cdef Tariff found
         for probe in range(MAX_PROBES):
             found = <Tariff>PyList_GET_ITEM(self.slots, (key_hash + probe) & mask)
             if found is None:
@@ -102,7 +102,8 @@ cdef class Book:
                 and same_text(text_of(found.group), group)
                 and same_text(text_of(found.ratio), ratio)
             ):
-                return found if found.tier_count else None
+                self.last_found = found if found.tier_count else None
+                return self.last_found
         found = self.compile(model, group, ratio)
         self.remember(found)
         return found if found.tier_count else None

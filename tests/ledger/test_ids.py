@@ -26,7 +26,15 @@ SIPHASH_2_4_128 = {
 
 @pytest.mark.parametrize("length", SIPHASH_2_4_128)
 def test_the_hash_is_siphash(length):
-    assert siphash_128(bytes(range(16)), bytes(range(length))).hex() == SIPHASH_2_4_128[length]
+    assert siphash_128(bytes(range(16)), bytes(range(length)), True).hex() == SIPHASH_2_4_128[length]
+
+
+@pytest.mark.parametrize("length", range(8, 34))
+def test_every_byte_changes_the_shorter_hash(length):
+    message = bytes(range(length))
+    altered = [message[:at] + b"\xff" + message[at + 1 :] for at in range(length)]
+    digests = {siphash_128(bytes(16), each, False) for each in [message, message + b"\0", *altered]}
+    assert len(digests) == length + 2
 
 
 def reasons_for(desk, id):

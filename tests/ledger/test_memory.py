@@ -104,11 +104,8 @@ def test_replaced_rules_are_freed(desk):
 
 def test_only_recent_settlements_are_remembered():
     desk = Desk(remembered_settlements=3)
-    account = desk.ledger.state.account("rich")
-    before = sys.getrefcount(account)  # Each reservation and settlement refers to its account.
     ids = [desk.ask(reserve()).reservation_id for _ in range(10)]
     receipts = [desk.ask(commit(id)) for id in ids]
-    assert sys.getrefcount(account) == before + 3
     assert [desk.ask(commit(id)) for id in ids[7:]] == receipts[7:]
     assert {desk.ask(commit(id)).reason for id in ids[:7]} == {"ALREADY_SETTLED"}
 

@@ -58,7 +58,7 @@ def test_commit_charge_and_quote_give_the_same_lines_also_on_a_retry(daemon, acc
     assert not daemon.quota.Commit(commit(hold)).HasField("itemisation")
     assert daemon.quota.Commit(commit(hold, itemise=True)).itemisation == quoted.itemisation
     assert daemon.quota.Charge(charge(account, "c", itemise=True)).itemisation == quoted.itemisation
-    assert (quoted.quota, quoted.itemisation.price_version, len(quoted.itemisation.lines)) == (100, 1, 1)
+    assert (quoted.quota, quoted.itemisation.price_version, len(quoted.itemisation.lines)) == (100, 1, 2)
 
 
 def test_quote_uses_the_accounts_group_and_changes_nothing(daemon):
