@@ -1,0 +1,45 @@
+# Builds the sdist, and Linux wheels from it. It publishes nothing: they are the run's artifacts.
+name: Wheels
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  sdist:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: pipx run build --sdist
+      - uses: actions/upload-artifact@v5
+        with:
+          name: sdist
+          path: dist/*.tar.gz
+          if-no-files-found: error
+
+  wheels:
+    needs: sdist
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/download-artifact@v6
+        with:
+          name: sdist
+      - run: pipx run cibuildwheel==4.4.0 ./quotad-*.tar.gz
+        env:
+          CIBW_BUILD: cp31[1-4]-manylinux_*
+          CIBW_TEST_COMMAND: quotad demo --exit
+      - uses: actions/upload-artifact@v5
+        with:
+          name: wheels-${{ matrix.runner }}
+          path: wheelhouse/*.whl
+          if-no-files-found: error
