@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test lint simulate bench fuzz cluster simulate-fleet bench-sidecars docs providers build clean
+.PHONY: run test kill-test lint simulate bench bench-scale bench-baselines fuzz cluster simulate-fleet bench-sidecars docs providers build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -24,7 +24,14 @@ simulate: build  ## Check the ledger and store against the model. SEEDS=10000 by
 	$(BIN)/python -m tests.simulation $(if $(SEED),--seed $(SEED)) $(if $(SEEDS),--seeds $(SEEDS))
 
 bench: build  ## Compare quotad with Redis and Valkey. BENCH_ARGS=--quick takes under a minute.
+	$(BIN)/pip install --quiet --group charts
 	$(BIN)/python -m benchmarks.compare $(BENCH_ARGS)
+
+bench-scale: build  ## A million accounts and holds: memory, rate, restarts, expiry and the commands
+	$(BIN)/python -m benchmarks.scale $(BENCH_ARGS)
+
+bench-baselines: build  ## h2load against an empty grpcio handler, an empty call to quotad, and Reserve
+	$(BIN)/python -m benchmarks.baselines
 
 fuzz: .venv/installed  ## Fuzz the parsers under the sanitizers: make fuzz FUZZ_SECONDS=600 FUZZERS="codec framing"
 	$(BIN)/python -m fuzz $(if $(FUZZ_SECONDS),--seconds $(FUZZ_SECONDS)) $(FUZZERS)

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 from benchmarks import machine
+from benchmarks.chart import draw_latency_chart
 from benchmarks.job import Contender
 from benchmarks.quotad_daemon import Quotad
 from benchmarks.redis_peer import PROGRAMS, RedisPeer, installed_peers
@@ -35,7 +36,7 @@ announce = partial(click.echo, err=True)
     "--directory",
     type=click.Path(file_okay=False, path_type=Path),
     default="build/benchmarks",
-    help="Where every server keeps its data, and where results.md goes. Its disk is part of what is measured.",
+    help="Where every server keeps its data, and where the results go. Its disk is part of what is measured.",
 )
 def compare(
     scenarios: tuple[str, ...], rounds: int, seconds: float, quick: bool, no_peers: bool, directory: Path
@@ -60,12 +61,13 @@ def compare(
     report = f"{goals}\n\n{trials_table(results)}\n\n{method}\n"
     (directory / "results.md").write_text(report, "utf-8")
     click.echo(report, nl=False)
+    draw_latency_chart(results, directory / "latency.svg")
 
 
 def _entrants(name: str, peers: Sequence[RedisPeer]) -> Sequence[Contender]:
     wanted = SCENARIOS[name].peers
     rivals = [peer for peer in peers if wanted == "all" or (wanted == "durable" and peer.durable)]
-    return [Quotad(SCENARIOS[name].tls), *rivals]
+    return [Quotad(SCENARIOS[name].tls, SCENARIOS[name].listener), *rivals]
 
 
 def _method(peers: Sequence[RedisPeer], rounds: int, seconds: float, directory: Path) -> str:

@@ -1,4 +1,4 @@
-"""What the figures depend on: the processor, the disk, and a process's use of CPU. Linux only."""
+"""What the figures depend on: the processor, the disk, and a process's use of CPU and memory. Linux only."""
 
 import os
 import platform
@@ -31,6 +31,11 @@ def sync_times_ms(directory: Path) -> list[float]:
             os.fdatasync(file.fileno())
             times.append((time.perf_counter() - start) * 1000)
     return times
+
+
+def memory_mb(pid: int, measure: str = "VmRSS") -> float:
+    """Of the process alone, in millions of bytes. VmHWM is the most that it has had."""
+    return int(re.findall(rf"{measure}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 def cpu_seconds(pid: int) -> float:

@@ -9,7 +9,6 @@ from pathlib import Path
 import trustme
 
 from benchmarks.job import RATIOS, Ready, price_file
-from quotad.bench import BenchError
 from quotad.bench.cores import on_separate_cores
 from quotad.bench.run import Target, Workload, client_tls, rigged
 from quotad.cli._admin import admin_service
@@ -19,6 +18,7 @@ from quotad.daemon.scratch import scratch_daemon
 @dataclass(frozen=True)
 class Quotad:
     tls: bool = False
+    listener: str = "native"
     name: str = "quotad"
 
     @contextmanager
@@ -26,10 +26,8 @@ class Quotad:
         prices, data = directory / "prices.json", directory / "data"
         prices.write_text(price_file())
         tls_flags, tls = _certify(directory) if self.tls else ([], None)
-        starting = scratch_daemon("--prices", str(prices), *tls_flags, data=data)
+        starting = scratch_daemon("--prices", str(prices), "--listener", self.listener, *tls_flags, data=data)
         with on_separate_cores(starting) as daemon, admin_service(data) as admin:
-            if daemon.listener != "native":
-                raise BenchError(f"quotad started on its {daemon.listener} listener, not the native one")
             target = Target(admin, daemon.address, daemon.token, tls)
             with rigged(target, replace(workload, models=list(RATIOS))) as rig:
                 yield Ready(daemon.process.pid, rig.server, rig.script, rig.check)

@@ -32,6 +32,9 @@ GOALS = (
     Goal("tls", ITSELF, 0.8),
     Goal("charge", ITSELF, None),
     Goal("refused", ITSELF, None),
+    Goal("connections", ITSELF, None),
+    Goal("overload", ITSELF, 0.8),
+    Goal("grpcio", ITSELF, None),
 )
 
 
@@ -81,14 +84,14 @@ def _verdict(ratio: float, goal: float | None, lower_is_better: bool) -> tuple[s
 def trials_table(results: Results) -> str:
     headings = (
         *("Scenario", "Server", "Operations/s", "Slowest round", "p50 ms", "p99 ms", "p99.9 ms"),
-        *("Server CPU", "Server µs/op", "Generator µs/op"),
+        *("Server CPU", "Server µs/op", "Generator µs/op", "Server MB"),
     )
     rows = (_trial_row(name, server, trials) for name in results for server, trials in results[name].items())
     return _markdown(headings, rows)
 
 
 def _trial_row(name: str, server: str, trials: Sequence[Trial]) -> list[str]:
-    measurement, server_cpu = best(name, trials)
+    measurement, server_cpu, peak_mb = best(name, trials)
     latency, operations = measurement.latency_ms, measurement.operations
     notes = [
         f"{count:,} {what}" for what, count in (("shed", measurement.shed), ("unsent", measurement.unsent)) if count
@@ -102,6 +105,7 @@ def _trial_row(name: str, server: str, trials: Sequence[Trial]) -> list[str]:
         f"{server_cpu / measurement.seconds:.0%}",
         f"{server_cpu / operations * 1e6:.2f}",
         f"{measurement.generator_cpu_seconds / operations * 1e6:.2f}",
+        f"{peak_mb:.0f}",
     ]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.job import Contender
-from benchmarks.machine import cpu_seconds
+from benchmarks.machine import cpu_seconds, memory_mb
 from quotad.bench import BenchError
 from quotad.bench.load import Load, Measurement, apply_load
 from quotad.bench.run import Workload
@@ -29,6 +29,11 @@ class Scenario:
     # The best trial is the one with the lowest of this percentile, or else with the highest rate.
     percentile: str = ""
     tls: bool = False
+    listener: str = "native"
+
+
+def _open_loop(share: float) -> Scenario:
+    return Scenario(f"Open loop at {share:.0%} of peak", peers="durable", share_of_peak=share, percentile="p99")
 
 
 SCENARIOS = {
@@ -37,19 +42,24 @@ SCENARIOS = {
     "50x1": Scenario("50 x 1", Load(50, 1), peers="durable"),
     "one-caller": Scenario("One caller", Load(1, 1), peers="durable", percentile="p50"),
     "batch": Scenario("Batch of 256, 8 x 2", Load(8, 2, batch=256)),
-    "half-load": Scenario("Open loop at half of peak", peers="durable", share_of_peak=0.5, percentile="p99"),
+    "half-load": _open_loop(0.5),
     "provider": Scenario("8 x 32, provider's usage object", workload=Workload(usage_form="provider")),
     "response": Scenario("8 x 32, whole response", workload=Workload(usage_form="response")),
     "tree": Scenario("8 x 32, 4-level tree with limits", workload=Workload(tree=True)),
     "tls": Scenario("8 x 32, TLS", tls=True),
     "charge": Scenario("8 x 32, Charge", Load(charge_only=True)),
     "refused": Scenario("8 x 32, 90% of accounts unfunded", workload=Workload(unfunded=9000)),
+    "connections": Scenario("1,000 x 1", Load(1000, 1)),
+    "overload": Scenario("Offered twice the peak, 32 x 256", Load(32, 256), share_of_peak=2),
+    "grpcio": Scenario("8 x 32, grpcio listener", listener="grpcio"),
+    **{f"load-{percent}": _open_loop(percent / 100) for percent in (10, 25, 75)},
 }
 
 
 class Trial(NamedTuple):
     measurement: Measurement
     server_cpu_seconds: float
+    server_peak_mb: float = 0
 
 
 # By scenario, then by contender's name.
@@ -66,7 +76,7 @@ def run_rounds(
     """`entrants` has the contenders of each scenario. Open loops go last, when each side's peak is known."""
     results: Results = {name: {each.name: [] for each in contenders} for name, contenders in entrants.items()}
     turns = [(number, name) for number in range(1, rounds + 1) for name in entrants]
-    for number, name in sorted(turns, key=lambda turn: SCENARIOS[turn[1]].share_of_peak):
+    for number, name in sorted(turns, key=lambda turn: SCENARIOS[turn[1]].share_of_peak > 0):
         scenario = SCENARIOS[name]
         for contender in entrants[name]:
             load = replace(scenario.load, seconds=seconds)
@@ -86,7 +96,7 @@ def run_trial(contender: Contender, workload: Workload, load: Load, directory: P
         os.sync()
         cpu_before = cpu_seconds(ready.pid)
         measurement = apply_load(ready.server, ready.script, load)
-        trial = Trial(measurement, cpu_seconds(ready.pid) - cpu_before)
+        trial = Trial(measurement, cpu_seconds(ready.pid) - cpu_before, memory_mb(ready.pid, "VmHWM"))
         if measurement.interrupted:
             raise KeyboardInterrupt
         if wrong := ready.check():

@@ -7,7 +7,7 @@ import random
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import grpc
@@ -62,14 +62,16 @@ class BenchAccounts:
         self._admin = admin
         self._tree = tree
 
+    def create(self) -> None:
+        specs = chain([AccountSpec(name=self.root, test=True, rules=AccountRules(group=GROUP))], self._specs())
+        while some := list(islice(specs, ACCOUNTS_PER_CALL)):
+            self._admin.CreateAccounts(admin_pb2.CreateAccountsRequest(accounts=some), timeout=CALL_SECONDS)
+
     @contextmanager
     def created(self) -> Iterator[None]:
         """Creates the accounts, and closes them afterwards whatever happens."""
-        self._create([AccountSpec(name=self.root, test=True, rules=AccountRules(group=GROUP))])
         try:
-            specs = self._specs()
-            while some := list(islice(specs, ACCOUNTS_PER_CALL)):
-                self._create(some)
+            self.create()
             yield
         except BaseException:
             # If the daemon has gone, the first error is the one to report.
@@ -103,9 +105,6 @@ class BenchAccounts:
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
-
-    def _create(self, specs: list[AccountSpec]) -> None:
-        self._admin.CreateAccounts(admin_pb2.CreateAccountsRequest(accounts=specs), timeout=CALL_SECONDS)
 
     def _specs(self) -> Iterator[AccountSpec]:
         rules = _limits_never_reached() if self._tree else None

@@ -87,7 +87,7 @@ def run(
 
 @contextmanager
 def rigged(target: Target, workload: Workload) -> Iterator[Rig]:
-    server = _gateway(target)
+    server = gateway_of(target)
     prices = target.admin.GetPrices(GetPricesRequest(), timeout=CALL_SECONDS)
     requests = prepare(workload.traffic, choose_models(prices.document, workload.models), workload.usage_form)
     accounts = BenchAccounts(target.admin, workload.accounts, workload.unfunded, workload.tree)
@@ -112,7 +112,7 @@ def client_tls(authorities: Path, certificate_and_key: Path | None = None) -> ss
     return context
 
 
-def _gateway(target: Target) -> Server:
+def gateway_of(target: Target) -> Server:
     try:
         address = parse_address(target.gateway)
     except ValueError as error:
