@@ -8,7 +8,7 @@ run: build  ## Start a demo daemon, bill three requests through it, and keep ser
 	$(BIN)/quotad demo
 
 test: build
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(PYTEST_ARGS)
 
 kill-test: build  ## 200 rounds of kill -9 under load, 40 power cuts, and a death at every step of starting
 	KILL_ROUNDS=200 $(BIN)/pytest tests/faults/test_kills.py
