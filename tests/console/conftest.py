@@ -32,9 +32,8 @@ def daemon(tmp_path_factory):
         for name, (model, group, usage, _) in CHECKS.items():
             charge(name, "acme/key", model, usage, group=group, tags={"check": name})
         charge(MARKUP, MARKUP, MARKUP, {"input_tokens": 10}, group=MARKUP, tags={MARKUP: MARKUP})
-        daemon.quota.Reserve(
-            quota_pb2.ReserveRequest(account="acme/key", model="small", estimate={"input_tokens": 800})
-        )
+        for account, model in [("rival", "bulk-0001"), ("acme/key", "small")]:
+            daemon.quota.Reserve(quota_pb2.ReserveRequest(account=account, model=model, estimate={"input_tokens": 800}))
         wait_for_console(daemon)
         yield daemon
 
@@ -44,8 +43,9 @@ def viewer(daemon):
     return new_token(daemon)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright keeps an event loop running, which would break `asyncio.run` in any later module."""
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not installed")
     expect.set_options(timeout=15_000)
