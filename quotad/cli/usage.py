@@ -46,13 +46,14 @@ _COUNTS = {
     metavar="KEY,...",
     help="Any of account, model, group, node and tag:KEY, and one of hour, day and month.",
 )
+@flag("usage", "--top", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Only the N rows that were charged most.")
 @flag("usage", "--model", default="", help="Only this model.")
 @filter_flags("usage")
 @period_flags("usage")
 @flag("usage", "--csv", "as_csv", is_flag=True, help="Print CSV.")
 @data_option
 @json_option
-def usage(by: tuple[str, ...], as_csv: bool, data: Path, as_json: bool, **flags: Any) -> None:
+def usage(by: tuple[str, ...], top: int | None, as_csv: bool, data: Path, as_json: bool, **flags: Any) -> None:
     """Total the charges, with what the cache saved. Amounts are quota points unless they say dollars.
 
     \b
@@ -63,7 +64,7 @@ def usage(by: tuple[str, ...], as_csv: bool, data: Path, as_json: bool, **flags:
 
     one_format(as_json, as_csv)
     keys = [as_utf8(key) for listed in by for key in listed.split(",")]
-    request = ReportUsageRequest(filter=charge_filter(**flags), by=keys, time_zone=flags["time_zone"])
+    request = ReportUsageRequest(filter=charge_filter(**flags), by=keys, top=top or 0, time_zone=flags["time_zone"])
     with admin_service(data) as admin:
         report = list(pages(admin.ReportUsage, request))
     rows, total = [row for page in report for row in page.rows], report[0].total

@@ -41,11 +41,13 @@ def report_usage(view: View, request: ReportUsageRequest) -> ReportUsageResponse
     size, skipped, through = view.pinned_page(request.page_size, request.page_token)
     by, zone = _checked_keys(request.by), _zone(request.time_zone)
     where = view.matching(request.filter)
-    question = (where, by, zone, through)
+    top = _checked_top(request.top, by)
+    question = (where, by, zone, through, top)
     report = _paged.get(view.database)
     if not (skipped and report and report.question == question):
-        rows = _aggregate(view, where, by, zone, through)
-        total = [sum(row[len(by) + index] for row in rows) for index in range(len(_TOTALS))]
+        rows = _aggregate(view, where, by, zone, through, top)
+        whole = _aggregate(view, where, (), zone, through) if top and len(rows) == top else rows
+        total = [sum(row[index] for row in whole) for index in range(-len(_TOTALS), 0)]
         report = _Report(question, rows if by else [], _totals_of(total))
         if len(report.rows) > size:
             _paged[view.database] = report
@@ -70,6 +72,14 @@ def _checked_keys(by: Sequence[str]) -> tuple[str, ...]:
     return tuple(by)
 
 
+def _checked_top(top: int, by: Sequence[str]) -> int:
+    if not 0 <= top <= MAX_ROWS:
+        raise invalid(f"top must be between 0 and {MAX_ROWS:,}")
+    if top and _PERIODS.keys() & by:
+        raise invalid("top cannot go with a total by hour, day or month")
+    return top
+
+
 def _zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(check_size("time_zone", name) or "UTC")
@@ -77,7 +87,9 @@ def _zone(name: str) -> ZoneInfo:
         raise invalid(f'unknown time zone "{name}"') from None
 
 
-def _aggregate(view: View, where: Where, by: Sequence[str], zone: ZoneInfo, through: int) -> list[tuple[Any, ...]]:
+def _aggregate(
+    view: View, where: Where, by: Sequence[str], zone: ZoneInfo, through: int, top: int = 0
+) -> list[tuple[Any, ...]]:
     """Rows of the keys, as text, and then _TOTALS."""
     where = where.also("sequence <= ?", through)
     unit = next((key for key in by if key in _PERIODS), None)
@@ -103,12 +115,12 @@ def _aggregate(view: View, where: Where, by: Sequence[str], zone: ZoneInfo, thro
         SELECT {", ".join([*shown, *(f"coalesce(sum({name}), 0) AS {name}" for name in _TOTALS)])}
         FROM parts {f"JOIN accounts ON number = key{by.index('account')}" if "account" in by else ""} GROUP BY ALL
         ORDER BY {", ".join([*([key_names[by.index(unit)]] if unit else []), "charged_quota DESC", *shown])}
-        LIMIT {MAX_ROWS + 1}
+        LIMIT {top or MAX_ROWS + 1:d}
     """
     tag_keys = [key.removeprefix("tag:") for key in by if key.startswith("tag:")]
     rows = view.rows(sql, [*(calendar or ("[]", "[]")), *tag_keys, *where.parameters])
     if len(rows) > MAX_ROWS:
-        raise Refused("QUERY_TOO_LARGE", f"the report has more than {MAX_ROWS:,} rows. Narrow it, or total by less")
+        raise Refused("QUERY_TOO_LARGE", f"the report has more than {MAX_ROWS:,} rows. Narrow it, or ask for the top")
     if unit is None:
         return rows
     at = by.index(unit)

@@ -60,6 +60,14 @@ def test_a_report_of_too_many_rows_is_refused(database, monkeypatch):
     assert reason_of(database, usage.report_usage, ReportUsageRequest(by=["tag:n"])) == "QUERY_TOO_LARGE"
 
 
+def test_the_top_of_too_many_rows_comes_with_the_total_of_all(database, monkeypatch):
+    monkeypatch.setattr(usage, "MAX_ROWS", 99)
+    report = ask(database, usage.report_usage, ReportUsageRequest(by=["tag:n"], top=3))
+    assert (len(report.rows), report.total.charges, report.next_page_token) == (3, 100, "")
+    for bad in ({"top": -1}, {"top": 100}, {"top": 1, "by": ["day"]}):
+        assert reason_of(database, usage.report_usage, ReportUsageRequest(**bad)) == "INVALID_FIELD"
+
+
 def test_a_query_that_runs_too_long_is_stopped(database, monkeypatch):
     monkeypatch.setattr(history, "QUERY_TIMEOUT_S", 0.2)
     monkeypatch.setattr(history, "QUERY_THREADS", 1)
