@@ -4,7 +4,7 @@ from quotad.console.visit import Json, Visit
 from quotad.v1.account_pb2 import Account, BudgetStanding, GrantStanding, Reservation
 from quotad.v1.admin_pb2 import GetAccountRequest, ListAccountsRequest, ListReservationsRequest
 from quotad.wording import accounts as wording
-from quotad.wording.values import UNLIMITED, dollars, money, printable, time_text
+from quotad.wording.values import UNLIMITED, aligned_dollars, dollars, printable, time_text
 
 PAGE_SIZE = 50
 HOLDS_SHOWN = 20
@@ -22,12 +22,14 @@ def share(part: int, whole: int) -> int:
 
 async def listing(visit: Visit) -> Json:
     request = ListAccountsRequest(under=visit.text("under"), page_size=PAGE_SIZE, page_token=visit.text("page"))
-    for _ in range(MAX_SCANS):  # A page of the daemon's may be empty without being the last.
+    accounts: list[Account] = []
+    for _ in range(MAX_SCANS):  # A page of the daemon's may be short or empty without being the last.
         listed = await visit.call("ListAccounts", request)
+        accounts += listed.accounts
         request.page_token = listed.next_page_token
-        if listed.accounts or not listed.next_page_token:
+        if len(accounts) >= PAGE_SIZE or not listed.next_page_token:
             break
-    return {"rows": list(map(_row, listed.accounts)), "next_page": listed.next_page_token}
+    return {"rows": list(map(_row, accounts)), "next_page": listed.next_page_token}
 
 
 async def standing(visit: Visit) -> Json:
@@ -38,13 +40,14 @@ async def standing(visit: Visit) -> Json:
     return {
         "title": printable(account.name),
         "parent": account.parent,
+        "group": account.group,
         "about": printable(_about(account)),
         "refusal": printable(got.refusal.message),
         "figures": [amount("Available", account.available_quota), *(in_wallet if account.wallet else [])],
         "open_holds": f"{account.open_reservations:,}",
         "holds": await _holds(visit, account),
         "grants": list(map(_grant, got.grants)),
-        "budgets": list(map(_budget, got.budgets)),
+        "budgets": [_budget(account, budget) for budget in got.budgets],
         "rules": list(map(printable, [*wording.rules(account.rules), *map(wording.rate, got.rates)])),
     }
 
@@ -61,21 +64,28 @@ def _row(account: Account) -> Json:
         "title": printable(account.name),
         "group": printable(account.group),
         "state": wording.state(account.rules),
-        "balance": dollars(account.balance_quota) if account.wallet == account.name else "",
-        "available": amount("", account.available_quota)[1],
+        "wallet": "its own" if account.wallet == account.name else printable(account.wallet),
+        "balance": aligned_dollars(account.balance_quota) if account.wallet == account.name else "",
+        "available": "unlimited" if account.available_quota == UNLIMITED else aligned_dollars(account.available_quota),
     }
 
 
 def _grant(standing: GrantStanding) -> Json:
-    text, _, note = printable(wording.grant(standing)).partition("; ")
-    return {"text": text, "note": note, "share": share(standing.remaining_quota, standing.grant.quota)}
+    left, *facts = map(printable, wording.grant_facts(standing, dollars))
+    return {
+        "name": printable(standing.grant.id),
+        "text": left,
+        "note": "; ".join(facts),
+        "share": share(standing.remaining_quota, standing.grant.quota),
+    }
 
 
-def _budget(standing: BudgetStanding) -> Json:
+def _budget(account: Account, standing: BudgetStanding) -> Json:
     restart = f"; starts again at {time_text(standing.end_time)}" if standing.HasField("end_time") else ""
     return {
-        "text": printable(f'"{standing.name}" of {standing.account}: {wording.budget(standing.budget)}'),
-        "note": f"{money(standing.spent_quota)} spent, {money(standing.held_quota)} held{restart}",
+        "name": printable(standing.name + f" (of {standing.account})" * (standing.account != account.name)),
+        "text": printable(f"{dollars(standing.spent_quota)} spent of {wording.budget(standing.budget, dollars)}"),
+        "note": f"{dollars(standing.held_quota)} held{restart}",
         "share": share(standing.spent_quota + standing.held_quota, standing.budget.limit_quota),
     }
 
@@ -90,6 +100,6 @@ async def _holds(visit: Visit, account: Account) -> list[list[str]]:
         if len(holds) >= min(HOLDS_SHOWN, account.open_reservations) or not listed.next_page_token:
             break
     return [
-        [printable(hold.account), printable(hold.model), time_text(hold.expire_time), dollars(hold.held_quota)]
+        [printable(hold.account), printable(hold.model), time_text(hold.expire_time), aligned_dollars(hold.held_quota)]
         for hold in holds[:HOLDS_SHOWN]
     ]

@@ -6,7 +6,7 @@ from quotad.console.visit import Json, Visit, bad_input, lag_notice
 from quotad.v1.history_pb2 import ChargeFilter, ChargeReceipt, FindReceiptsRequest, ListReceiptsRequest
 from quotad.wording.itemisation import worded
 from quotad.wording.receipts import facts_of, row_of
-from quotad.wording.values import printable
+from quotad.wording.values import aligned_dollars, printable
 
 PAGE_SIZE = 50
 _COLUMNS = ("time", "account", "model", "group", "input", "cached", "output", "quota", "dollars", "id", "remarks")
@@ -32,7 +32,16 @@ async def receipt(visit: Visit) -> Json:
     return {
         "facts": [(name, printable(value)) for name, value in [("Receipt", charge.receipt_id), *facts_of(charge)]],
         "itemisation": worded(charge.itemisation)._asdict() if charge.HasField("itemisation") else None,
+        "rounding": _rounding(charge),
     }
+
+
+def _rounding(charge: ChargeReceipt) -> str:
+    """Explains a row whose dollars differ from those of its receipt."""
+    in_list = aligned_dollars(charge.charged_quota)
+    if not charge.HasField("itemisation") or worded(charge.itemisation).rows[-1][-1] == in_list:
+        return ""
+    return f"The total is the exact cost. It was charged in whole points, which come to {in_list}."
 
 
 def _row(charge: ChargeReceipt) -> Json:

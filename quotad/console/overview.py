@@ -7,7 +7,7 @@ from quotad.console.accounts import amount, share
 from quotad.console.visit import Json, Visit, lag_notice
 from quotad.v1.history_pb2 import ChargeFilter, ReportUsageRequest, ReportUsageResponse
 from quotad.v1.node_pb2 import ListNodesRequest, Node, NodeState
-from quotad.wording.values import dollars, plain_dollars, printable, time_text
+from quotad.wording.values import aligned_dollars, dollars, printable, time_text
 
 TOP = 8
 # A span's unit, and how many of them.
@@ -21,8 +21,8 @@ async def spending(visit: Visit) -> Json:
     chosen.start_time.FromDatetime(starts[0])
     by_time, by_model, by_account = await asyncio.gather(
         *(
-            visit.call("ReportUsage", ReportUsageRequest(filter=chosen, by=[key], page_size=size))
-            for key, size in ((unit, count), ("model", TOP), ("account", TOP))
+            visit.call("ReportUsage", ReportUsageRequest(filter=chosen, by=[key], top=top))
+            for key, top in ((unit, 0), ("model", TOP), ("account", TOP))
         )
     )
     total = by_time.total
@@ -53,8 +53,8 @@ def _node(node: Node) -> list[str]:
         NodeState.Name(node.state).removeprefix("NODE_STATE_").lower(),
         time_text(node.last_call_time) if node.HasField("last_call_time") else "",
         f"{node.lag_records:,}",
-        dollars(node.leased_quota),
-        dollars(node.in_doubt_quota),
+        aligned_dollars(node.leased_quota),
+        aligned_dollars(node.in_doubt_quota),
     ]
 
 
@@ -83,7 +83,7 @@ def _ranking(report: ReportUsageResponse) -> list[Json]:
         {
             "name": row.keys[0],
             "label": printable(row.keys[0]) or "(flat amounts)",
-            "value": f"${plain_dollars(row.totals.charged_quota)}",
+            "value": aligned_dollars(row.totals.charged_quota),
             "share": share(row.totals.charged_quota, report.rows[0].totals.charged_quota),
         }
         for row in report.rows

@@ -29,14 +29,21 @@ class _Prices:
     """One version of the price book, read in full."""
 
     def __init__(self, document: bytes, version: int) -> None:
-        catalogue = Catalogue(document)
+        self.catalogue = catalogue = Catalogue(document)
         self.version = version
         self.book = PriceBook(Book(document, version))
         self.groups = catalogue.outline.groups
         names = sorted(catalogue.outline.models, key=str.casefold)
         self.listings = {name: listing for name in names if (listing := catalogue.find(name))}
 
-    def matching(self, search: str, sort: str) -> list[str]:
+    def matching(self, search: str, sort: str) -> list[tuple[str, Listing]]:
+        """A name that has no entry of its own is found too, if a pattern prices it."""
+        found = [(name, self.listings[name]) for name in self._names(search, sort)]
+        if not found and (listing := self.catalogue.find(search)):
+            return [(search, listing)]
+        return found
+
+    def _names(self, search: str, sort: str) -> list[str]:
         words = search.casefold().split()[:MAX_SEARCH_WORDS]
         names = [name for name in self.listings if all(word in name.casefold() for word in words)]
         if sort == "name":
@@ -59,13 +66,13 @@ class Pricing:
         prices, group = await self._current(visit), visit.query.get("group") or "default"
         if group not in prices.groups:
             raise bad_input(f'unknown group "{group[:80]}"')
-        names, start = prices.matching(visit.text("search"), visit.choice("sort", *_SORTS)), visit.count("page")
+        found, start = prices.matching(visit.text("search"), visit.choice("sort", *_SORTS)), visit.count("page")
         return {
             "version": str(prices.version),
             "groups": list(prices.groups.items()),
-            "total": len(names),
-            "cards": [_card(name, prices.listings[name], prices.groups[group]) for name in names[start:][:PAGE_SIZE]],
-            "next_page": str(start + PAGE_SIZE) if start + PAGE_SIZE < len(names) else "",
+            "total": len(found),
+            "cards": [_card(*model, prices.groups[group]) for model in found[start:][:PAGE_SIZE]],
+            "next_page": str(start + PAGE_SIZE) if start + PAGE_SIZE < len(found) else "",
         }
 
     async def quote(self, visit: Visit) -> Json:

@@ -1,6 +1,6 @@
 """Rules, budgets and grants in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from quotad.wording.values import money, time_text
@@ -59,8 +59,8 @@ def limits(own: "AccountRules") -> Iterator[str]:
         yield count(own.max_open_reservations, "open reservation")
 
 
-def budget(terms: "Budget") -> str:
-    words = f"{money(terms.limit_quota)} {period(terms.period) if terms.HasField('period') else 'in all'}"
+def budget(terms: "Budget", worded: Callable[[int], str] = money) -> str:
+    words = f"{worded(terms.limit_quota)} {period(terms.period) if terms.HasField('period') else 'in all'}"
     if terms.models:
         words += f" for {', '.join(terms.models)}"
     return words + ", which only warns" * terms.soft
@@ -75,12 +75,17 @@ def period(span: "Period") -> str:
 
 
 def grant(standing: "GrantStanding") -> str:
+    return f"{standing.grant.id}: {'; '.join(grant_facts(standing))}"
+
+
+def grant_facts(standing: "GrantStanding", worded: Callable[[int], str] = money) -> list[str]:
+    """What is left comes first."""
     terms = standing.grant
     renews = terms.HasField("renewal") and standing.end_time != terms.expire_time
     parts = [
-        f"{money(standing.remaining_quota)} left of {money(terms.quota)}"
+        f"{worded(standing.remaining_quota)} left of {worded(terms.quota)}"
         + (f" {period(terms.renewal)}" if terms.HasField("renewal") else ""),
-        f"{money(standing.held_quota)} held" if standing.held_quota else "",
+        f"{worded(standing.held_quota)} held" if standing.held_quota else "",
         f"priority {terms.priority}" if terms.priority else "",
         f"for {', '.join(terms.models)}" if terms.models else "",
         f"in the groups {', '.join(terms.groups)}" if terms.groups else "",
@@ -89,7 +94,7 @@ def grant(standing: "GrantStanding") -> str:
         parts.append("ended, and expires when it is freed")
     elif standing.HasField("end_time"):
         parts.append(f"{'renews' if renews else 'expires'} at {time_text(standing.end_time)}")
-    return f"{terms.id}: {'; '.join(filter(None, parts))}"
+    return list(filter(None, parts))
 
 
 def rate(standing: "RateStanding") -> str:

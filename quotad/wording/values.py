@@ -11,8 +11,14 @@ UNLIMITED = 2**63 - 1
 
 def dollars(quota: int) -> str:
     """Exact: a point is two millionths of a dollar."""
-    whole, millionths = divmod(abs(quota) * (1_000_000 // QUOTA_PER_DOLLAR), 1_000_000)
-    return f"{'-' if quota < 0 else ''}${whole:,}.{f'{millionths:06}'.rstrip('0'):0<2}"
+    whole, _, places = aligned_dollars(quota).partition(".")
+    return f"{whole}.{places.rstrip('0'):0<2}"
+
+
+def aligned_dollars(quota: int) -> str:
+    """To six places, so that a column lines up."""
+    whole, places = plain_dollars(abs(quota)).split(".")
+    return f"{'-' * (quota < 0)}${int(whole):,}.{places}"
 
 
 def money(quota: int) -> str:
@@ -20,7 +26,7 @@ def money(quota: int) -> str:
 
 
 def plain_dollars(quota: int) -> str:
-    """Exact, to six places, so that a column lines up."""
+    """To six places, as a bare number."""
     whole, millionths = divmod(abs(quota) * (1_000_000 // QUOTA_PER_DOLLAR), 1_000_000)
     return f"{'-' * (quota < 0)}{whole}.{millionths:06}"
 

@@ -82,6 +82,13 @@ def test_the_log_pages_filters_and_opens_by_keyboard(visit):
     expect(page.locator(".facts")).to_have_count(0)
 
 
+def test_a_receipt_explains_why_its_row_differs_in_the_last_place(visit):
+    expect(visit("log?id=two").locator(".receipt > p")).to_contain_text("whole points, which come to $0.000882")
+    page = visit("log?id=three")
+    expect(page.locator(".receipt")).to_contain_text("$0.270736")
+    expect(page.locator(".receipt > p")).to_have_count(0)
+
+
 def test_an_account_shows_its_money_limits_and_spending(visit):
     page = visit("account")
     page.get_by_role("link", name="acme", exact=True).click()
@@ -89,7 +96,9 @@ def test_an_account_shows_its_money_limits_and_spending(visit):
     expect(figure(page, "Balance")).to_contain_text(f"{5_500_000 - spent:,} points")
     expect(figure(page, "Held")).to_contain_text("100 points")
     expect(figure(page, "Charged")).to_contain_text("$0.274788")
-    expect(page.locator(".standings li")).to_contain_text(["gift:", f"{spent:,} ($0.274788) spent"])
+    expect(page.locator(".standings li")).to_contain_text(
+        ["gift$0.725212 left of $1.00", "cap$0.274788 spent of $2.00"]
+    )
     expect(page.locator(".grid tbody tr")).to_contain_text("acme/key")
     expect(page.locator(".ranking").first.locator("li")).to_have_text(["large$0.270736", "small$0.004052"])
     page.get_by_label("Period").select_option("24h")
@@ -148,6 +157,8 @@ def test_public_pricing_opens_that_page_alone(page):
     with running(*HTTP, "--history", "eager", "--public-pricing") as daemon, contextlib.closing(page):
         wait_for_console(daemon)
         page.goto(url_of(daemon))
+        page.get_by_label("Search").fill("claude-3-5-haiku-20990101")
+        expect(page.locator(".card h2")).to_have_text(["claude-3-5-haiku-20990101"])
         page.get_by_label("Search").fill("gpt-4o")
         page.get_by_label("Calculate gpt-4o", exact=True).click()
         expect(page.locator(".points")).to_contain_text("3750 points")

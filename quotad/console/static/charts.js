@@ -16,7 +16,7 @@ export function meter(share) {
 }
 
 /** Fractions of a cent are all shown, but in smaller type. */
-function withSmallFractions(value) {
+export function withSmallFractions(value) {
   const [, cents, rest] = value.match(/^(-?\$[\d,]+\.\d\d)(\d+)$/) ?? [];
   return cents ? [cents, el("small", {}, rest)] : value;
 }
@@ -48,7 +48,7 @@ export function columns(items, summary) {
 }
 
 export function ranking(items, nothing, labelOf = (item) => item.label) {
-  const entry = (item) => el("li", {}, el("span.name", {}, labelOf(item)), el("span.number", {}, item.value), meter(item.share));
+  const entry = (item) => el("li", {}, el("span.name", {}, labelOf(item)), el("span.number", {}, withSmallFractions(item.value)), meter(item.share));
   return items.length ? el("ol.ranking", {}, items.map(entry)) : empty(nothing);
 }
 
@@ -74,7 +74,7 @@ function spendingPanels(under, report) {
     figures(report.figures),
     panel(`By ${report.unit} (UTC)`, report.models.length ? columns(report.columns, `Highest: ${report.peak}`) : empty(nothing)),
     el("div.pair", {},
-      panel("By model", ranking(report.models, nothing, toLog)),
+      panel("Top models", ranking(report.models, nothing, toLog)),
       panel("Top spenders", ranking(report.accounts, nothing, toAccount))),
   ];
 }

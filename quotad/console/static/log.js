@@ -77,5 +77,5 @@ function charge(item) {
 
 function receipt(answer) {
   const facts = answer.facts.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]);
-  return [answer.itemisation && itemisation(answer.itemisation), el("dl.facts", {}, facts)];
+  return [answer.itemisation && itemisation(answer.itemisation), el("dl.facts", {}, facts), answer.rounding && el("p.muted", {}, answer.rounding)];
 }

@@ -52,8 +52,8 @@ function activity({ seconds, step_seconds, rate, rates, latencies, refusals }) {
   return [
     figures([
       ["Operations", `${perSecond(rate)} / s`, `mean over ${seconds} s`],
-      ["Median latency", latencies[50] || "–", "the sync included"],
-      ["99th percentile", latencies[99] || "–", "the sync included"],
+      ["Median latency", latencies[50] || "–", "with the write to disk"],
+      ["99th percentile", latencies[99] || "–", "with the write to disk"],
       ["Refusals", refused.toLocaleString("en"), `in ${seconds} s`],
     ]),
     el("div.pair", {},
