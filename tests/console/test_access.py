@@ -39,17 +39,6 @@ def test_a_caller_cannot_name_itself(daemon):
     assert {fetch(daemon, path, headers=claimed).status for path in PRIVATE} == {401}
 
 
-def test_a_confined_token_sees_only_its_subtree(daemon):
-    token = new_token(daemon, account="acme")
-    for path in ("/api/log", "/api/accounts", "/api/spending"):
-        text = fetch(daemon, path, token).text
-        assert "acme/key" in text and "rival" not in text
-    for path in ("log?account=", "log?under=", "accounts?under=", "account?name=", "spending?under="):
-        assert fetch(daemon, f"/api/{path}rival", token).text == '{"error":"unknown account \\"rival\\""}'
-    assert fetch(daemon, "/api/receipt?id=rival-1", token).status == 404
-    assert {fetch(daemon, path, token).status for path in ("/metrics", "/api/activity")} == {403}
-
-
 @pytest.mark.parametrize(
     ("path", "cause"),
     [

@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from quotad.v1 import admin_pb2, quota_pb2
-from quotad.v1.history_pb2 import FindReceiptsRequest, ListReceiptsRequest
+from quotad.v1.history_pb2 import FindReceiptsRequest, ListReceiptsRequest, ReportUsageRequest
 from tests.support.access import ADMIN_SERVICE, Site, admin_address_of
 from tests.support.calls import charge, commit, reserve
 from tests.support.daemon import refusal_of
@@ -188,6 +188,8 @@ def test_a_confined_viewer_sees_only_its_subtree(daemon, account):
     key = daemon.create(f"{account}-key", parent=mine)
     daemon.quota.Charge(charge(key, account, 7))
     hidden = daemon.quota.Charge(charge(account, account)).receipt_id
+    hidden_hold = daemon.quota.Reserve(reserve(account, 1, request_id=f"{account}-above"))
+    daemon.quota.Commit(commit(hidden_hold, 1))
     address = admin_address_of(caught_up(daemon))
     with grpc.insecure_channel(address) as channel:
         viewer = Site(daemon, {ADMIN_SERVICE: channel}, address).client("viewer", account=mine)
@@ -195,10 +197,24 @@ def test_a_confined_viewer_sees_only_its_subtree(daemon, account):
         assert [receipt.account for receipt in viewer.FindReceipts(id=account).receipts] == [key]
         assert viewer.ReportUsage().total.charged_quota == 7
         assert viewer.GetStatement(account=mine).closing_quota == 493
-        assert viewer.refusal("FindReceipts", id=hidden).reason == "UNKNOWN_RECEIPT"
+        for chosen in ({"include_test": True}, {"under": mine}, {"account": key}):
+            assert [each.account for each in viewer.ListReceipts(filter=chosen, after_sequence=0).receipts] == [key]
+            report = viewer.ReportUsage(filter=chosen, by=["account"], top=1)
+            assert ([row.keys[0] for row in report.rows], report.total.charged_quota) == ([key], 7)
+        # The later pages of a report are kept, and are not another caller's to read.
+        page_token = daemon.admin.ReportUsage(ReportUsageRequest(by=["account"], page_size=1)).next_page_token
+        later = viewer.ReportUsage(by=["account"], page_token=page_token)
+        assert page_token and (len(later.rows), later.total.charged_quota) == (0, 7)
+        for id in (hidden, hidden_hold.reservation_id, f"{account}-above"):
+            assert viewer.refusal("FindReceipts", id=id).reason == "UNKNOWN_RECEIPT"
         for method, fields in [
             ("ListReceipts", {"filter": {"account": account}}),
+            ("ListReceipts", {"filter": {"account": key, "under": account}}),
+            ("ListReceipts", {"filter": {"account": account, "under": mine}}),
+            ("FindReceipts", {"id": account, "account": account}),
             ("ReportUsage", {"filter": {"under": account}}),
             ("GetStatement", {"account": account}),
         ]:
             assert viewer.refusal(method, **fields).reason == "UNKNOWN_ACCOUNT"
+        below_its_wallet = Site(daemon, {ADMIN_SERVICE: channel}, address).client("viewer", account=key)
+        assert mine not in str(below_its_wallet.refusal("GetStatement", account=key))
