@@ -62,7 +62,7 @@ function openCalculator(model, group) {
   const usage = form("form.filters", { changed, live: true }, fields);
   const dialog = el("dialog", { ariaLabel: "Calculator", onclose: () => dialog.remove() },
     el("div.title", {}, el("h2", {}, "Calculator"), el("button", { onclick: () => dialog.close() }, "Close")),
-    el("p.muted", {}, "Count cached tokens under Cache read, and not under Input too."),
+    model.fields.some(([name]) => name === "cache_read") && el("p.muted", {}, "Count cached tokens under Cache read, and not under Input too."),
     usage,
     result);
   document.querySelector("main").append(dialog);
