@@ -81,6 +81,12 @@ cdef class Ledger:
             record.actor = text_of(actor)
             self.emit(record)
 
+    def note_replayed(self):
+        """The state was moved on by records that the journal already has."""
+        if self.unwritten.size:
+            raise BrokenInvariant(f"records after {self.taken_sequence} were made while following the journal")
+        self.taken_sequence = self.state.sequence
+
     def take_group(self):
         """The records made since the last call, or None. No reply may be sent until they are on disk."""
         if self.taken_sequence == self.state.sequence:

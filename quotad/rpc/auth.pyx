@@ -5,6 +5,7 @@ cimport cython
 from quotad.codec.memory cimport Text, to_bytes
 
 from quotad.ledger.admin import tokens
+from quotad.refusals import Refused
 
 cdef enum:
     MAX_REMEMBERED_HEADERS = 4096
@@ -39,3 +40,23 @@ cdef class TokenAuthenticator(Authenticator):
             if scheme.lower() == b"bearer" and (token := tokens.live_token(self.state, secret.strip())):
                 bearer = self.by_header[header] = Bearer(token, self.state.account(token.account))
         return bearer
+
+
+@cython.final
+cdef class Door(Authenticator):
+    """Refuses every call while this authority is not active, whatever its token: a standby may not know it yet."""
+
+    cdef TokenAuthenticator tokens
+    cdef public str shut_because  # Empty while it is open.
+
+    def __init__(self, State state not None, str shut_because=""):
+        self.tokens = TokenAuthenticator(state)
+        self.shut_because = shut_because
+
+    cpdef check_open(self):
+        if self.shut_because:
+            raise Refused("NOT_ACTIVE", self.shut_because)
+
+    cdef Caller authenticate(self, Text authorization):
+        self.check_open()
+        return self.tokens.authenticate(authorization)

@@ -21,6 +21,15 @@ def start_ledger(
 ) -> Ledger:
     """A ledger on a loaded or empty state, ready for calls once it has prices."""
     ledger = Ledger(state, limits, read_record)
+    ledger.now_ms = now_ms
+    Session(ledger, "").emit([Record(started=draw_start(state, limits, random_bytes, sidecar))])
+    upkeep.advance(ledger, now_ms, None)
+    return ledger
+
+
+def draw_start(
+    state: State, limits: Limits, random_bytes: Callable[[int], bytes] = secrets.token_bytes, sidecar: bool = False
+) -> Started:
     started = Started(
         nonce=int.from_bytes(random_bytes(8)),
         secret=b"" if state.sequence else random_bytes(16),
@@ -28,7 +37,4 @@ def start_ledger(
     )
     if sidecar and not state.sequence:
         started.node = int.from_bytes(random_bytes(4)) or 1
-    ledger.now_ms = now_ms
-    Session(ledger, "").emit([Record(started=started)])
-    upkeep.advance(ledger, now_ms, None)
-    return ledger
+    return started

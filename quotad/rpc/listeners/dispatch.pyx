@@ -7,6 +7,8 @@ from quotad.codec.messages cimport ERROR_REASON_INVALID_TOKEN
 
 from grpc import StatusCode
 
+from quotad.refusals import Refused
+
 
 @cython.final
 cdef class Dispatcher:
@@ -24,6 +26,9 @@ cdef class Dispatcher:
             return None
         try:
             caller = self.authenticator.authenticate(authorization)
+        except Refused as refused:
+            self.reply.refuse(self.refusal.adopt(refused))
+            return None
         except BaseException as error:
             self.give_up(error)
             return None
