@@ -4,7 +4,7 @@ import atexit
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
@@ -15,6 +15,8 @@ MAX_SOCKET_PATH_BYTES = 100
 @dataclass(frozen=True)
 class DataDirectory:
     path: Path
+    store_url: str | None = field(default=None, repr=False)
+    """From --store. It may hold a password."""
 
     @property
     def lock(self) -> Path:
@@ -24,6 +26,15 @@ class DataDirectory:
     @property
     def journal(self) -> Path:
         return self.path / "journal.sqlite"
+
+    @property
+    def position(self) -> Path:
+        return self.path / "journal.position"
+
+    @property
+    def whereabouts(self) -> Path:
+        """In place of the journal, when that is in PostgreSQL."""
+        return self.path / "journal.postgres"
 
     @property
     def snapshot(self) -> Path:

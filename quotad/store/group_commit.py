@@ -12,8 +12,18 @@ from quotad.store.journal import Appender
 
 
 class GroupCommit:
-    def __init__(self, ledger: Ledger, journal: Appender, fail: Callable[[BaseException], None]) -> None:
-        """`fail` must stop the process: after a failed write, memory is ahead of the disk."""
+    def __init__(
+        self,
+        ledger: Ledger,
+        journal: Appender,
+        fail: Callable[[BaseException], None],
+        confirm: Callable[[], None] | None = None,
+    ) -> None:
+        """`fail` must end the process: after a failed write, memory is ahead of the disk.
+
+        Where others may write the journal, `confirm` raises unless this is still its writer.
+        """
+        self._confirm = confirm
         self._ledger = ledger
         self._journal = journal
         self._fail = fail
@@ -39,6 +49,8 @@ class GroupCommit:
             if group.has_alerts:
                 self.new_alerts.set()
                 self.new_alerts = asyncio.Event()
+        if self._confirm:
+            self._confirm()
 
     def _finish_turn(self) -> None:
         waiting, self._waiting = self._waiting, []

@@ -8,25 +8,24 @@ from pathlib import Path
 
 from quotad.ledger.groups import Group
 from quotad.store import files
-from quotad.store.compression import ZstdCompressor
 from quotad.store.errors import StoreError
-from quotad.store.journal import Horizon, checksum_of
+from quotad.store.formats import FORMATS
+from quotad.store.journal import Horizon
 from quotad.store.position import PositionWriter, read_position
-from quotad.store.sqlite_reader import FORMAT_VERSION, PAGE_BYTES, SqliteReader, naming
+from quotad.store.rows import new_compressor, row_of
+from quotad.store.sqlite_reader import PAGE_BYTES, SqliteReader, naming
 
 __all__ = ["SqliteJournal", "SqliteReader", "create_journal"]
 
 WAL_PAGES = 1000  # How many are written between copies of the write-ahead log into the database.
 WAL_LIMIT_BYTES = 16 << 20  # What the log shrinks back to after one huge group.
-COMPRESS_FROM_BYTES = 512
-COMPRESSION_LEVEL = -1
 TRIM_ROWS = 2000
 TRIM_BYTES = 1 << 20
 
 _SCHEMA = f"""
     PRAGMA page_size = {PAGE_BYTES};
     PRAGMA journal_mode = OFF;
-    PRAGMA user_version = {FORMAT_VERSION};
+    PRAGMA user_version = {FORMATS[-1]};
     CREATE TABLE journal (
         last INTEGER PRIMARY KEY,
         first INTEGER NOT NULL,
@@ -49,14 +48,14 @@ class SqliteJournal(SqliteReader):
             if not path.exists() and not read_position(path.with_suffix(".position")):
                 create_journal(path)
         super().__init__(path)
-        self._compressor = ZstdCompressor(COMPRESSION_LEVEL)
+        self._compressor = new_compressor()
         self._position: PositionWriter | None = None
         self._logged_pages = 0
         self._trimmed_to = 0
 
     def append(self, group: Group) -> None:
         position = self._position or self._begin_writing()
-        row = _row_of(group, self._compressor)
+        row = row_of(group, self._compressor)
         try:
             if group.first != self.last + 1:
                 raise sqlite3.IntegrityError(f"the journal ends at record {self.last}")
@@ -84,6 +83,11 @@ class SqliteJournal(SqliteReader):
             self._trimmed_to = end
             self._count_pages(16)
         return True
+
+    def set_format(self, format: int) -> None:
+        self._position or self._begin_writing()
+        with naming(self.path):
+            self._database.execute(f"PRAGMA user_version = {format}")
 
     def reusable_bytes(self) -> int:
         return self._number("PRAGMA freelist_count") * PAGE_BYTES
@@ -144,22 +148,14 @@ class SqliteJournal(SqliteReader):
 
 def create_journal(path: Path, groups: Iterable[Group] = (), horizon: Horizon | None = None) -> None:
     """Under another name at first, so that a crash cannot leave half of one."""
-    compressor = ZstdCompressor(COMPRESSION_LEVEL)
+    compressor = new_compressor()
     with naming(path), files.partial_beside(path) as partial:
         os.close(files.create(partial))
         with contextlib.closing(sqlite3.connect(partial, isolation_level=None)) as database:
             database.executescript(_SCHEMA)
             database.execute("BEGIN")
             database.execute("INSERT INTO horizon VALUES (?, ?)", horizon or Horizon())
-            database.executemany(_INSERT, (_row_of(group, compressor) for group in groups))
+            database.executemany(_INSERT, (row_of(group, compressor) for group in groups))
             database.execute("COMMIT")
             database.execute("PRAGMA journal_mode = WAL")
         files.publish(partial, path)
-
-
-def _row_of(group: Group, compressor: ZstdCompressor) -> tuple[int, int, int, int, int, bytes]:
-    """The flags are ints because sqlite3 binds those without looking for an adapter."""
-    first, last, has_alerts, records = group
-    if len(records) < COMPRESS_FROM_BYTES:
-        return last, first, int(has_alerts), checksum_of(group), 0, records
-    return last, first, int(has_alerts), checksum_of(group), 1, compressor.compress(records, ZstdCompressor.FLUSH_FRAME)

@@ -22,33 +22,54 @@ class InUse(StoreError):
 
 
 class Store:
-    def __init__(self, directory: DataDirectory) -> None:
+    def __init__(self, directory: DataDirectory, journal: Journal | None = None) -> None:
+        """With the directory's own SQLite journal, unless it is given one."""
         self.directory = directory
         with files.naming(directory.path):
             self._lock = lock_directory(directory)
         try:
-            others = (directory.snapshot, directory.checkpoint, directory.token_file)
-            if not directory.journal.exists() and any(path.exists() for path in others):
-                raise StoreError(f"{directory.journal} is missing")
-            self.journal: Journal = SqliteJournal(directory.journal)
+            self.journal = journal or _open_sqlite(directory)
         except StoreError:
             os.close(self._lock)
             raise
         self.snapshot_sequence = 0
 
     def recover(self) -> State:
-        newest = max(self.directory.checkpoint, self.directory.snapshot, key=lambda path: read_anchor(path).sequence)
-        state = load_checked(newest, self.journal)
+        state = load_checked(self._newest_saved(), self.journal)
         self.snapshot_sequence = state.sequence
         for group in self.journal.groups(state.sequence):
             replay_group(state, group)
-        for abandoned in self.directory.path.glob("snapshot.*.partial"):
-            abandoned.unlink(missing_ok=True)
+        self._tidy()
         return state
+
+    def load_unchecked(self) -> tuple[State, Anchor]:
+        """What the directory's own files hold. The caller must find the anchor in the journal before it answers."""
+        path = self._newest_saved()
+        state, anchor = read_snapshot(path) if path.exists() else (State(), Anchor(0, 0))
+        self.snapshot_sequence = state.sequence
+        self._tidy()
+        return state, anchor
 
     def close(self) -> None:
         self.journal.close()
         os.close(self._lock)
+
+    def _newest_saved(self) -> Path:
+        return max(self.directory.checkpoint, self.directory.snapshot, key=lambda path: read_anchor(path).sequence)
+
+    def _tidy(self) -> None:
+        for abandoned in self.directory.path.glob("snapshot.*.partial"):
+            abandoned.unlink(missing_ok=True)
+
+
+def _open_sqlite(directory: DataDirectory) -> Journal:
+    if directory.whereabouts.exists():
+        advice = "Run `quotad store move` again" if directory.journal.exists() else "Serve it with --store"
+        raise StoreError(f"the journal of {directory.path} is in PostgreSQL, or on its way there. {advice}")
+    others = (directory.snapshot, directory.checkpoint, directory.token_file)
+    if not directory.journal.exists() and any(path.exists() for path in others):
+        raise StoreError(f"{directory.journal} is missing")
+    return SqliteJournal(directory.journal)
 
 
 def load_checked(path: Path, journal: JournalReader) -> State:
