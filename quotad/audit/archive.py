@@ -2,7 +2,7 @@
 
 The steps are ordered so that a crash after any of them loses nothing: write the archive, audit it as read back,
 publish it, publish the checkpoint that stands in for it, and only then delete. The daemon does the deleting if it
-is running.
+is running. On PostgreSQL the checkpoint is stored there too, and the command does the deleting.
 """
 
 import contextlib
@@ -22,9 +22,11 @@ from quotad.store.archives import SUFFIX
 from quotad.store.bundles import Header, reading_bundle, write_bundle
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
+from quotad.store.rows import RowReader
 from quotad.store.snapshots import Anchor, read_snapshot, write_snapshot
-from quotad.store.sqlite import WAL_LIMIT_BYTES, SqliteJournal, SqliteReader
+from quotad.store.sqlite import WAL_LIMIT_BYTES, SqliteJournal
 from quotad.store.store import InUse, anchor_of, check_directory, load_checked, lock_directory, price_records
+from quotad.store.whereabouts import open_reader, postgres_url
 
 KEEP_FREE_BYTES = 2 * WAL_LIMIT_BYTES  # Little, because archiving is the way out of a low disk.
 
@@ -43,20 +45,20 @@ def archive_before(directory: DataDirectory, before_ms: int, target: Path, watch
     if directory.lock.stat().st_uid != os.geteuid():
         raise StoreError(f"run this as the owner of {directory.lock}, or the daemon could not read the checkpoint")
     with files.naming(directory.path), files.locked(directory.path, exclusive=True):
-        with contextlib.closing(SqliteReader(directory.journal)) as journal:
+        with contextlib.closing(open_reader(directory)) as journal:
             auditor = Auditor(journal, load_checked(directory.checkpoint, journal))
             start, file = auditor.state.sequence, None
             if next(_old_groups(journal, start, before_ms), None):
                 file, anchor = _write_archive(journal, auditor, before_ms, target, watch)
                 _link_for_history(directory, file)
-                _write_checkpoint(directory, auditor.state, anchor)
+                _write_checkpoint(directory, auditor.state, anchor, start)
         through = auditor.state.sequence
         # Only a running sidecar knows which of its records the authority has booked.
         left = bool(through) and (bool(auditor.state.node) or not _delete_archived(directory, auditor.state))
         return Outcome(file, through - start, through, left)
 
 
-def _old_groups(journal: SqliteReader, after: int, before_ms: int) -> Iterator[Group]:
+def _old_groups(journal: RowReader, after: int, before_ms: int) -> Iterator[Group]:
     """A group that a crash left visible but unsynced is never taken."""
 
     def is_old(group: Group) -> bool:
@@ -67,7 +69,7 @@ def _old_groups(journal: SqliteReader, after: int, before_ms: int) -> Iterator[G
 
 
 def _write_archive(
-    journal: SqliteReader, auditor: Auditor, before_ms: int, target: Path, watch: Watch
+    journal: RowReader, auditor: Auditor, before_ms: int, target: Path, watch: Watch
 ) -> tuple[Path, Anchor]:
     start = auditor.state.sequence
     files.make_directory(target)
@@ -94,16 +96,26 @@ def _link_for_history(directory: DataDirectory, file: Path) -> None:
         (directory.archives / file.name).symlink_to(file.absolute())
 
 
-def _write_checkpoint(directory: DataDirectory, state: State, anchor: Anchor) -> None:
+def _write_checkpoint(directory: DataDirectory, state: State, anchor: Anchor, replacing: int) -> None:
     with files.partial_beside(directory.checkpoint) as partial:
         write_snapshot(files.create(partial), state, anchor, KEEP_FREE_BYTES)
         if digest_of(read_snapshot(partial)[0]) != digest_of(state):
             raise StoreError(f"{partial} does not read back as it was written")
+        if postgres_url(directory):
+            from quotad.store.postgres.archiving import publish_checkpoint
+
+            publish_checkpoint(directory, partial, replacing)
         files.publish(partial, directory.checkpoint)
 
 
 def _delete_archived(directory: DataDirectory, checkpoint: State) -> bool:
     """False if it is left to the daemon."""
+    keep = list(price_records(checkpoint).values())
+    if postgres_url(directory):
+        from quotad.store.postgres.archiving import delete_archived
+
+        delete_archived(directory, checkpoint.sequence, keep)
+        return True
     try:
         lock = lock_directory(directory)
     except InUse:
@@ -111,7 +123,6 @@ def _delete_archived(directory: DataDirectory, checkpoint: State) -> bool:
     try:
         files.sync_directory(directory.path)  # An earlier run may have stopped just short of this.
         with contextlib.closing(SqliteJournal(directory.journal)) as journal:
-            keep = list(price_records(checkpoint).values())
             while journal.trim(checkpoint.sequence, keep):
                 pass
             journal.shrink()

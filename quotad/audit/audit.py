@@ -22,8 +22,8 @@ from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.journal import JournalReader, read_record
 from quotad.store.snapshots import Anchor, read_snapshot
-from quotad.store.sqlite import SqliteReader
 from quotad.store.store import anchor_of, check_directory, load_checked, price_records, replay_group
+from quotad.store.whereabouts import open_reader
 
 MAX_LISTED_FAULTS = 100
 TOTALS = ("opening", "credits", "debits", "charges", "refunds", "expired", "balance")
@@ -103,9 +103,10 @@ def audit_directory(directory: DataDirectory, watch: Watch = unwatched, archives
     check_directory(directory)
     with files.locked(directory.path, exclusive=False):
         # Before the journal is opened, so that no snapshot is newer than its end.
-        paths = [directory.checkpoint, directory.snapshot] if archives else [directory.snapshot]
-        pending = [_read_saved(path) for path in paths if path.exists()]
-        with contextlib.closing(SqliteReader(directory.journal)) as journal:
+        pending = [_read_saved(directory.snapshot)] if directory.snapshot.exists() else []
+        with contextlib.closing(open_reader(directory)) as journal:
+            if archives and directory.checkpoint.exists():
+                pending.insert(0, _read_saved(directory.checkpoint))
             auditor = Auditor(journal, None if archives else load_checked(directory.checkpoint, journal))
             start = auditor.state.sequence
             pending = [saved for saved in pending if saved.anchor.sequence > start]

@@ -19,6 +19,7 @@ from quotad.store.position import PositionWriter
 from quotad.store.snapshots import Anchor, read_anchor, reading_snapshot, write_snapshot
 from quotad.store.sqlite import SqliteReader, create_journal
 from quotad.store.store import FORMAT, anchor_of, check_directory, load_checked, lock_directory, price_records
+from quotad.store.whereabouts import open_reader
 
 KEEP_FREE_BYTES = 256 << 20  # On the daemon's own disk.
 UNFINISHED = b"an unfinished restore: empty this directory, and restore again\n"
@@ -32,7 +33,7 @@ def back_up(directory: DataDirectory, target: Path, watch: Watch = unwatched) ->
     with (
         files.naming(target),
         files.locked(directory.path, exclusive=False),
-        contextlib.closing(SqliteReader(directory.journal)) as journal,
+        contextlib.closing(open_reader(directory)) as journal,
         files.partial_beside(target) as partial,
     ):
         _write(directory, journal, partial, watch)
@@ -66,7 +67,7 @@ def _write(directory: DataDirectory, journal: JournalReader, path: Path, watch: 
     token = directory.token_file.read_bytes() if directory.token_file.exists() else None
     header = Header(anchor.sequence, journal.horizon_at(anchor.sequence).last_alert, anchor.checksum, token)
     groups = itertools.chain(
-        _spared_groups(journal, load_checked(directory.checkpoint, journal)),
+        spared_groups(journal, load_checked(directory.checkpoint, journal)),
         watch(groups_to_end(journal, anchor.sequence), journal.last - anchor.sequence),
     )
     same_disk = path.parent.stat().st_dev == directory.path.stat().st_dev
@@ -79,7 +80,7 @@ def _chunks(checkpoint: Path) -> Iterator[bytes]:
             yield from chunks
 
 
-def _spared_groups(journal: JournalReader, checkpoint: State) -> Iterator[Group]:
+def spared_groups(journal: JournalReader, checkpoint: State) -> Iterator[Group]:
     """What the journal keeps of the archived records: each price book, and the checkpoint's anchor."""
     reached = 0
     for sequence in sorted([*price_records(checkpoint).values(), checkpoint.sequence]):

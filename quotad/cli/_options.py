@@ -23,3 +23,8 @@ data_option = option(
     help="The daemon's data directory.",
 )
 json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
+store_option = option(
+    "--store",
+    metavar="URL",
+    help="The journal's PostgreSQL database. The data directory remembers it, all but the password.",
+)

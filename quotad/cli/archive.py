@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from quotad.cli._books import store_errors, with_progress
-from quotad.cli._options import data_option, json_option, option
+from quotad.cli._options import data_option, json_option, option, store_option
 from quotad.cli._output import print_json, printable
 from quotad.cli._values import Moment
 from quotad.store.directory import DataDirectory
@@ -19,8 +19,9 @@ from quotad.store.directory import DataDirectory
     help="Where the archive goes.  [default: archives, in the data directory]",
 )
 @data_option
+@store_option
 @json_option
-def archive(before: datetime, to: Path | None, data: Path, as_json: bool) -> None:
+def archive(before: datetime, to: Path | None, data: Path, store: str | None, as_json: bool) -> None:
     """Move older records out of the journal into a compressed file, with or without the daemon running.
 
     Balances, holds and price versions are untouched. An archived charge can no longer be refunded by its receipt.
@@ -29,7 +30,7 @@ def archive(before: datetime, to: Path | None, data: Path, as_json: bool) -> Non
 
     if before > datetime.now(UTC):
         raise click.BadParameter(f"{before:%Y-%m-%d %H:%M %Z} is in the future.", param_hint="--before")
-    directory = DataDirectory(data)
+    directory = DataDirectory(data, store)
     with store_errors():
         done = archive_before(directory, int(before.timestamp() * 1000), to or directory.archives, with_progress)
     if as_json:

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from quotad.cli._books import exit_with_verdict, store_errors, with_progress
-from quotad.cli._options import data_option, json_option, option
+from quotad.cli._options import data_option, json_option, option, store_option
 from quotad.cli._output import print_table
 from quotad.cli._values import dollars
 from quotad.store.directory import DataDirectory
@@ -28,8 +28,9 @@ LABELS = {
     multiple=True,
     help="An archive, or a directory of them, to check from the first record. Repeat it for more.",
 )
+@store_option
 @json_option
-def audit(data: Path, archives: tuple[Path, ...], as_json: bool) -> None:
+def audit(data: Path, archives: tuple[Path, ...], store: str | None, as_json: bool) -> None:
     """Prove from the journal that the books balance, and price every charge again.
 
     It changes nothing, and works with or without the daemon running. It exits with 1 if anything is wrong.
@@ -41,7 +42,7 @@ def audit(data: Path, archives: tuple[Path, ...], as_json: bool) -> None:
     if archives and not paths:
         raise click.ClickException(f"there is no *{SUFFIX} file in {archives[0]}")
     with store_errors():
-        report = audit_directory(DataDirectory(data), with_progress, paths)
+        report = audit_directory(DataDirectory(data, store), with_progress, paths)
     if not as_json:
         names = [name for name in LABELS if name != "opening" or report.checkpoint]
         rows = [(LABELS[name], f"{report.totals[name]:,}", dollars(report.totals[name])) for name in names]

@@ -7,9 +7,10 @@ import click
 from quotad.cli._options import data_option, option
 from quotad.cli._upstream import upstream_options
 from quotad.cli._values import Duration
-from quotad.daemon.settings import DEFAULT_HTTP, HttpSettings, Settings, StartError, UpstreamSettings
+from quotad.daemon.settings import DEFAULT_HTTP, HttpSettings, Settings, StartError, StoreSettings, UpstreamSettings
 from quotad.ledger.limits import Limits
 
+SHORTEST_TAKEOVER_MS, LONGEST_TAKEOVER_MS = 500, 3_600_000
 COUNT = click.IntRange(1, 2**31 - 1)
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -69,6 +70,19 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @option(
     "--lease-ttl", "lease_ms", type=Duration(), default="1m", help="How long a cut-off sidecar may go on admitting."
 )
+@option("--store", metavar="URL", help="Keep the journal in this PostgreSQL database, which standbys may share.")
+@option(
+    "--takeover-after",
+    "takeover_ms",
+    type=Duration(),
+    default="2s",
+    help="With --store: how long this authority may be silent before a standby takes over.",
+)
+@option(
+    "--accept-async-replicas",
+    is_flag=True,
+    help="With --store: accept that a failover of PostgreSQL may lose answered calls, as a restore does.",
+)
 @upstream_options
 def serve(
     data: Path,
@@ -88,10 +102,15 @@ def serve(
     history_memory_mb: int,
     min_free_mb: int,
     lease_ms: int,
+    store: str | None,
+    takeover_ms: int,
+    accept_async_replicas: bool,
     upstream: UpstreamSettings | None,
     **limits: int,
 ) -> None:
     """Run the daemon until SIGTERM or Ctrl-C."""
+    if not SHORTEST_TAKEOVER_MS <= takeover_ms <= LONGEST_TAKEOVER_MS:
+        raise click.BadParameter("it must be from 500ms to 1h.", param_hint="--takeover-after")
     # A snapshot's child never uses grpcio, whose fork handlers would stall traffic while its threads stop.
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     from quotad.log_formats import start_logging
@@ -106,6 +125,7 @@ def serve(
         snapshot_every,
         min_free_mb=min_free_mb,
         lease_ms=lease_ms,
+        store=StoreSettings(store, takeover_ms, accept_async_replicas) if store else None,
         tls_cert=tls_cert,
         tls_key=tls_key,
         tls_client_ca=tls_client_ca,

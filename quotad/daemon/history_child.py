@@ -40,6 +40,11 @@ class HistoryChild:
         self.sequence: int | None = None
         self._supervising = asyncio.create_task(self._supervise())
 
+    @property
+    def pid(self) -> int | None:
+        """Of a child that has yet to be collected."""
+        return self._process.pid if self._process and self._process.returncode is None else None
+
     def close(self) -> None:
         self._supervising.cancel()
         if self._process:
@@ -132,11 +137,14 @@ def start_history(
     directory: DataDirectory,
     ledger: Ledger,
     commits: GroupCommit,
+    caught_up: asyncio.Event | None = None,
 ) -> HistoryChild | None:
     if settings.history == "off":
         return None
 
     async def durable_sequence() -> int:
+        if caught_up:
+            await caught_up.wait()
         sequence = ledger.state.sequence
         await commits.synced()
         return sequence
@@ -147,6 +155,7 @@ def start_history(
         low_priority=settings.history != "eager",
         memory_mb=settings.history_memory_mb,
         keep_free_mb=2 * settings.min_free_mb,  # So that history stops well before billing does.
+        store_url=directory.store_url,
         log_format=settings.log_format,
         console=None if settings.http.address == "off" else _console_settings(settings, directory),
     )

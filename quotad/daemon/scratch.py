@@ -14,7 +14,7 @@ from pathlib import Path
 from quotad.daemon.settings import StartError
 from quotad.store.directory import DataDirectory
 
-READY_LINE = re.compile(rb"serving on .* with the \w+ listener")
+READY_LINE = re.compile(rb"(serving|standing by) on .* with the \w+ listener")
 START_TIMEOUT_S = 120
 STOP_TIMEOUT_S = 30
 
@@ -27,7 +27,7 @@ class ScratchDaemon:
     address: str
     listener: str
     token: str
-    """Empty for a sidecar, which takes its authority's."""
+    """Empty for a sidecar or a standby, which takes the first authority's."""
 
 
 @contextlib.contextmanager
@@ -49,7 +49,7 @@ def scratch_daemon(*serve_args: str, data: Path | None = None, launcher: Sequenc
         try:
             _wait_until_ready(process, log)
             address, listener = directory.address_file.read_text("utf-8").splitlines()
-            token = "" if "--upstream" in serve_args else directory.gateway_token()
+            token = directory.gateway_token() if directory.token_file.exists() else ""
             yield ScratchDaemon(process, directory.path, log, address, listener, token)
         finally:
             _stop(process)

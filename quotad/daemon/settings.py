@@ -31,6 +31,15 @@ class UpstreamSettings:
 
 
 @dataclass(frozen=True)
+class StoreSettings:
+    """What puts the journal in PostgreSQL."""
+
+    url: str = field(repr=False)
+    takeover_ms: int
+    accept_async_replicas: bool
+
+
+@dataclass(frozen=True)
 class Settings:
     data: Path
     listen: str = "127.0.0.1:50051"
@@ -49,6 +58,7 @@ class Settings:
     history_memory_mb: int = 512
     min_free_mb: int = 128
     lease_ms: int = 60_000
+    store: StoreSettings | None = None
 
 
 class StartError(Exception):

@@ -24,7 +24,9 @@ def fail(error: BaseException) -> NoReturn:
     os._exit(EXIT_FAILED)
 
 
-async def tend(ledger: Ledger, commits: GroupCommit, *chores: Callable[[], None]) -> None:
+async def tend(
+    ledger: Ledger, commits: GroupCommit, *chores: Callable[[], None], fail: Callable[[BaseException], None] = fail
+) -> None:
     """Does what falls due even when no call arrives."""
     try:
         while True:

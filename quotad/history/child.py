@@ -23,7 +23,7 @@ from quotad.log_formats import start_logging
 from quotad.store import files
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
-from quotad.store.sqlite import SqliteReader
+from quotad.store.whereabouts import open_reader
 
 log = logging.getLogger(__name__)
 
@@ -62,12 +62,12 @@ def _listen_to_daemon(from_daemon: BinaryIO, loop: asyncio.AbstractEventLoop, an
 async def _serve(settings: ChildSettings, announced: asyncio.Queue[int]) -> None:
     to_daemon = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever a library prints goes to the log.
-    directory = DataDirectory(Path(os.fsdecode(settings.data)))
+    directory = DataDirectory(Path(os.fsdecode(settings.data)), settings.store_url)
     # The child of the last daemon may still be on its way out.
     fcntl.flock(files.open_private(directory.history_lock, os.O_RDWR), fcntl.LOCK_EX)
     # A journal's connection stays on the thread that opened it.
     on_follower = partial(asyncio.get_running_loop().run_in_executor, ThreadPoolExecutor(1, "follower"))
-    journal = await on_follower(SqliteReader, directory.journal)
+    journal = await on_follower(open_reader, directory)
     follower = await on_follower(
         Follower, directory, journal, settings.durable_sequence, settings.memory_mb, settings.rebuild
     )

@@ -21,6 +21,7 @@ class ChildSettings(msgspec.Struct, frozen=True):
     low_priority: bool
     memory_mb: int
     keep_free_mb: int
+    store_url: str | None = None
     log_format: str = "text"
     console: ConsoleSettings | None = None
     durable_sequence: int = 0

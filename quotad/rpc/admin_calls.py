@@ -18,7 +18,7 @@ from quotad.ledger.admin.session import Session
 from quotad.ledger.admin.tokens import role_name
 from quotad.ledger.ledger import Ledger
 from quotad.refusals import Refused
-from quotad.rpc.auth import TokenAuthenticator
+from quotad.rpc.auth import Door, TokenAuthenticator
 from quotad.rpc.listeners.grpcio_listener import (
     STATUS_BY_NUMBER,
     Context,
@@ -57,6 +57,7 @@ class AdminCalls:
     commits: GroupCommit
     fail: Callable[[BaseException], None]
     authenticator: TokenAuthenticator | None
+    door: Door | None
 
     def handler(self, service: ServiceDescriptor, methods: Mapping[str, Method]) -> grpc.GenericRpcHandler:
         handlers = {}
@@ -86,6 +87,8 @@ class AdminCalls:
         return response
 
     def _admit(self, name: str, method: Method, context: Context) -> Session:
+        if self.door:
+            self.door.check_open()
         if self.authenticator is None:
             return Session(self.ledger, "local admin")
         bearer = self.authenticator.bearer_of(authorization_of(context))

@@ -15,7 +15,7 @@ from quotad.ledger.operations import answer_quote
 from quotad.pricing.checks import check_document
 from quotad.rpc.admin_calls import AdminCalls, Method, resume
 from quotad.rpc.admin_streams import JournalStreams
-from quotad.rpc.auth import TokenAuthenticator
+from quotad.rpc.auth import Door, TokenAuthenticator
 from quotad.rpc.history_calls import HistoryCalls, reprice
 from quotad.sidecar.admin import NodeCommands
 from quotad.sidecar.authority import Authority
@@ -43,6 +43,7 @@ class AdminService:
     fail: Callable[[BaseException], None]
     history: HistoryLink | None = None
     authority: Authority | None = None
+    door: Door | None = None
 
     def methods(self) -> dict[str, Method]:
         streams = JournalStreams(self.journal, self.commits)
@@ -87,7 +88,7 @@ class AdminService:
 
     def handlers(self, authenticator: TokenAuthenticator | None) -> list[grpc.GenericRpcHandler]:
         """With no authenticator every caller is the local admin, which is right only for admin.sock."""
-        calls = AdminCalls(self.ledger, self.commits, self.fail, authenticator)
+        calls = AdminCalls(self.ledger, self.commits, self.fail, authenticator, self.door)
         # `quotad quote --account` has this connection alone, and none to the gateway port.
         quoting = {"Quote": Method(_quote, READERS, confinable=True)}
         return [calls.handler(SERVICE, self.methods()), calls.handler(QUOTA_SERVICE, quoting)]

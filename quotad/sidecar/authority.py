@@ -23,6 +23,7 @@ from quotad.sidecar.contacts import Contact
 from quotad.sidecar.gates import AuthorityGate
 from quotad.sidecar.recalls import Recalls
 from quotad.sidecar.results import MONEY_REASONS, decide_here, is_one_result, refusal, shortfall, status_in
+from quotad.sidecar.versions import check_link_version
 from quotad.v1.quota_pb2 import BatchRequest
 
 KEY_BYTES = 16
@@ -40,13 +41,17 @@ class Authority:
         self.contacts: defaultdict[int, Contact] = defaultdict(Contact)
         self._state = ledger.state
         self._lease_ms = lease_ms
-        self._identity = ledger.state.fingerprint(b"authority")
-        self._recalls = Recalls(ledger, self.contacts)
-        self._relay_ids = count(ledger.state.start_nonce >> 1)
-        self._announced = self._settings_version()
         self._stopped = False
-        if ledger.state.fleet.nodes:
-            ledger.gate = AuthorityGate(self._start_errand)
+        self.begin()
+
+    def begin(self) -> None:
+        """A standby calls it again when it takes over."""
+        self._identity = self._state.fingerprint(b"authority")
+        self._recalls = Recalls(self.ledger, self.contacts)
+        self._relay_ids = count(self._state.start_nonce >> 1)
+        self._announced = self._settings_version()
+        if self._state.fleet.nodes:
+            self.ledger.gate = AuthorityGate(self._start_errand)
 
     def tend(self, now_ms: int) -> None:
         """Call it often. It ends the waits that are over, and tells the nodes of changes."""
@@ -102,6 +107,7 @@ class Authority:
         return len(self._state.fleet.token_changes), self._state.book.version if self._state.book else 0
 
     def _node_of(self, request: SyncRequest) -> Node:
+        check_link_version(request.link_version)
         check_name("name", request.name)
         if not request.node or len(request.key) != KEY_BYTES or not 0 <= request.last_taken < 2**62:
             raise invalid("node, key or last_taken is not what a sidecar sends")

@@ -20,6 +20,7 @@ from quotad.sidecar.authority import MOST_ASKS
 from quotad.sidecar.extending import Growth
 from quotad.sidecar.forwarding import Outbox
 from quotad.sidecar.gates import NodeGate, longest_local_ttl_s
+from quotad.sidecar.versions import LINK_VERSIONS
 
 REPORT_MS = 100
 HEARTBEAT_MS = 1000
@@ -53,6 +54,7 @@ class Sidecar:
         self._session = Session(ledger, "")
         self._group_holding = group_holding
         self._hello = SyncRequest(node=self._state.node, key=self._state.secret_bytes, name=name, version=version)
+        self._hello.link_version = LINK_VERSIONS[-1]
         self._last = SyncResponse(reported=Position(sequence=-1))
         self._in_flight: _InFlight | None = None
         self._last_sent_ms = 0

@@ -38,6 +38,11 @@ class Snapshotter:
         self._attempted_at = store.snapshot_sequence
         self._child: _Child | None = None
 
+    @property
+    def pid(self) -> int | None:
+        """Of a child that has yet to be collected."""
+        return self._child.pid if self._child else None
+
     def tend(self) -> None:
         """Call it often, and only when every record of the state is in the journal."""
         if self._child:

@@ -35,10 +35,15 @@ def write_whereabouts(directory: DataDirectory, whereabouts: Whereabouts) -> Non
 def postgres_url(directory: DataDirectory) -> str | None:
     """None if the journal is SQLite's."""
     noted = read_whereabouts(directory)
-    url = directory.store_url or (noted.url if noted else None)
-    if url and not importlib.util.find_spec("psycopg"):
-        raise StoreError("PostgreSQL needs its driver: pip install 'quotad[postgres]'")
+    if url := directory.store_url or (noted.url if noted else None):
+        check_driver()
     return url
+
+
+def check_driver() -> None:
+    """Call it before importing anything of quotad.store.postgres."""
+    if not importlib.util.find_spec("psycopg"):
+        raise StoreError("PostgreSQL needs its driver: pip install 'quotad[postgres]'")
 
 
 def open_reader(directory: DataDirectory) -> RowReader:

@@ -80,11 +80,16 @@ def test_a_bad_report_is_booked_up_to_the_bad_record_and_only_once(fleet):
         link = link_pb2_grpc.LinkServiceStub(channel)
         for node, bad in enumerate(bad_records, 1):
             records = Records(records=[*good, bad, good[1]]).SerializeToString()
-            request = link_pb2.SyncRequest(node=node, key=bytes(16), name="n", after={}, records=records)
+            request = link_pb2.SyncRequest(
+                node=node, key=bytes(16), name="n", after={}, records=records, link_version=1
+            )
             assert "record 3 of the report" in refusal_of(link.Sync, request, metadata=header).message
             assert link.Sync(request, metadata=header).reported.sequence == 2
             assert fleet.authority.balance("alice").balance_quota == 100 - 5 * node
         request.key = b"x" * 16
         assert refusal_of(link.Sync, request, metadata=header).reason == "FOREIGN_NODE"
+        request.link_version = 2
+        newer = refusal_of(link.Sync, request, metadata=header)
+        assert (newer.reason, newer.code) == ("LINK_VERSION", grpc.StatusCode.FAILED_PRECONDITION)
     assert "4 nodes are named" in fleet.authority.cli("node", "retire", "n", status=1).stderr
     assert "unknown node" in fleet.authority.cli("node", "drain", "x", status=1).stderr

@@ -44,6 +44,9 @@ class GrpcioListener(grpc.GenericRpcHandler):
         await self._standard.start_serving()
         await self._server.start()
 
+    async def set_serving(self, serving: bool) -> None:
+        await self._standard.set_serving(serving)
+
     async def close(self) -> None:
         await self._standard.stop_serving()
         await self._server.stop(self._limits.drain_s)

@@ -16,6 +16,8 @@ class Service:
     """Calls back, in order and in a later turn of the loop, once everything decided so far is on disk."""
     fail: Callable[[BaseException], None]
     """Takes an exception that escaped a handler: a broken invariant."""
+    serving: bool = True
+    """What health says at first."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ class Listener(Protocol):
     """Which listener this is: "native" or "grpcio"."""
     address: str
     """With the real port, if 0 was asked for."""
+
+    async def set_serving(self, serving: bool) -> None:
+        """Changes what health says, and nothing else."""
 
     async def close(self) -> None:
         """Turns health to NOT_SERVING, then lets calls finish for at most `Limits.drain_s`."""

@@ -48,8 +48,12 @@ class StandardMethods:
         }
 
     async def start_serving(self) -> None:
-        for name in self._names:
-            await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        await self.set_serving(self._service.serving)
+
+    async def set_serving(self, serving: bool) -> None:
+        status = health_pb2.HealthCheckResponse
+        for name in ("", *self._names):
+            await self._health.set(name, status.SERVING if serving else status.NOT_SERVING)
 
     async def stop_serving(self) -> None:
         """Tells the watchers, then ends their streams so that they do not hold up the drain."""

@@ -8,12 +8,12 @@ from quotad.ledger.groups import Group
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import Archived, StoreError
 from quotad.store.formats import check_journal_format
-from quotad.store.position import read_position
+from quotad.store.position import PositionWriter, read_position
 from quotad.store.postgres.checkpoints import fetch_checkpoint
 from quotad.store.postgres.journal import PostgresJournal
 from quotad.store.postgres.leadership import Leader, read_leader
 from quotad.store.postgres.opening import check_ledger
-from quotad.store.postgres.schema import has_only_async_replicas
+from quotad.store.postgres.schema import has_only_async_replicas, read_format
 from quotad.store.store import anchor_of
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,8 @@ class Following:
         self._accepts_loss = accepts_loss
         self._seen: tuple[int, int] | None = None
         self._seen_since_s = 0.0
+        self._position: PositionWriter | None = None
+        self._answered = 0
 
     def connect(self) -> None:
         """The database may be another server by now, so nothing that was known of it is assumed."""
@@ -61,12 +63,18 @@ class Following:
             fetch_checkpoint(self._connection, self._directory)
             raise Outdated(str(error)) from None
         # After the rows, since a row of a new format comes after the change.
-        check_journal_format(self._journal.place, self._connection.run("SELECT format FROM quotad_ledger")[0][0])
+        check_journal_format(self._journal.place, read_format(self._connection))
         if groups or self._seen != (leader.term, leader.beat):
             self._seen, self._seen_since_s = (leader.term, leader.beat), time.monotonic()
         is_silent = time.monotonic() - self._seen_since_s > leader.takeover_ms / 1000
         is_invited = leader.resigned and leader.successor in ("", name)
         return News(leader, groups, not groups and (is_silent or is_invited))
+
+    def note_answered(self, sequence: int) -> None:
+        """Callers may have been told of every record up to this one, so a journal that lacks it has lost something."""
+        if self._position and sequence > self._answered:
+            self._answered = sequence
+            self._position.note(sequence)
 
     def _check_nothing_is_lost(self) -> None:
         answered, last = read_position(self._directory.position), self._journal.read_end().sequence
@@ -78,6 +86,10 @@ class Following:
                     f"To go on without those records, delete {self._directory.position}"
                 )
             log.error("%s. Going on without them, as after a restore", loss)
+        if self._position:
+            self._position.close()
+        self._answered = min(answered, last)
+        self._position = PositionWriter(self._directory.position, self._answered)
 
     def _is_in_journal(self) -> bool:
         end = self._journal.end

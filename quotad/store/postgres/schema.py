@@ -65,6 +65,10 @@ def ledger_in(connection: Connection) -> str:
     return str(rows[0][0])
 
 
+def read_format(connection: Connection) -> int:
+    return int(connection.run("SELECT format FROM quotad_ledger")[0][0])
+
+
 def create_ledger(connection: Connection, format: int | None = None) -> str:
     """Call it in a transaction. Returns the new ledger's id, or "" if there is a ledger already."""
     connection.run("SELECT FROM pg_advisory_xact_lock($1)", _CREATION_LOCK)

@@ -47,6 +47,9 @@ class NativeListener:
         self._resume_accepting()
         self._tick()
 
+    async def set_serving(self, serving: bool) -> None:
+        await self._standard.set_serving(serving)
+
     async def close(self) -> None:
         if self._closing:
             return

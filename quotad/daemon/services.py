@@ -1,0 +1,106 @@
+"""What an authority serves, whichever store it has."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from quotad.daemon.admin_ports import start_admin_port, start_admin_socket, start_viewer_socket
+from quotad.daemon.history_child import HistoryChild, start_history
+from quotad.daemon.http_port import start_http
+from quotad.daemon.logs import UnbookedLog
+from quotad.daemon.settings import Settings, StartError
+from quotad.daemon.starting_prices import load_starting_prices
+from quotad.ledger.admin import tokens
+from quotad.ledger.admin.prices import current_version
+from quotad.ledger.admin.session import Session
+from quotad.ledger.ledger import Ledger
+from quotad.monitoring.watched import Watched
+from quotad.pricing.files import PriceFile
+from quotad.rpc import listeners
+from quotad.rpc.admin_service import AdminService
+from quotad.rpc.auth import Door
+from quotad.rpc.link_service import link_handlers
+from quotad.rpc.quota_service import quota_handlers
+from quotad.sidecar.authority import Authority
+from quotad.store import files
+from quotad.store.directory import DataDirectory
+from quotad.store.group_commit import GroupCommit
+from quotad.store.store import Store
+from quotad.v1.token_pb2 import ROLE_GATEWAY, Token
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Services:
+    gateway: listeners.Listener
+    watched: Watched
+    authority: Authority
+    history: HistoryChild | None
+    directory: DataDirectory
+
+    def publish_address(self, running: contextlib.AsyncExitStack) -> None:
+        files.write_whole(self.directory.address_file, f"{self.gateway.address}\n{self.gateway.kind}\n".encode())
+        running.callback(self.directory.address_file.unlink, missing_ok=True)
+
+    def announce(self) -> None:
+        self.watched.unready = ""
+        token_file = self.directory.token_file
+        token = f"; the token is in {token_file}" if token_file.exists() else ""
+        log.info("serving on %s with the %s listener%s", self.gateway.address, self.gateway.kind, token)
+
+
+async def start_services(
+    running: contextlib.AsyncExitStack,
+    settings: Settings,
+    store: Store,
+    ledger: Ledger,
+    commits: GroupCommit,
+    door: Door,
+    fail: Callable[[BaseException], None],
+    tls: listeners.Tls | None,
+    caught_up: asyncio.Event | None = None,
+) -> Services:
+    """History starts only while `caught_up` is set: it would take a ledger that is behind it for a restored one."""
+    directory, authority = store.directory, Authority(ledger, settings.lease_ms)
+    history = start_history(running, settings, directory, ledger, commits, caught_up)
+    handlers = quota_handlers(ledger)
+    handlers |= link_handlers(authority, handlers)
+    service = listeners.Service(handlers, door, commits.after_sync, fail, serving=not door.shut_because)
+    try:
+        watched = await start_http(running, settings, directory, ledger, commits, tls)
+        gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
+        running.push_async_callback(gateway.close)
+        admin = AdminService(ledger, store.journal, commits, fail, history, authority, door)
+        await start_admin_socket(running, admin, directory)
+        if history and settings.http.address != "off":
+            await start_viewer_socket(running, admin, directory)
+            watched.watch_history(history)
+        if settings.admin_listen:
+            await start_admin_port(running, admin, settings.admin_listen, tls)
+    except (OSError, ValueError) as error:
+        raise StartError(str(error)) from error
+    return Services(gateway, watched, authority, history, directory)
+
+
+def prepare_ledger(settings: Settings, ledger: Ledger, price_file: PriceFile | None) -> None:
+    """Gives a ledger that has just started its prices and, if it is new, its first token."""
+    ledger.on_unbooked = UnbookedLog()
+    session = Session(ledger, "serve")
+    for note in price_file.notes if price_file else ():
+        log.warning("%s: %s", settings.prices, note)
+    load_starting_prices(session, price_file)
+    if not ledger.state.token_keys:
+        secret = tokens.new_secret()
+        files.write_whole(DataDirectory(settings.data).token_file, f"{secret}\n".encode())
+        tokens.store_token(session, Token(name="gateway", role=ROLE_GATEWAY), secret)
+    log.info(
+        "opened %s at record %d: %d accounts, %d unsettled reservations, price version %d",
+        settings.data,
+        ledger.state.sequence,
+        len(ledger.state.accounts),
+        len(ledger.state.reservations),
+        current_version(session),
+    )

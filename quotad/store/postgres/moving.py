@@ -1,0 +1,37 @@
+"""Writes a whole ledger into an empty database."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from quotad.ledger.groups import Group
+from quotad.store.journal import Horizon
+from quotad.store.postgres.checkpoints import store_checkpoint
+from quotad.store.postgres.connection import Connection, Parameter
+from quotad.store.rows import new_compressor, row_of
+
+ROWS_PER_WRITE = 200
+BYTES_PER_WRITE = 4 << 20
+_COLUMNS = 6
+
+
+def copy_in(connection: Connection, groups: Iterable[Group], horizon: Horizon, checkpoint: Path) -> None:
+    """Call it in the transaction that made the tables."""
+    compressor, size = new_compressor(), 0
+    values: list[Parameter] = []
+    for group in groups:
+        values += row_of(group, compressor)
+        size += len(group.records)
+        if len(values) == ROWS_PER_WRITE * _COLUMNS or size >= BYTES_PER_WRITE:
+            _insert(connection, values)
+            values, size = [], 0
+    if values:
+        _insert(connection, values)
+    connection.run("UPDATE quotad_ledger SET archived_through = $1, last_archived_alert = $2", *horizon)
+    if checkpoint.exists():
+        store_checkpoint(connection, checkpoint, replacing=0)
+
+
+def _insert(connection: Connection, values: list[Parameter]) -> None:
+    starts = range(1, len(values), _COLUMNS)
+    rows = (", ".join(f"${number}" for number in range(start, start + _COLUMNS)) for start in starts)
+    connection.run(f"INSERT INTO quotad_journal VALUES ({'), ('.join(rows)})", *values)
