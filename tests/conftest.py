@@ -21,3 +21,12 @@ def _unskipped(report, config):
     if report.skipped and config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"skipped, which --no-skips forbids: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A server that tests share, each with a database of its own."""
+    from tests.support.postgres import own_postgres
+
+    with own_postgres() as server:
+        yield server

@@ -7,14 +7,17 @@ import pytest
 
 from quotad.ledger.groups import Group
 from quotad.refusals import Refused
+from quotad.store.directory import DataDirectory
 from quotad.store.errors import Archived, StoreError
 from quotad.store.journal import Horizon, read_record
+from quotad.store.postgres.connection import Connection
+from quotad.store.postgres.opening import adopt_ledger, open_journal
 from quotad.store.sqlite import SqliteJournal, SqliteReader
 
 
 class Sqlite:
-    def __init__(self, place):
-        self._path = place / "journal.sqlite"
+    def __init__(self, request):
+        self._path = request.getfixturevalue("tmp_path") / "journal.sqlite"
 
     def writer(self):
         return contextlib.closing(SqliteJournal(self._path))
@@ -23,12 +26,26 @@ class Sqlite:
         return contextlib.closing(SqliteReader(self._path))
 
 
-BACK_ENDS = {"sqlite": Sqlite}
+class Postgres:
+    def __init__(self, request):
+        server = request.getfixturevalue("postgres")
+        self._directory = DataDirectory(request.getfixturevalue("tmp_path"), server.url(server.new_database()))
+        with contextlib.closing(Connection(self._directory.store_url)) as connection:
+            connection.open()
+            adopt_ledger(connection, self._directory)
+
+    def writer(self):
+        return contextlib.closing(open_journal(self._directory))
+
+    reader = writer
+
+
+BACK_ENDS = {"sqlite": Sqlite, "postgres": Postgres}
 
 
 @pytest.fixture(params=BACK_ENDS)
-def back_end(request, tmp_path):
-    return BACK_ENDS[request.param](tmp_path)
+def back_end(request):
+    return BACK_ENDS[request.param](request)
 
 
 def group(index, size=10):

@@ -67,3 +67,5 @@ def check_not_sqlite(directory: DataDirectory) -> None:
             f"{directory.path} has a journal of its own. Move it into PostgreSQL with `quotad store move`, "
             "or use an empty data directory"
         )
+    if not directory.whereabouts.exists() and (directory.snapshot.exists() or directory.checkpoint.exists()):
+        raise StoreError(f"{directory.path} has a ledger's files, and does not say whose. Use an empty data directory")

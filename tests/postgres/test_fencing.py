@@ -1,0 +1,99 @@
+"""Two writers on one journal, step by step."""
+
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from quotad.ledger.groups import Group
+from quotad.store.directory import DataDirectory
+from quotad.store.errors import StoreError, Superseded
+from quotad.store.postgres.connection import Connection
+from quotad.store.postgres.leadership import Leadership, read_leader
+from quotad.store.postgres.opening import adopt_ledger, open_journal
+
+
+@pytest.fixture
+def writer(stack, tmp_path, postgres, database):
+    directory = DataDirectory(tmp_path, postgres.url(database))
+    with contextlib.closing(Connection(directory.store_url)) as connection:
+        connection.open()
+        adopt_ledger(connection, directory)
+    return lambda: stack.enter_context(contextlib.closing(open_journal(directory)))
+
+
+def following(journal, content=b"x"):
+    return Group(journal.last + 1, journal.last + 1, False, content)
+
+
+def leading(journal):
+    leadership = Leadership(journal, takeover_ms=0)  # It beats at every confirmation.
+    leadership.take_over(read_leader(journal.connection), "name", following(journal))
+    return leadership
+
+
+def test_of_writers_that_race_for_a_row_exactly_one_wins(writer):
+    journals, together = [writer() for _ in range(3)], threading.Barrier(3)
+
+    def race(journal):
+        journal.find_end()
+        together.wait()
+        with contextlib.suppress(Superseded):
+            journal.append(following(journal, b"%d" % id(journal)))
+            return True
+
+    with ThreadPoolExecutor(3) as pool:
+        assert [list(pool.map(race, journals)).count(True) for _ in range(30)] == [1] * 30
+
+
+def test_a_deposed_leader_can_neither_write_nor_confirm_a_read(writer):
+    journal = writer()
+    old = leading(journal)
+    old.confirm()
+    leading(writer())
+    for attempt in (old.confirm, lambda: old.append(following(journal))):
+        with pytest.raises(Superseded):
+            attempt()
+
+
+@pytest.mark.parametrize("sign_of_life", ["beat", "append"])
+def test_a_takeover_fails_if_the_leader_has_spoken_since(writer, sign_of_life):
+    journal = writer()
+    leader, standby = leading(journal), writer()
+    silent = read_leader(standby.connection)
+    leader.confirm() if sign_of_life == "beat" else leader.append(following(journal))
+    with pytest.raises(Superseded):
+        Leadership(standby, 0).take_over(silent, "standby", following(standby))
+    leader.confirm()
+    leader.append(following(journal))
+
+
+def test_a_writer_that_slept_through_an_archive_cannot_fill_the_gap(writer):
+    sleeper = writer()
+    sleeper.append(following(sleeper))
+    journal = writer()
+    for _ in range(3):
+        journal.append(following(journal))
+    while journal.trim(4, keep=[1]):
+        pass
+    with pytest.raises(Superseded):
+        sleeper.append(following(sleeper))
+
+
+def test_a_row_that_was_replaced_stops_its_writer_and_its_readers(writer, postgres, database):
+    journal = writer()
+    journal.append(following(journal))
+    postgres.sql("UPDATE quotad_journal SET checksum = checksum + 1", database)
+    with pytest.raises(Superseded):
+        journal.append(following(journal))
+    with pytest.raises(StoreError, match="damaged in the group that ends at record 1"):
+        journal.group_holding(1)
+
+
+def test_a_databases_own_settings_cannot_weaken_an_append(postgres, database, writer):
+    for setting in ("synchronous_commit = off", "statement_timeout = '9s'", "client_min_messages = error"):
+        postgres.sql(f"ALTER DATABASE {database} SET {setting}")
+    names = "synchronous_commit", "statement_timeout", "client_min_messages"
+    connection = writer().connection
+    assert [connection.run("SELECT current_setting($1)", name)[0][0] for name in names] == ["on", "0", "warning"]
