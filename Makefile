@@ -48,6 +48,9 @@ bench-sidecars: build  ## Measure a sidecar against a lone daemon, and what it c
 docs: build  ## Rewrite docs/reference from the protos and the commands
 	$(BIN)/python scripts/write_references.py
 
+bench-postgres: build  ## Compare quotad on PostgreSQL with a SQL ledger, and time takeovers and a handover
+	$(BIN)/python -m benchmarks.postgres $(BENCH_ARGS)
+
 # LiteLLM's pin on rich would break import-linter.
 providers: .venv/installed  ## Install LiteLLM and the providers' SDKs, whose tests are skipped without them
 	$(BIN)/pip install --quiet uv

@@ -113,7 +113,9 @@ class Postgres:
             stdout=output,
             stderr=subprocess.STDOUT,
             process_group=0,  # So that Ctrl-C stops the daemons first.
-            **({"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}),  # type: ignore[call-overload]
+            user=user.pw_uid if user else None,
+            group=user.pw_gid if user else None,
+            extra_groups=[] if user else None,
         )
 
 
