@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test lint simulate bench bench-scale bench-baselines fuzz cluster simulate-fleet bench-sidecars docs providers build clean
+.PHONY: run test kill-test lint simulate bench bench-scale bench-baselines fuzz cluster simulate-fleet bench-sidecars bench-postgres docs providers build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -36,7 +36,7 @@ bench-baselines: build  ## h2load against an empty grpcio handler, an empty call
 fuzz: .venv/installed  ## Fuzz the parsers under the sanitizers: make fuzz FUZZ_SECONDS=600 FUZZERS="codec framing"
 	$(BIN)/python -m fuzz $(if $(FUZZ_SECONDS),--seconds $(FUZZ_SECONDS)) $(FUZZERS)
 
-cluster: build  ## An authority and three sidecars under load, to watch and to break
+cluster: build  ## PostgreSQL, an authority, a standby and three sidecars under load, to watch and to break
 	$(BIN)/python scripts/cluster.py
 
 simulate-fleet: build  ## Simulate an authority and its sidecars. SEEDS=10000 by default; SEED=7 shows one run.

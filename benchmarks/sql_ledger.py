@@ -11,7 +11,9 @@ from quotad.bench.postgres import Postgres
 OPENING_QUOTA = 10**15
 
 _TABLES = """
-    CREATE TABLE accounts (id integer PRIMARY KEY, balance bigint NOT NULL, held bigint NOT NULL) WITH (fillfactor = 70);
+    CREATE TABLE accounts (
+        id integer PRIMARY KEY, balance bigint NOT NULL, held bigint NOT NULL
+    ) WITH (fillfactor = 70);
     CREATE TABLE prices (model integer PRIMARY KEY, input numeric NOT NULL, output numeric NOT NULL);
     CREATE TABLE holds (
         request bigint PRIMARY KEY, account integer NOT NULL, held bigint NOT NULL,

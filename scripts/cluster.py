@@ -1,4 +1,4 @@
-"""An authority and three sidecars on loopback, under load, to watch and to break. Run it with `make cluster`."""
+"""PostgreSQL, two authorities and three sidecars on loopback, under load, to watch and to break: `make cluster`."""
 
 import contextlib
 import random
@@ -16,6 +16,7 @@ import click
 import grpc
 
 from quotad.bench.fleet import sidecar_flags
+from quotad.bench.postgres import Postgres, find_programs, scratch_postgres
 from quotad.cli._admin import admin_service
 from quotad.cli._values import dollars
 from quotad.daemon.scratch import ScratchDaemon, scratch_daemon
@@ -25,11 +26,13 @@ from quotad.v1.quota_pb2 import CommitRequest, ReserveRequest
 from quotad.v1.quota_pb2_grpc import QuotaServiceStub
 from quotad.v1.usage_pb2 import Usage
 
+AUTHORITIES = ("first", "second")
 NODES = ("east", "west", "north")
 ACCOUNTS = {"alice": 5_000_000_000, "bob": 5_000_000_000, "carol": 5_000_000}
 PAUSE_S = 0.01
 STATUS_S = 2
 CALL_S = 2
+OUTAGE_S = 5
 RECONNECT = [("grpc.initial_reconnect_backoff_ms", 200), ("grpc.max_reconnect_backoff_ms", 1000)]
 
 
@@ -69,55 +72,87 @@ class Gateway(threading.Thread):
 def main(seconds: float) -> None:
     """Everything is in a temporary directory, which is deleted afterwards."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not find_programs():
+        raise click.ClickException("this needs PostgreSQL's server programs. On Debian: apt install postgresql")
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="quotad-cluster-")))
-        authority = stack.enter_context(scratch_daemon("--lease-ttl", "20s", data=root / "authority"))
-        with admin_service(authority.data) as admin:
+        postgres = stack.enter_context(scratch_postgres())
+        shared = ["--store", postgres.url(postgres.new_database()), "--lease-ttl", "20s"]
+        authorities = [stack.enter_context(scratch_daemon(*shared, data=root / name)) for name in AUTHORITIES]
+        first, second = authorities
+        with admin_service(first.data) as admin:
             specs = [AccountSpec(name=name, opening_quota=quota) for name, quota in ACCOUNTS.items()]
             admin.CreateAccounts(admin_pb2.CreateAccountsRequest(accounts=specs))
-        flags = {name: sidecar_flags(authority.data, authority.address, name) for name in NODES}
+        flags = {
+            name: [*sidecar_flags(first.data, first.address, name), "--upstream", second.address] for name in NODES
+        }
         sidecars = {name: stack.enter_context(scratch_daemon(*flags[name], data=root / name)) for name in NODES}
-        gateways = {name: Gateway(sidecar.address, authority.token) for name, sidecar in sidecars.items()}
+        gateways = {name: Gateway(sidecar.address, first.token) for name, sidecar in sidecars.items()}
         for gateway in gateways.values():
             gateway.start()
             stack.callback(gateway.join)
             stack.callback(gateway.stopping.set)
-        for daemon in (authority, *sidecars.values()):
+        for daemon in (*authorities, *sidecars.values()):
             stack.callback(daemon.process.send_signal, signal.SIGCONT)
-        _explain(authority, sidecars["west"], flags["west"])
+        _explain(postgres, shared, first, second, sidecars["west"], flags["west"])
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             time.sleep(STATUS_S)
-            click.echo("\n".join(["", *_status(authority, gateways)]))
+            click.echo("\n".join(["", *_status(authorities, gateways)]))
+            if postgres.process and postgres.process.poll() is not None:
+                click.echo(f"PostgreSQL has stopped. It starts again in {OUTAGE_S} s.")
+                time.sleep(OUTAGE_S)
+                postgres.start()
 
 
-def _explain(authority: ScratchDaemon, west: ScratchDaemon, west_flags: list[str]) -> None:
-    quotad, data = shlex.quote(str(Path(sys.executable).with_name("quotad"))), shlex.quote(str(authority.data))
-    again = shlex.join(["--data", str(west.data), "--listen", west.address, *west_flags])
+def _explain(
+    postgres: Postgres,
+    shared_flags: list[str],
+    first: ScratchDaemon,
+    second: ScratchDaemon,
+    west: ScratchDaemon,
+    west_flags: list[str],
+) -> None:
+    def again(daemon: ScratchDaemon, flags: list[str]) -> str:
+        return shlex.join(["--data", str(daemon.data), "--listen", daemon.address, "--http", "off", *flags])
+
+    quotad, data = shlex.quote(str(Path(sys.executable).with_name("quotad"))), shlex.quote(str(first.data))
     click.echo(
-        f"""An authority on {authority.address}, and the sidecars {", ".join(NODES)}, each with a gateway billing.
-carol has little money, and will run out. Ctrl-C stops everything. In another terminal, try:
+        f"""PostgreSQL, an authority on {first.address}, a standby on {second.address}, and the sidecars
+{", ".join(NODES)}, each with a gateway billing. carol has little money, and will run out. Ctrl-C stops everything.
+In another terminal, try:
 
-  kill -STOP {authority.process.pid}    # The sidecars go on admitting until their leases end. Undo: kill -CONT
-  kill -9 {west.process.pid}       # west's leases stay held, and are in doubt once they end. Then either:
-  {quotad} serve {again}
-  {quotad} node retire west --data {data}
+  export PGPASSWORD={postgres.password}
+  {quotad} store status --data {data}
+  {quotad} audit --data {data}
+  {quotad} handover --data {data}
+  kill -STOP {first.process.pid}    # If it is active, the standby takes over. After kill -CONT it steps down.
+  kill -9 {first.process.pid}       # Likewise. To bring it back as a standby:
+  {quotad} serve {again(first, shared_flags)}
+  kill -INT $(head -1 {postgres.data}/postmaster.pid)    # The sidecars go on admitting from their leases.
+  kill -9 {west.process.pid}       # west's leases stay held, and are in doubt once they end. To bring it back:
+  {quotad} serve {again(west, west_flags)}
+
+These need the --data of the active authority:
+
   {quotad} node list --data {data}
-  {quotad} account credit carol 10usd --data {data}
-  {quotad} audit --data {data}"""
+  {quotad} node retire west --data {data}
+  {quotad} account credit carol 10usd --data {data}"""
     )
 
 
-def _status(authority: ScratchDaemon, gateways: dict[str, Gateway]) -> Iterator[str]:
+def _status(authorities: list[ScratchDaemon], gateways: dict[str, Gateway]) -> Iterator[str]:
     nodes: dict[str, node_pb2.Node] = {}
-    try:
-        with admin_service(authority.data) as admin:
+    for authority in authorities:
+        with contextlib.suppress(click.ClickException), admin_service(authority.data) as admin:
             listed = admin.ListNodes(node_pb2.ListNodesRequest(include_retired=True), timeout=1)
             nodes = {node.name: node for node in listed.nodes}
             accounts = admin.ListAccounts(admin_pb2.ListAccountsRequest(), timeout=1).accounts
-        yield "  ".join(f"{account.name} {dollars(account.balance_quota)}" for account in accounts)
-    except click.ClickException:
-        yield "The authority is not answering."
+            balances = "  ".join(f"{account.name} {dollars(account.balance_quota)}" for account in accounts)
+            yield f"{authority.data} is active: {balances}"
+            break
+    else:
+        yield "No authority is active."
     for name, gateway in gateways.items():
         counts, gateway.counts = gateway.counts, Counter()
         line = f"{name:<6}" + "".join(
