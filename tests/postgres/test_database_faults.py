@@ -42,7 +42,7 @@ def test_calls_are_unavailable_while_postgres_restarts_and_then_resume(cluster, 
         postgres.start()
     billing.settle()
     billing.check()
-    assert report(only).total.quota == sum(receipt.charged_quota for receipt in billing.receipts)
+    assert report(only).total.charged_quota == sum(receipt.charged_quota for receipt in billing.receipts)
 
 
 def test_promoting_the_synchronous_replica_loses_nothing(stack, tmp_path, postgres, database):
