@@ -30,7 +30,7 @@ def test_after_kill_9_the_standby_serves_with_history_and_the_console(cluster):
     assert (is_serving(second), fetch(second, "/readyz").status) == (True, 200)
     assert report(second).total.charged_quota == sum(receipt.charged_quota for receipt in billing.receipts)
     wait_for_console(second)
-    assert "alice" in fetch(second, "/accounts", viewer).text
+    assert "alice" in fetch(second, "/api/accounts", viewer).text
     assert "rebuilding" not in second.log.read_text()
 
 
