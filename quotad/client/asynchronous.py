@@ -1,8 +1,9 @@
 """The SDK's calls and a reservation's life, as coroutines. blocking.py runs the same ones without a loop."""
 
 import contextlib
+import functools
 from asyncio import CancelledError
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Coroutine, Generator, Mapping, Sequence
 from os import urandom
 from pathlib import Path
 from time import monotonic
@@ -35,20 +36,20 @@ class Hold:
     available_quota: int
     max_output_tokens: int  # Send this limit to the provider.
     waived_reason: str
+    receipt: Receipt | None = None
+    _recorded: Used | None = None
+    _renew_at = 0.0
+    _model = _group = ""  # Set by Extend.
 
-    def __init__(self, link: Link, request: ReserveRequest, ttl_s: float) -> None:
+    def __init__(self, link: Link, request: bytes, ttl_s: float) -> None:
         self._link = link
-        self._request = request
+        self._request = request  # A serialised ReserveRequest.
         self._ttl_s = ttl_s
         self._state = "new"  # Then "open", and "committed", "released", or "owed" after a refused Commit.
-        self._recorded: Used | None = None
-        self._renew_at = 0.0
-        self._model = self._group = ""  # Set by Extend.
-        self.receipt: Receipt | None = None
 
     @property
     def model(self) -> str:
-        return self._model or self._request.model
+        return self._model or ReserveRequest.FromString(self._request).model
 
     @property
     def is_open(self) -> bool:
@@ -64,7 +65,7 @@ class Hold:
         if self._state == "open":
             self._link.kept_alive.add(self)
 
-    async def _open(self) -> Self:
+    async def _open(self, keep_alive: bool = False) -> Self:
         if self._state == "new":
             self._renew_at = monotonic() + self._ttl_s / RENEWALS_PER_TTL
             pending = self._link.call("reserve", self._request)
@@ -79,6 +80,8 @@ class Hold:
             self.max_output_tokens = answer.max_output_tokens
             self.waived_reason = answer.waived_reason
             self._state = "open"
+        if keep_alive:
+            self.keep_alive()
         return self
 
     async def _commit(
@@ -86,17 +89,13 @@ class Hold:
     ) -> Receipt | None:
         """Books the usage, by Charge if the hold was released. None means that it is still being retried."""
         before = self._state
-        request: Any
-        if before == "released" and self._request.account:  # A resumed reservation knows no account to charge.
-            verb, request = "charge", self._late_charge(used, model, group, tags)
-        elif type(used) is Usage:
-            verb, request = "commit", CommitRequest(reservation_id=self.id, usage=used)
+        if before == "released" and self._request:  # A resumed reservation knows no account to charge.
+            verb, request = "charge", self._late_charge(used, model, group, tags, itemise).SerializeToString()
+        elif type(used) is Usage and not (model or group or tags or itemise):
+            verb, request = "commit", CommitRequest(reservation_id=self.id, usage=used).SerializeToString()
         else:
-            verb, request = "commit", CommitRequest(reservation_id=self.id, **used_field(used))
-        if verb == "commit" and (model or group or tags):
-            request.MergeFrom(CommitRequest(model=model, group=group, tags=tags))
-        if itemise:
-            request.itemise = True
+            terms = {"model": model, "group": group, "tags": tags, "itemise": itemise, **used_field(used)}
+            verb, request = "commit", CommitRequest(reservation_id=self.id, **terms).SerializeToString()
         if before in _UNSETTLED:
             self._state = "committed"
             self._link.kept_alive.discard(self)
@@ -110,14 +109,15 @@ class Hold:
         self.receipt = receipt
         return receipt
 
-    def _late_charge(self, used: Used, model: str, group: str, tags: Tags) -> quota_pb2.ChargeRequest:
-        reserved = self._request
+    def _late_charge(self, used: Used, model: str, group: str, tags: Tags, itemise: bool) -> quota_pb2.ChargeRequest:
+        reserved = ReserveRequest.FromString(self._request)
         return quota_pb2.ChargeRequest(
             request_id=f"{reserved.request_id}-late",
             account=reserved.account,
             model=model or self.model,
             group=group or self._group or reserved.group,
             tags={**reserved.tags, **(tags or {})},
+            itemise=itemise,
             **used_field(used),
         )
 
@@ -126,7 +126,7 @@ class Hold:
         if self._state in _UNSETTLED:
             self._state = "released"
             self._link.kept_alive.discard(self)
-            await self._link.call("release", quota_pb2.ReleaseRequest(reservation_id=self.id))
+            await self._link.call("release", quota_pb2.ReleaseRequest(reservation_id=self.id).SerializeToString())
 
     async def _extend(
         self, *, estimate: Usage | None = None, model: str = "", group: str = "", ttl_s: float | None = None
@@ -134,7 +134,7 @@ class Hold:
         """Sets a larger total estimate, a later expiry, or another model or group. A refusal changes nothing."""
         ttl = None if ttl_s is None else _duration(ttl_s)
         request = quota_pb2.ExtendRequest(reservation_id=self.id, estimate=estimate, ttl=ttl, model=model, group=group)
-        answer = await self._link.call("extend", request)
+        answer = await self._link.call("extend", request.SerializeToString())
         self.held_quota, self.available_quota = answer.held_quota, answer.available_quota
         self._model, self._group = model or self._model, group or self._group
         if estimate:
@@ -142,9 +142,10 @@ class Hold:
 
     async def _renew(self, sender: Sender) -> None:
         self._renew_at = monotonic() + self._ttl_s / RENEWALS_PER_TTL
+        request = quota_pb2.ExtendRequest(reservation_id=self.id, ttl=_duration(self._ttl_s))
         try:
             with contextlib.suppress(Unavailable):
-                await sender.call("extend", quota_pb2.ExtendRequest(reservation_id=self.id, ttl=self._request.ttl))
+                await sender.call("extend", request.SerializeToString())
         except Refusal as refusal:
             self._link.kept_alive.discard(self)
             if self._state == "open":
@@ -176,10 +177,8 @@ class AsyncReservation(Hold):
     def __await__(self) -> Generator[Any, None, Self]:
         return self._open().__await__()
 
-    async def __aenter__(self) -> Self:
-        await self._open()
-        self.keep_alive()
-        return self
+    def __aenter__(self) -> Coroutine[Any, Any, Self]:
+        return self._open(keep_alive=True)
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._state != "committed":
@@ -221,10 +220,6 @@ class Calls:
             raise TypeError("max_output_tokens must be the limit that is sent to the provider")
         request = ReserveRequest()  # Setting fields takes half the time of passing them.
         request.request_id, request.account, request.model = urandom(16).hex(), account, model
-        if ttl_s == DEFAULT_TTL_S:
-            request.ttl.seconds = DEFAULT_TTL_S
-        else:
-            request.ttl.CopyFrom(_duration(ttl_s))
         counts = request.estimate
         if estimate is not None:
             counts.CopyFrom(estimate)
@@ -233,11 +228,11 @@ class Calls:
             counts.input_tokens = input_tokens
         if fit_output or group or tags:
             request.MergeFrom(ReserveRequest(fit_output=fit_output, group=group, tags=tags))
-        return AsyncReservation(self._link, request, ttl_s)
+        return AsyncReservation(self._link, request.SerializeToString() + _ttl_field(ttl_s), ttl_s)
 
     def _resume(self, reservation_id: str) -> AsyncReservation:
         """A reservation that was made elsewhere, to commit, release or extend. It makes no call."""
-        reservation = AsyncReservation(self._link, ReserveRequest(ttl=_duration(DEFAULT_TTL_S)), DEFAULT_TTL_S)
+        reservation = AsyncReservation(self._link, b"", DEFAULT_TTL_S)
         reservation.id, reservation._state = reservation_id, "open"
         return reservation
 
@@ -263,7 +258,7 @@ class Calls:
             itemise=itemise,
             **field,
         )
-        receipt: ChargeResponse | None = await self._link.call("charge", request)
+        receipt: ChargeResponse | None = await self._link.call("charge", request.SerializeToString())
         return receipt
 
     async def _quote(
@@ -273,13 +268,13 @@ class Calls:
         request = quota_pb2.QuoteRequest(
             model=model, account=account, group=group, price_version=price_version, **used_field(used)
         )
-        quote: quota_pb2.QuoteResponse = await self._link.call("quote", request)
+        quote: quota_pb2.QuoteResponse = await self._link.call("quote", request.SerializeToString())
         return quote
 
     async def _balance(self, account: str, *, model: str = "", group: str = "") -> quota_pb2.GetBalanceResponse:
         """What the account has, holds and can spend."""
         request = quota_pb2.GetBalanceRequest(account=account, model=model, group=group)
-        balance: quota_pb2.GetBalanceResponse = await self._link.call("get_balance", request)
+        balance: quota_pb2.GetBalanceResponse = await self._link.call("get_balance", request.SerializeToString())
         return balance
 
     async def _resend(self, operation: quota_pb2.Operation) -> Receipt | None:
@@ -287,7 +282,7 @@ class Calls:
         verb = operation.WhichOneof("request")
         if verb not in ("commit", "charge"):
             raise ValueError("only a Commit or a Charge can be resent")
-        receipt: Receipt | None = await self._link.call(verb, getattr(operation, verb))
+        receipt: Receipt | None = await self._link.call(verb, getattr(operation, verb).SerializeToString())
         return receipt
 
     async def _close(self) -> None:
@@ -311,6 +306,12 @@ class AsyncClient(Calls):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+@functools.lru_cache(64)
+def _ttl_field(ttl_s: float) -> bytes:
+    """Serialised messages merge when they are joined."""
+    return ReserveRequest(ttl=_duration(ttl_s)).SerializeToString()
 
 
 def _duration(seconds: float) -> Duration:

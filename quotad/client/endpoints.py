@@ -94,10 +94,11 @@ class Endpoints:
 
 
 def methods_of(channel: Any) -> dict[str, Any]:
+    """Each takes a serialised request."""
     return {
         verb: channel.unary_unary(
             f"/quotad.v1.QuotaService/{name}",
-            getattr(quota_pb2, f"{name}Request").SerializeToString,
+            None,
             getattr(quota_pb2, f"{name}Response").FromString,
             _registered_method=True,
         )

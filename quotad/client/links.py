@@ -33,11 +33,8 @@ class Link:
         self._endpoints = endpoints
         self._sender: Sender | None = None
 
-    def call(self, verb: str, request: Any) -> Awaitable[Any]:
-        sender = self._sender or self._start_sender()
-        if sender.loop is not asyncio.get_running_loop():
-            raise RuntimeError("an AsyncClient belongs to the event loop that first used it")
-        return sender.call(verb, request)
+    def call(self, verb: str, request: bytes) -> Awaitable[Any]:
+        return (self._sender or self._start_sender()).call(verb, request)
 
     def free_unclaimed(self, reserve: Awaitable[Any]) -> None:
         """For a task that was cancelled between its Reserve's answer and its own next step."""
@@ -75,7 +72,7 @@ class BlockingLink(Link):
         self._process_id = 0
         self._closed = False
 
-    async def call(self, verb: str, request: Any) -> Any:
+    async def call(self, verb: str, request: bytes) -> Any:
         sender = self._started_sender()
         if not self._alone.acquire(blocking=False):
             return self._wait_for(_call_through(sender, verb, request))
@@ -138,7 +135,7 @@ class BlockingLink(Link):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
 
-async def _call_through(sender: Sender, verb: str, request: Any) -> Any:
+async def _call_through(sender: Sender, verb: str, request: bytes) -> Any:
     return await sender.call(verb, request)
 
 

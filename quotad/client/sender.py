@@ -9,18 +9,20 @@ import asyncio
 import contextlib
 import logging
 import random
-from asyncio import Future
+from asyncio import Future, get_running_loop
 from collections import deque
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Coroutine, Sequence
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
 import grpc
 from google.protobuf.json_format import MessageToJson
 
+from quotad.client.batches import batch_of, operation_of
 from quotad.client.endpoints import Endpoints, methods_of
 from quotad.client.errors import QuotadError, Unavailable, Undelivered, from_rpc_error, from_status
-from quotad.v1.quota_pb2 import BatchRequest, Operation, ReleaseRequest
+from quotad.v1.quota_pb2 import Operation, ReleaseRequest, Result
 
 log = logging.getLogger("quotad.client")
 
@@ -36,12 +38,13 @@ CHARGES = ("commit", "charge")
 # How long a call is retried with nobody waiting. A Charge stops within the hour for which its id is remembered,
 # since after that a repeat could charge twice.
 PERSISTENCE_S = {"commit": 24 * 3600, "charge": 50 * 60, "release": 10 * 60}
+_verb_and_request = attrgetter("verb", "request")
 
 
 class Call:
     __slots__ = ("answer", "failures", "request", "started", "verb")
 
-    def __init__(self, verb: str, request: Any, started: float, answer: "Future[Any]") -> None:
+    def __init__(self, verb: str, request: bytes, started: float, answer: "Future[Any]") -> None:
         self.verb = verb
         self.request = request
         self.started = started
@@ -51,7 +54,7 @@ class Call:
 
 class Sender:
     def __init__(self, endpoints: Endpoints) -> None:
-        self.loop = asyncio.get_running_loop()
+        self.loop = get_running_loop()
         self._endpoints = endpoints
         self._channels = endpoints.open_channels(grpc.aio)
         self._methods = [methods_of(channel) for channel in self._channels]
@@ -65,14 +68,16 @@ class Sender:
         self._closed = False
         self.spawn(self._report_if_abandoned())
 
-    def call(self, verb: str, request: Any) -> Awaitable[Any]:
+    def call(self, verb: str, request: bytes) -> Awaitable[Any]:
         """The response, or None for a settlement that is still being retried at the deadline."""
         if self._closed:
             raise RuntimeError("the client is closed")
+        if self.loop is not get_running_loop():
+            raise RuntimeError("an AsyncClient belongs to the event loop that first used it")
         queue = self._queue
         if not (queue or self._busy_lanes):
             return self._call_alone(verb, request)
-        call = Call(verb, request, monotonic(), Future(loop=self.loop))
+        call = Call(verb, request, monotonic(), Future())
         self._unfinished.add(call)
         self._by_deadline.append(call)
         if self._deadline_timer is None:
@@ -83,7 +88,7 @@ class Sender:
             self._requeue([call])
         return call.answer
 
-    async def _call_alone(self, verb: str, request: Any) -> Any:
+    async def _call_alone(self, verb: str, request: bytes) -> Any:
         endpoints, started = self._endpoints, monotonic()
         index = endpoints.current
         self._busy_lanes += 1
@@ -105,12 +110,12 @@ class Sender:
             self._open_lane()
         return await self.take_over(verb, request, started, index, failure)
 
-    async def take_over(self, verb: str, request: Any, started: float, index: int, failure: QuotadError) -> Any:
+    async def take_over(self, verb: str, request: bytes, started: float, index: int, failure: QuotadError) -> Any:
         """Carries on with a call whose first attempt, at address `index`, was made elsewhere and failed."""
         call = self._adopt(verb, request, started)
         timer = self.loop.call_later(started + self._endpoints.timeout_s - monotonic(), self._stop_waiting, call)
         try:
-            self._conclude([call], [failure], index)
+            self._fail([(call, failure)], index)
             return await call.answer
         finally:
             timer.cancel()
@@ -134,7 +139,7 @@ class Sender:
             error.operations = lost
             raise error
 
-    def _adopt(self, verb: str, request: Any, started: float) -> Call:
+    def _adopt(self, verb: str, request: bytes, started: float) -> Call:
         call = Call(verb, request, started, self.loop.create_future())
         self._unfinished.add(call)
         return call
@@ -164,58 +169,68 @@ class Sender:
         finally:
             self._busy_lanes -= 1
         self._open_lane()
-
-    async def _attempt(self, calls: list[Call]) -> None:
-        verb, request = calls[0].verb, calls[0].request
-        if len(calls) > 1:
-            verb, request = "batch", _batch_of(calls)
-            if request.ByteSize() > BATCH_BYTES:
-                await self._attempt(calls[: len(calls) // 2])
-                return await self._attempt(calls[len(calls) // 2 :])
-        endpoints = self._endpoints
-        index = endpoints.current
-        outcomes: list[Any]
-        try:
-            reply = await self._methods[index][verb](request, timeout=endpoints.attempt_s, metadata=endpoints.headers)
-        except grpc.RpcError as error:
-            outcomes = [from_rpc_error(error) for _ in calls]
-        else:
-            outcomes = _outcomes_of(calls, reply) if verb == "batch" else [reply]
-            if len(calls) >= SPLIT_FROM and 3 * len(calls) > 2 * len(self._unfinished):
-                # Callers that move in step would leave this process idle for every sync. So half get a head start,
-                # and their next batch is on its way while the other half run.
-                half = len(calls) // 2
-                self._conclude(calls[:half], outcomes[:half], index)
-                calls, outcomes = calls[half:], outcomes[half:]
-                for _ in range(TURNS_TO_SEND):
-                    await asyncio.sleep(0)
-        self._conclude(calls, outcomes, index)
-
-    def _conclude(self, calls: list[Call], outcomes: list[Any], index: int) -> None:
-        failed = []
-        for call, outcome in zip(calls, outcomes, strict=True):
-            if not isinstance(outcome, QuotadError):
-                self._unfinished.discard(call)
-                if not call.answer.done():
-                    call.answer.set_result(outcome)
-                elif call.verb == "reserve":
-                    self.free(outcome.reservation_id)
-                continue
-            if isinstance(outcome, Unavailable):
-                self._last_failure = outcome
-                if not self._closed and (not call.answer.done() or _persists(call)):
-                    failed.append(call)
-                    continue
-            self._give_up(call, outcome)
-        if failed:
-            self._retry(failed, index)
         waiting = self._by_deadline
         while waiting and waiting[0].answer.done():
             waiting.popleft()
 
+    async def _attempt(self, calls: list[Call]) -> None:
+        verb, request = calls[0].verb, calls[0].request
+        if len(calls) > 1:
+            verb, request = "batch", batch_of(map(_verb_and_request, calls))
+            if len(request) > BATCH_BYTES:
+                await self._attempt(calls[: len(calls) // 2])
+                return await self._attempt(calls[len(calls) // 2 :])
+        endpoints = self._endpoints
+        index = endpoints.current
+        try:
+            reply = await self._methods[index][verb](request, timeout=endpoints.attempt_s, metadata=endpoints.headers)
+        except grpc.RpcError as error:
+            return self._fail([(call, from_rpc_error(error)) for call in calls], index)
+        if verb != "batch":
+            return self._answer(calls[0], reply)
+        results = reply.results[:]
+        if len(calls) >= SPLIT_FROM and 3 * len(calls) > 2 * len(self._unfinished):
+            # Callers that move in step would leave this process idle for every sync. So half get a head start,
+            # and their next batch is on its way while the other half run.
+            half = len(calls) // 2
+            self._hand_out(calls[:half], results[:half], index)
+            calls, results = calls[half:], results[half:]
+            for _ in range(TURNS_TO_SEND):
+                await asyncio.sleep(0)
+        self._hand_out(calls, results, index)
+
+    def _hand_out(self, calls: list[Call], results: Sequence[Result], index: int) -> None:
+        failures = []
+        has_field: Any = Result.HasField  # Looking it up on each message is slow.
+        for call, result in zip(calls, results, strict=True):
+            if has_field(result, call.verb):
+                self._answer(call, getattr(result, call.verb))
+            else:
+                failures.append((call, from_status(result.status)))
+        self._fail(failures, index)
+
+    def _answer(self, call: Call, response: Any) -> None:
+        self._unfinished.discard(call)
+        if not call.answer.done():
+            call.answer.set_result(response)
+        elif call.verb == "reserve":
+            self.free(response.reservation_id)
+
+    def _fail(self, failures: list[tuple[Call, QuotadError]], index: int) -> None:
+        again = []
+        for call, error in failures:
+            if isinstance(error, Unavailable):
+                self._last_failure = error
+                if not self._closed and (not call.answer.done() or _persists(call)):
+                    again.append(call)
+                    continue
+            self._give_up(call, error)
+        if again:
+            self._retry(again, index)
+
     def free(self, reservation_id: str) -> None:
         """For a hold whose caller has gone."""
-        call = self._adopt("release", ReleaseRequest(reservation_id=reservation_id), monotonic())
+        call = self._adopt("release", ReleaseRequest(reservation_id=reservation_id).SerializeToString(), monotonic())
         call.answer.cancel()
         self._requeue([call])
 
@@ -241,7 +256,7 @@ class Sender:
     def _give_up(self, call: Call, error: QuotadError) -> None:
         self._unfinished.discard(call)
         if call.verb in CHARGES:
-            operation = MessageToJson(_operation_of(call), indent=None)
+            operation = MessageToJson(operation_of(call.verb, call.request), indent=None)
             log.error("a %s was not booked (%r): %s", call.verb, str(error), operation)
         if not call.answer.done():
             call.answer.set_exception(error)
@@ -277,27 +292,8 @@ class Sender:
         calls = sorted(self._unfinished, key=lambda call: call.started)
         for call in calls:
             self._give_up(call, Unavailable("the client is closed"))
-        return [_operation_of(call) for call in calls if call.verb in CHARGES]
-
-
-def _batch_of(calls: list[Call]) -> BatchRequest:
-    batch = BatchRequest()
-    add = batch.operations.add
-    for call in calls:
-        getattr(add(), call.verb).CopyFrom(call.request)
-    return batch
-
-
-def _outcomes_of(calls: list[Call], reply: Any) -> list[Any]:
-    return [
-        getattr(result, call.verb) if result.HasField(call.verb) else from_status(result.status)
-        for call, result in zip(calls, reply.results, strict=True)
-    ]
+        return [operation_of(call.verb, call.request) for call in calls if call.verb in CHARGES]
 
 
 def _persists(call: Call) -> bool:
     return monotonic() - call.started < PERSISTENCE_S.get(call.verb, 0)
-
-
-def _operation_of(call: Call) -> Operation:
-    return Operation(**{call.verb: call.request})
