@@ -14,6 +14,7 @@ import click
 import grpc
 import uvloop
 
+from quotad.bench.cores import on_separate_cores
 from quotad.client import AsyncClient, Client, Usage
 from quotad.daemon.scratch import ScratchDaemon, scratch_daemon
 from quotad.store.directory import DataDirectory
@@ -23,7 +24,7 @@ from quotad.v1.quota_pb2 import CommitRequest, ReserveRequest
 MODEL = "gpt-4o-mini"
 ACCOUNTS = [f"user-{number}" for number in range(10_000)]
 TASKS = 256
-LONE_CYCLES = 500
+LONE_CYCLES = 1000
 accounts = itertools.cycle(ACCOUNTS)
 
 Cycle = Callable[[], Awaitable[None]]
@@ -83,9 +84,9 @@ async def compare_asyncio(daemon: ScratchDaemon, seconds: float, rounds: int) ->
 
         show("asyncio, lone call, µs", *await lone_call_us(bare, sdk))
         runs = [[await throughput(cycle, seconds) for cycle in (bare, sdk)] for _ in range(rounds)]
-        best_bare, best_sdk = (max(side) for side in zip(*runs, strict=True))
-        show(f"{TASKS} tasks, cycles a second", best_bare[0], best_sdk[0])
-        show(f"{TASKS} tasks, CPU µs a cycle", best_bare[1], best_sdk[1])
+        sides = list(zip(*runs, strict=True))
+        show(f"{TASKS} tasks, cycles a second", *(max(rate for rate, _ in side) for side in sides))
+        show(f"{TASKS} tasks, CPU µs a cycle", *(min(cpu_us for _, cpu_us in side) for side in sides))
 
 
 async def compare_blocking(daemon: ScratchDaemon) -> None:
@@ -110,10 +111,10 @@ def show(measure: str, bare: float, sdk: float) -> None:
 
 @click.command(help=__doc__)
 @click.option("--seconds", default=2.0, help="The length of each run.")
-@click.option("--rounds", default=3, help="Runs of each side. The best counts.")
+@click.option("--rounds", default=5, help="Runs of each side. The best counts.")
 @click.option("--loop", type=click.Choice(["asyncio", "uvloop"]), default="asyncio")
 def main(seconds: float, rounds: int, loop: str) -> None:
-    with scratch_daemon("--history", "off") as daemon:
+    with on_separate_cores(scratch_daemon("--history", "off")) as daemon:
         with grpc.insecure_channel(DataDirectory(daemon.data).admin_target) as channel:
             specs = [account_pb2.AccountSpec(name=name, opening_quota=10**12) for name in ACCOUNTS]
             admin_pb2_grpc.AdminServiceStub(channel).CreateAccounts(admin_pb2.CreateAccountsRequest(accounts=specs))

@@ -11,7 +11,7 @@ from quotad.cli import main
 from tests.docs.blocks import PAGES, ROOT, SHELLS, blocks_in, commands_in
 
 # At the start of a line, or after a wrapper such as sudo or kubectl, and up to the shell's next operator.
-QUOTAD_COMMAND = re.compile(r"(?:^|[(/]|&& |-- |-T quotad )quotad ([^|&>#)]*)")
+QUOTAD_COMMAND = re.compile(r"(?:^|\(|bin/|&& |-- |-T quotad )quotad ([^|&>#)]*)")
 
 
 def parse(words):

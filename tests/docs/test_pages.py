@@ -68,7 +68,8 @@ FOLLOWED = {
     "tls": [certificates],
 }
 IN_TEST_EXAMPLES = {"python", "recipes"}
-# These need root, other machines, other programs or minutes. test_commands.py still checks their `quotad` commands.
+# These need root, other machines, other programs or minutes. test_commands.py still checks their `quotad` commands,
+# and tests/relays and tests/deploy run the examples of Go, Node and deployment.
 NOT_FOLLOWED = {"architecture", "deploying", "go", "node", "postgres", "relays", "scale", "sidecars", "speed"}
 NOT_FOLLOWED |= {"monitoring"}  # It writes in /etc.
 
