@@ -79,8 +79,9 @@ def test_a_failed_request_costs_nothing(caller, upstream, stream, status, shown)
 
 @either_way
 def test_a_provider_that_dies_before_any_output_costs_nothing(caller, upstream, stream):
-    with pytest.raises(openai.APIError, match="the provider failed"):
-        text_of(caller.chat(upstream.plan(Reply(cut_after=0)), stream=stream))
+    for _ in range(30 if stream else 1):  # The client hangs up on the error, which races the settlement.
+        with pytest.raises(openai.APIError, match="the provider failed"):
+            text_of(caller.chat(upstream.plan(Reply(cut_after=0)), stream=stream))
     assert caller.spent() == 0
 
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 
 	"quotad/billing"
@@ -13,6 +14,7 @@ type meter struct {
 	reported    []byte // The last response or event that had usage, less its choices.
 	outputBytes int
 	refused     bool // The provider answered with an error.
+	cutShort    bool // The relay hung up on the provider.
 }
 
 // see takes a whole response, or the data of one event, and reports whether it holds nothing but usage.
@@ -35,16 +37,22 @@ func (m *meter) see(data []byte) (onlyUsage bool) {
 	return len(choices) == 0
 }
 
+// broke notes why the answer ended early. Call it before telling the caller, who may hang up on hearing it.
+func (m *meter) broke(ctx context.Context, err error) *failure {
+	m.cutShort = ctx.Err() != nil
+	return providerFailure(err)
+}
+
 // commit books the provider's counts. With none that quotad can read, it books an estimate if there was output, or if
 // the relay cut the provider short, which has then read the prompt.
 // The billing package retries and logs a Commit that fails.
-func (m *meter) commit(hold *billing.Reservation, inputTokens int64, cutShort bool) {
+func (m *meter) commit(hold *billing.Reservation, inputTokens int64) {
 	if m.reported != nil {
 		_, err := hold.Commit(billing.Reported(quotadv1.UsageFormat_USAGE_FORMAT_OPENAI_CHAT, m.reported))
 		if billing.Reason(err) != "INVALID_USAGE" {
 			return
 		}
-	} else if m.refused || m.outputBytes == 0 && !cutShort {
+	} else if m.refused || m.outputBytes == 0 && !m.cutShort {
 		return
 	}
 	output := min(tokens(m.outputBytes), hold.MaxOutputTokens)

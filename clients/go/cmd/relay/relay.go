@@ -73,24 +73,27 @@ func (rl *relay) attempt(ctx context.Context, w http.ResponseWriter, account, mo
 		return billingFailure(err)
 	}
 	defer hold.Release()
+	if err := ctx.Err(); err != nil {
+		return billingFailure(err)
+	}
 	if hold.MaxOutputTokens < request.choices {
 		return &failure{status: http.StatusTooManyRequests, kind: "insufficient_quota", message: "too little quota for n choices"}
 	}
 
 	var used meter
-	defer func() { used.commit(hold, request.inputTokens, ctx.Err() != nil) }()
+	defer used.commit(hold, request.inputTokens)
 	response, err := rl.ask(ctx, request, model, hold.MaxOutputTokens/request.choices)
 	if err != nil {
-		return providerFailure(err)
+		return used.broke(ctx, err)
 	}
 	defer response.Body.Close()
 	used.refused = response.StatusCode != http.StatusOK
 	switch status := response.StatusCode; {
 	case status == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream"):
-		passStream(w, response.Body, &used, request.wantsUsage)
+		passStream(ctx, w, response.Body, &used, request.wantsUsage)
 		return nil
 	case status == http.StatusOK, status == http.StatusBadRequest, status == http.StatusUnprocessableEntity:
-		return passWhole(w, response, &used)
+		return passWhole(ctx, w, response, &used)
 	default: // Other errors are about the relay's own key and limits, which are not the caller's to see.
 		return providerFailure(status)
 	}
@@ -111,10 +114,10 @@ func (rl *relay) ask(ctx context.Context, request *chat, model string, outputTok
 	return http.DefaultClient.Do(post)
 }
 
-func passWhole(w http.ResponseWriter, response *http.Response, used *meter) *failure {
+func passWhole(ctx context.Context, w http.ResponseWriter, response *http.Response, used *meter) *failure {
 	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxBodyBytes))
 	if err != nil {
-		return providerFailure(err)
+		return used.broke(ctx, err)
 	}
 	used.see(body)
 	w.Header().Set("Content-Type", "application/json")
@@ -124,7 +127,7 @@ func passWhole(w http.ResponseWriter, response *http.Response, used *meter) *fai
 	return nil
 }
 
-func passStream(w http.ResponseWriter, events io.Reader, used *meter, wantsUsage bool) {
+func passStream(ctx context.Context, w http.ResponseWriter, events io.Reader, used *meter, wantsUsage bool) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	lines := bufio.NewScanner(events)
 	lines.Buffer(nil, maxBodyBytes)
@@ -134,11 +137,12 @@ func passStream(w http.ResponseWriter, events io.Reader, used *meter, wantsUsage
 			continue
 		}
 		if flush(w, "data:%s\n\n", data) != nil {
+			used.cutShort = true
 			return
 		}
 	}
 	if err := lines.Err(); err != nil {
-		flush(w, "data: %s\n\n", providerFailure(err).json())
+		flush(w, "data: %s\n\n", used.broke(ctx, err).json())
 	}
 }
 
