@@ -1,4 +1,4 @@
-"""One real LiteLLM proxy for all the tests, between the `openai` client and a loopback provider."""
+"""A real LiteLLM proxy for each file of tests, between the `openai` client and a loopback provider."""
 
 import contextlib
 import json
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.blocks import ROOT, blocks_in
 from tests.support.calls import eventually
 from tests.support.daemon import running
 from tests.support.upstream import running_upstream
@@ -37,7 +38,7 @@ async def check(request, api_key):
 """
 
 
-def config(upstream):
+def config(upstream, callback):
     def deployment(name):
         provider = PROVIDERS.get(name, "openai")
         base = upstream.url.removesuffix("/v1") if provider == "anthropic" else upstream.url
@@ -47,7 +48,7 @@ def config(upstream):
     return {
         "model_list": [deployment(name) for name in [*RATIOS, "unpriced"]],
         "litellm_settings": {
-            "callbacks": ["quotad.litellm.billing"],
+            "callbacks": [callback],
             "telemetry": False,
             "disable_hf_tokenizer_download": True,
             "cache": True,
@@ -93,14 +94,22 @@ def upstream():
         yield upstream
 
 
-@pytest.fixture(scope="package")
-def proxy(authority, upstream):
+@pytest.fixture(scope="module")
+def billing():
+    """The callback to list, and the account that it gives a user."""
+    return "quotad.litellm.billing", "user:{}"
+
+
+@pytest.fixture(scope="module")
+def proxy(authority, upstream, billing):
     program = Path(sys.executable).with_name("litellm")
     if not program.exists():
         pytest.skip("the litellm extra is not installed")
     home = authority.directory
     (home / "keys.py").write_text(KEYS)
-    (home / "config.yaml").write_text(json.dumps(config(upstream)))
+    [own_rule] = [block for block in blocks_in((ROOT / "docs/litellm.md").read_text("utf-8")) if block.file]
+    (home / own_rule.file).write_text(own_rule.text)
+    (home / "config.yaml").write_text(json.dumps(config(upstream, billing[0])))
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(home),
@@ -120,7 +129,7 @@ def proxy(authority, upstream):
     command = [program, "--config", home / "config.yaml", "--host", "127.0.0.1", "--port", str(port)]
     log = home / "proxy.log"
     working = home / "kept/well/apart"  # LiteLLM imports from the directories above its working one.
-    working.mkdir(parents=True)
+    working.mkdir(parents=True, exist_ok=True)
     with (
         log.open("w") as output,
         subprocess.Popen(command, cwd=working, env=environment, stdout=output, stderr=output) as process,
@@ -156,12 +165,12 @@ class Caller:
 
 
 @pytest.fixture
-def new_caller(proxy, authority):
+def new_caller(proxy, authority, billing):
     import openai
 
     def new_caller(quota=1_000_000, team="", **rules):
         user = uuid.uuid4().hex
-        account = authority.daemon.create(f"team:{team}" if team else f"user:{user}", quota, **rules)
+        account = authority.daemon.create(f"team:{team}" if team else billing[1].format(user), quota, **rules)
         client = stack.enter_context(openai.OpenAI(base_url=proxy, api_key=f"sk-{user}.{team}", max_retries=0))
         return Caller(client, authority, account, quota)
 

@@ -70,6 +70,14 @@ def test_a_caller_who_leaves_before_any_output_pays_for_what_the_proxy_had_read(
     assert caller.spent() in (*map(partial_cost, range(5)), PLAIN_COST)
 
 
+def test_a_caller_who_leaves_a_plain_request_pays_for_its_answer(caller, upstream):
+    prompt = upstream.plan(Reply(stall_after=0))
+    with pytest.raises(openai.APITimeoutError):
+        caller.chat(prompt, timeout=0.5)
+    upstream.wait_for_stall(prompt).resume.set()
+    assert caller.spent() == PLAIN_COST
+
+
 def test_a_provider_that_dies_mid_stream_is_paid_for_what_it_sent(caller, upstream):
     prompt = upstream.plan(Reply(stall_after=3, cut_after=3), prompt=COUNTED_PROMPT)
     stream = caller.chat(prompt, stream=True)
