@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from asyncio import CancelledError
 from collections.abc import Coroutine, Generator, Mapping, Sequence
 from os import urandom
@@ -89,6 +90,8 @@ class Hold:
     ) -> Receipt | None:
         """Books the usage, by Charge if the hold was released. None means that it is still being retried."""
         before = self._state
+        if before == "new":
+            raise RuntimeError("nothing was reserved: `await` the call to reserve(), or use it in `async with`")
         if before == "released" and self._request:  # A resumed reservation knows no account to charge.
             verb, request = "charge", self._late_charge(used, model, group, tags, itemise).SerializeToString()
         elif type(used) is Usage and not (model or group or tags or itemise):
@@ -219,15 +222,19 @@ class Calls:
         if max_output_tokens is None:  # Protobuf would read it as 0, and nothing would cap the spending.
             raise TypeError("max_output_tokens must be the limit that is sent to the provider")
         request = ReserveRequest()  # Setting fields takes half the time of passing them.
-        request.request_id, request.account, request.model = urandom(16).hex(), account, model
         counts = request.estimate
         if estimate is not None:
             counts.CopyFrom(estimate)
-        counts.output_tokens = max_output_tokens
-        if input_tokens:
-            counts.input_tokens = input_tokens
-        if fit_output or group or tags:
-            request.MergeFrom(ReserveRequest(fit_output=fit_output, group=group, tags=tags))
+        try:
+            request.request_id, request.account, request.model = urandom(16).hex(), account, model
+            counts.output_tokens = max_output_tokens
+            if input_tokens:
+                counts.input_tokens = input_tokens
+            if fit_output or group or tags:
+                request.MergeFrom(ReserveRequest(fit_output=fit_output, group=group, tags=tags))
+        except TypeError as error:  # Protobuf's message names no field.
+            given = f"{account=}, {model=}, {group=}, {tags=}, {input_tokens=}, {max_output_tokens=}"
+            raise TypeError(f"names and tags must be str, and counts int: {given}") from error
         return AsyncReservation(self._link, request.SerializeToString() + _ttl_field(ttl_s), ttl_s)
 
     def _resume(self, reservation_id: str) -> AsyncReservation:
@@ -315,8 +322,8 @@ def _ttl_field(ttl_s: float) -> bytes:
 
 
 def _duration(seconds: float) -> Duration:
-    if not seconds > 0:
-        raise ValueError("ttl_s must be above zero")
+    if not 0 < seconds < math.inf:
+        raise ValueError("ttl_s must be above zero, and finite")
     duration = Duration()
     duration.FromMilliseconds(max(1, round(seconds * 1000)))
     return duration

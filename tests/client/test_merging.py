@@ -121,3 +121,8 @@ def test_a_cancelled_commit_is_still_booked(run, daemon, account, count):
     run(work)
     balance = daemon.balance(account)
     assert (balance.balance_quota, balance.held_quota) == (1000 - count, 0)
+
+
+def test_a_forgotten_await_is_named(run, account):
+    with pytest.raises(RuntimeError, match="nothing was reserved"):
+        run(lambda client: client.reserve(account, "unit", max_output_tokens=5).commit(ONE))

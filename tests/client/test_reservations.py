@@ -144,3 +144,10 @@ def test_a_spent_budget_says_when_to_retry(client, daemon, account):
     with pytest.raises(sdk.BudgetExceeded) as refused:
         reserve(client, account)
     assert 0 < refused.value.retry_after_s <= 31 * 86400
+
+
+@pytest.mark.parametrize("wrong", [{"account": 7}, {"input_tokens": 2.5}, {"tags": {"user": 7}}])
+def test_an_argument_of_the_wrong_type_is_shown(client, account, wrong):
+    [(name, value)] = wrong.items()
+    with pytest.raises(TypeError, match=f"{name}={value}"):
+        client.reserve(**{"account": account, "model": "unit", "max_output_tokens": 1, **wrong})
