@@ -1,16 +1,17 @@
 """What a sidecar costs, and what it costs its authority. Linux only. Run it with `make bench-sidecars`."""
 
 import contextlib
+import ctypes
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 
-from benchmarks.machine import cpu_seconds, describe
+from benchmarks.machine import describe
 from benchmarks.proxy import proxy_to
 from quotad.bench import BenchError
 from quotad.bench.cores import on_separate_cores
@@ -20,7 +21,7 @@ from quotad.bench.run import Rig, Target, Workload, rigged
 from quotad.cli._admin import admin_service
 from quotad.cli._output import print_table
 from quotad.daemon.scratch import ScratchDaemon, scratch_daemon
-from quotad.journal.v1.journal_pb2 import Records
+from quotad.journal.v1.journal_pb2 import Record, Records
 from quotad.store.directory import DataDirectory
 from quotad.store.sqlite import SqliteReader
 
@@ -29,6 +30,8 @@ WARMING_CYCLES_PER_ACCOUNT = 10
 ROUND_TRIP_S = 0.02
 DISTANT_ACCOUNTS = 1000
 DISTANT_CYCLES_PER_SECOND = 5000
+RENEWED_ACCOUNTS = 500
+RENEWING_SECONDS = 5  # An idle account keeps its lease for longer than this.
 Row = tuple[str, str]
 
 
@@ -50,11 +53,11 @@ def _alone() -> Iterator[tuple[ScratchDaemon, Rig]]:
 
 
 @contextlib.contextmanager
-def _pair(workload: Workload, round_trip_s: float = 0) -> Iterator[Pair]:
+def _pair(workload: Workload, round_trip_s: float = 0, lease_ttl: str = "1m") -> Iterator[Pair]:
     """The sidecar has one core. The authority shares the other with the load."""
     with contextlib.ExitStack() as stack:
         with on_separate_cores(contextlib.nullcontext()):
-            authority = stack.enter_context(scratch_daemon("--history", "off"))
+            authority = stack.enter_context(scratch_daemon("--history", "off", "--lease-ttl", lease_ttl))
             upstream = authority.address
             if round_trip_s:
                 upstream = stack.enter_context(proxy_to(upstream, round_trip_s)).address
@@ -62,10 +65,6 @@ def _pair(workload: Workload, round_trip_s: float = 0) -> Iterator[Pair]:
         sidecar = stack.enter_context(on_separate_cores(scratch_daemon(*flags)))
         target = Target(stack.enter_context(admin_service(authority.data)), sidecar.address, authority.token)
         yield Pair(authority, sidecar, stack.enter_context(rigged(target, workload)))
-
-
-def _run(rig: Rig, load: Load) -> Measurement:
-    return apply_load(rig.server, rig.script, load)
 
 
 def _check(pair: Pair) -> None:
@@ -76,106 +75,149 @@ def _check(pair: Pair) -> None:
         raise BenchError(wrong[0])
 
 
+def _cpu_seconds(daemon: ScratchDaemon) -> float:
+    """From the process's own clock, since the ticks in /proc are too coarse for an idle one."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(daemon.process.pid, ctypes.byref(clock)):
+        raise BenchError(f"a daemon has stopped:\n{daemon.log.read_text('utf-8')}")
+    return time.clock_gettime(clock.value)
+
+
 class Sample(NamedTuple):
-    seconds: float
-    cycles: int
-    operations: int
     time_ms: int
     cpu_seconds: list[float]
+    cycles: int
+    operations: int
 
 
-def _sampled(rig: Rig, load: Load, accounts: int, *daemons: ScratchDaemon) -> tuple[Sample, Sample, Measurement]:
-    """When every account has had its first few cycles, and at the end. A second run would repeat the request ids."""
+def _sample(*daemons: ScratchDaemon, cycles: int = 0, operations: int = 0) -> Sample:
+    return Sample(time.time_ns() // 1_000_000, [_cpu_seconds(daemon) for daemon in daemons], cycles, operations)
+
+
+class Span(NamedTuple):
+    start: Sample
+    end: Sample
+
+    @property
+    def seconds(self) -> float:
+        return (self.end.time_ms - self.start.time_ms) / 1000
+
+    @property
+    def operations(self) -> int:
+        return self.end.operations - self.start.operations
+
+    @property
+    def rate(self) -> float:
+        return self.operations / self.seconds
+
+    @property
+    def cpu_seconds(self) -> list[float]:
+        return [after - before for before, after in zip(self.start.cpu_seconds, self.end.cpu_seconds, strict=True)]
+
+    def microseconds_each(self, count: float) -> list[float]:
+        return [used / count * 1e6 for used in self.cpu_seconds]
+
+    def count(self, daemon: ScratchDaemon, wanted: Callable[[Record], bool]) -> int:
+        return sum(self.start.time_ms <= time_ms < self.end.time_ms for time_ms in _times_ms(daemon, wanted))
+
+
+def _times_ms(daemon: ScratchDaemon, wanted: Callable[[Record], bool]) -> list[int]:
+    with contextlib.closing(SqliteReader(DataDirectory(daemon.data).journal)) as journal:
+        groups = (Records.FromString(group.records).records for group in journal.groups(0))
+        return [record.time_ms for records in groups for record in records if wanted(record)]
+
+
+def _waiting(seconds: float, *daemons: ScratchDaemon) -> Span:
+    start = _sample(*daemons)
+    time.sleep(seconds)
+    return Span(start, _sample(*daemons))
+
+
+def _loaded(rig: Rig, load: Load, warming_cycles: int, *daemons: ScratchDaemon) -> tuple[Span, Measurement]:
+    """The span leaves out the first cycles. They cannot be a run of their own, whose request ids would repeat."""
     samples: list[Sample] = []
 
     def note(seconds: float, cycles: int, operations: int) -> None:
-        if cycles >= WARMING_CYCLES_PER_ACCOUNT * accounts:
-            used = [cpu_seconds(daemon.process.pid) for daemon in daemons]
-            samples.append(Sample(seconds, cycles, operations, time.time_ns() // 1_000_000, used))
+        if cycles >= warming_cycles:
+            samples.append(_sample(*daemons, cycles=cycles, operations=operations))
 
     measured = apply_load(rig.server, rig.script, load, note)
     if len(samples) < 2:
-        raise BenchError("the run was too short to get past the first leases: raise --seconds")
-    return samples[0], samples[-1], measured
+        raise BenchError("the run was too short to measure: raise --cycles or --seconds")
+    return Span(samples[0], samples[-1]), measured
 
 
-def _rate_and_costs(warm: Sample, end: Sample) -> tuple[float, ...]:
-    """Operations a second, then each daemon's microseconds of CPU for an operation."""
-    operations = end.operations - warm.operations
-    costs = [
-        (after - before) / operations * 1e6 for before, after in zip(warm.cpu_seconds, end.cpu_seconds, strict=True)
-    ]
-    return operations / (end.seconds - warm.seconds), *costs
-
-
-def _rates(seconds: float, rounds: int) -> Iterator[Row]:
-    load, accounts = Load(seconds=seconds), Workload().accounts
-    alone, leased, from_cold = [], [], []
+def _rates(cycles: int, rounds: int) -> Iterator[Row]:
+    warming = WARMING_CYCLES_PER_ACCOUNT * Workload().accounts
+    load, lone_spans, leased_spans = Load(cycles=warming + cycles), [], []
     for _ in range(rounds):
         with _alone() as (daemon, rig):
-            alone.append(_rate_and_costs(*_sampled(rig, load, accounts, daemon)[:2]))
+            lone_spans.append(_loaded(rig, load, warming, daemon)[0])
         with _pair(Workload()) as pair:
-            warm, end, measured = _sampled(pair.rig, load, accounts, pair.sidecar, pair.authority)
-            leased.append(_rate_and_costs(warm, end))
-            from_cold.append(measured.operations_per_second)
+            leased_spans.append(_loaded(pair.rig, load, warming, pair.sidecar, pair.authority)[0])
             _check(pair)
-    (lone_rate, lone_us), (rate, sidecar_us, authority_us) = max(alone), max(leased)
-    yield "A lone daemon, 8 x 32 over 10,000 accounts", f"{lone_rate:,.0f} a second, {lone_us:.1f} µs of CPU each"
-    yield "A sidecar, once it has leases", f"{rate:,.0f} a second ({rate / lone_rate:.0%}), {sidecar_us:.1f} µs each"
-    yield "A sidecar, from no leases", f"{max(from_cold):,.0f} a second ({max(from_cold) / lone_rate:.0%})"
-    yield "The authority's CPU for each reported receipt", f"{2 * authority_us:.1f} µs"
+    lone, leased = (max(spans, key=lambda span: span.rate) for spans in (lone_spans, leased_spans))
+    (lone_us,), (sidecar_us, authority_us) = (span.microseconds_each(span.operations) for span in (lone, leased))
+    yield "A lone daemon", f"{lone.rate:,.0f} operations a second, {lone_us:.1f} µs of CPU each"
+    yield "A sidecar with leases", f"{leased.rate:,.0f} ({leased.rate / lone.rate:.0%}), {sidecar_us:.1f} µs each"
+    yield "The authority, for each reported receipt", f"{2 * authority_us:.1f} µs"
 
 
 def _forwarding(seconds: float) -> Iterator[Row]:
     with _pair(Workload()) as pair:
-        before = cpu_seconds(pair.authority.process.pid)
-        measured = _run(pair.rig, Load(seconds=seconds, charge_only=True))
-        cost_us = (cpu_seconds(pair.authority.process.pid) - before) / measured.operations * 1e6
+        span, _ = _loaded(pair.rig, Load(seconds=seconds, charge_only=True), 0, pair.sidecar, pair.authority)
         _check(pair)
-    yield "Forwarded Charges, 8 x 32", f"{measured.operations_per_second:,.0f} a second"
-    yield "The authority's CPU for each", f"{cost_us:.1f} µs"
-
-
-def _forwarding_times_ms(authority: ScratchDaemon) -> list[int]:
-    """Of the Reserves that the authority decided."""
-    with contextlib.closing(SqliteReader(DataDirectory(authority.data).journal)) as journal:
-        groups = (Records.FromString(group.records).records for group in journal.groups(0))
-        return [record.time_ms for records in groups for record in records if record.HasField("reserved")]
+    sidecar_us, authority_us = span.microseconds_each(span.operations)
+    yield "A sidecar that forwards Charges", f"{span.rate:,.0f} a second, {sidecar_us:.1f} µs each"
+    yield "The authority, for each forwarded Charge", f"{authority_us:.1f} µs"
 
 
 def _at_a_distance(seconds: float) -> Iterator[Row]:
     with _pair(Workload(accounts=DISTANT_ACCOUNTS), ROUND_TRIP_S) as pair:
         load = Load(cycles_per_second=DISTANT_CYCLES_PER_SECOND, seconds=seconds)
-        warm, _, measured = _sampled(pair.rig, load, DISTANT_ACCOUNTS)
-        forwarded = _forwarding_times_ms(pair.authority)
+        span, measured = _loaded(pair.rig, load, WARMING_CYCLES_PER_ACCOUNT * DISTANT_ACCOUNTS)
+        forwarded = _times_ms(pair.authority, lambda record: record.HasField("reserved"))
         _check(pair)
-    later = sum(time_ms >= warm.time_ms for time_ms in forwarded)
-    yield (
-        "20 ms away: forwarded of an account's first 10 Reserves",
-        f"{(len(forwarded) - later) / DISTANT_ACCOUNTS:.1f}",
-    )
-    yield "Reserves decided locally after those", f"{1 - later / (measured.cycles - warm.cycles):.2%}"
-    yield "Median latency", f"{measured.latency_ms.p50:.2f} ms"
+    later = sum(time_ms >= span.start.time_ms for time_ms in forwarded)
+    yield "20 ms away: local Reserves", f"{1 - later / (measured.cycles - span.start.cycles):.2%}"
+    yield "The same, counting from no leases", f"{1 - len(forwarded) / measured.cycles:.2%}"
+    yield "Median latency there", f"{measured.latency_ms.p50:.2f} ms"
+
+
+def _renewing() -> Iterator[Row]:
+    with _pair(Workload(accounts=RENEWED_ACCOUNTS), lease_ttl="2s") as pair:
+        apply_load(pair.rig.server, pair.rig.script, Load(cycles=WARMING_CYCLES_PER_ACCOUNT * RENEWED_ACCOUNTS))
+        span = _waiting(RENEWING_SECONDS, pair.sidecar, pair.authority)
+        leases = span.count(pair.authority, lambda record: record.fleet.HasField("leased"))
+    sidecar_us, authority_us = span.microseconds_each(leases)
+    yield "Each lease or renewal", f"{authority_us:.0f} µs at the authority, {sidecar_us:.0f} µs at the sidecar"
 
 
 def _at_rest(seconds: float) -> Iterator[Row]:
+    """The authority's figures are less what it uses with no sidecar."""
+    with scratch_daemon("--history", "off") as daemon:
+        (unattended,) = _waiting(seconds, daemon).cpu_seconds
     with _pair(Workload(accounts=1)) as pair:
-        pids = pair.authority.process.pid, pair.sidecar.process.pid
-        for name, load in (("Idle", None), ("At 100 cycles a second", Load(cycles_per_second=100, seconds=seconds))):
-            before = [cpu_seconds(pid) for pid in pids]
-            _run(pair.rig, load) if load else time.sleep(seconds)
-            authority, sidecar = ((cpu_seconds(pid) - used) / seconds for pid, used in zip(pids, before, strict=True))
-            resident_kb = re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pids[1]}/status").read_text())[0]
-            yield f"{name}: the sidecar", f"{int(resident_kb) * 1024 / 1e6:.0f} MB, {sidecar:.1%} of a core"
-            yield f"{name}: the authority", f"{authority:.1%} of a core"
+        sidecar, authority = _waiting(seconds, pair.sidecar, pair.authority).cpu_seconds
+        status = Path(f"/proc/{pair.sidecar.process.pid}/status").read_text()
+        resident_mb = int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) * 1024 / 1e6
+        span, _ = _loaded(pair.rig, Load(cycles_per_second=100, seconds=seconds), 0, pair.authority)
+        reports = span.count(pair.authority, lambda record: record.fleet.HasField("reported"))
+    report_us = (span.cpu_seconds[0] - unattended * span.seconds / seconds) / reports * 1e6
+    yield "An idle sidecar", f"{resident_mb:.0f} MB, {sidecar / seconds:.1%} of a core"
+    yield "The authority, for each idle sidecar", f"{(authority - unattended) / seconds:.3%} of a core"
+    yield "The authority, for each small report", f"{report_us:.0f} µs, {reports / span.seconds:.0f} times a second"
 
 
 @click.command()
-@click.option("--seconds", default=20.0, help="The length of each run.")
+@click.option("--cycles", default=500_000, help="Of each run at full speed, after each account's first ten.")
 @click.option("--rounds", default=3, help="Alternate runs of the lone daemon and the sidecar. The best of each counts.")
-def main(seconds: float, rounds: int) -> None:
+@click.option("--distant-seconds", default=35.0, help="Of the run at 20 ms. Leases are renewed after 30.")
+@click.option("--seconds", default=5.0, help="Of each other run.")
+def main(cycles: int, rounds: int, distant_seconds: float, seconds: float) -> None:
     click.echo(describe(Path.cwd()))
-    print_table([*_rates(seconds, rounds), *_forwarding(seconds), *_at_a_distance(seconds), *_at_rest(seconds)])
+    parts = _rates(cycles, rounds), _forwarding(seconds), _at_a_distance(distant_seconds), _renewing()
+    print_table([row for part in (*parts, _at_rest(seconds)) for row in part])
 
 
 if __name__ == "__main__":
