@@ -13,7 +13,8 @@ from quotad.sidecar.gates import Appetite, NodeGate, is_leased
 # An account is busy once it has this many Reserves between two reviews, and idle when it has none.
 BUSY_RESERVES = 2
 REVIEW_MS = 10_000
-SMALLEST_WANTED_QUOTA = 100_000
+# $5: room for one long request to a dear model, on an account that has so far made only cheap ones.
+SMALLEST_WANTED_QUOTA = 2_500_000
 LARGEST_WANTED_QUOTA = 2**56
 WANTED_HOLDS = 32
 LEAST_HOLDS = 2
