@@ -200,7 +200,7 @@ cdef class Postponed:
         if router is not None:
             router.server.dispatcher.reply.restore(outcome)
             router.answer(self.call)
-            router.wake()
+            asyncio.get_running_loop().call_soon(router.wake)  # Answers that came together leave in one write.
 
     def cancel(self):
         self.router = self.call = None
