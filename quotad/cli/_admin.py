@@ -83,6 +83,8 @@ def _reporting(channel: "grpc.Channel", place: Path | str) -> Iterator["grpc.Cha
                 raise click.ClickException(printable(f"cannot reach the admin port {place}: {details}")) from None
             if "Permission denied" in details:
                 raise click.ClickException(f"only the daemon's own user may administer {place}") from None
+            if (directory := DataDirectory(place)).address_file.exists() and not directory.admin_socket.exists():
+                raise NoDaemon(f"{place} has no admin socket. If it is a sidecar's, give the authority's.") from None
             raise NoDaemon(
                 f"no daemon is answering in {place}. Start one with `quotad serve`, or set --data."
             ) from None

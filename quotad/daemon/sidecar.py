@@ -22,6 +22,7 @@ from quotad.daemon.upstream import Upstream
 from quotad.ledger.admin.checks import check_name
 from quotad.ledger.admin.starting import start_ledger
 from quotad.monitoring.watched import Gauge, Watched
+from quotad.ledger.groups import Group
 from quotad.refusals import Refused
 from quotad.rpc import listeners
 from quotad.rpc.auth import TokenAuthenticator
@@ -29,8 +30,9 @@ from quotad.rpc.quota_service import now_ms
 from quotad.rpc.sidecar_service import sidecar_handlers
 from quotad.sidecar.node import Diverged, Sidecar
 from quotad.store import files
+from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
-from quotad.store.errors import StoreError
+from quotad.store.errors import Archived, StoreError
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
 from quotad.store.recent import RecentGroups
@@ -67,7 +69,15 @@ def _open(settings: Settings, store: Store, recent: RecentGroups, name: str) -> 
     ledger = start_ledger(state, limits, partial(read_record, store.journal), now_ms(), sidecar=True)
     ledger.on_unbooked = UnbookedLog()
     log.info("opened %s at record %d, as node %08x", settings.data, state.sequence, state.node)
-    return Sidecar(ledger, recent.group_holding, name, metadata.version("quotad"))
+    archived = WithArchives(store.journal, store.directory.archives)
+
+    def group_holding(sequence: int) -> Group:
+        try:
+            return recent.group_holding(sequence)
+        except Archived:  # A restored authority asks again for records that it had booked.
+            return archived.group_holding(sequence)
+
+    return Sidecar(ledger, group_holding, name, metadata.version("quotad"))
 
 
 async def _run(

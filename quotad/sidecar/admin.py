@@ -25,7 +25,9 @@ class NodeCommands:
 
     def drain_node(self, session: Session, request: node_pb2.DrainNodeRequest) -> node_pb2.DrainNodeResponse:
         node = _find(session, request.node)
-        if not node.retired and node.draining == request.undo:
+        if node.retired:
+            raise invalid(f'node "{node.name}" is retired for good')
+        if node.draining == request.undo:
             self._set(session, node, NodeSet(name=node.name, draining=not request.undo))
         return node_pb2.DrainNodeResponse(node=self._describe(session, node))
 
@@ -82,10 +84,11 @@ def _total(amounts: list[int]) -> int:
 
 
 def _find(session: Session, wanted: str) -> Node:
-    """A host keeps its name when its disk is replaced, so a retired node is found only by its id."""
+    """A host keeps its name when its disk is replaced, so a name means a retired node only if no other has it."""
     nodes = session.state.fleet.nodes.values()
     found = [node for node in nodes if f"{node.number:08x}" == wanted]
-    found = found or [node for node in nodes if node.name == wanted and not node.retired]
+    named = [node for node in nodes if node.name == wanted]
+    found = found or [node for node in named if not node.retired] or named[-1:]
     if not found:
         raise Refused("UNKNOWN_NODE", f'unknown node "{wanted}"')
     if len(found) > 1:

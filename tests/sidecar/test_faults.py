@@ -1,6 +1,7 @@
 """Real daemons that are cut off, killed, stopped, restored and retired."""
 
 import shutil
+from datetime import UTC, datetime
 
 import grpc
 
@@ -92,6 +93,9 @@ def test_sigterm_waits_for_holds_and_a_retired_nodes_reservations_settle_elsewhe
     assert refusal_of(west.quota.Commit, commit(quick, 10)).reason == "ALREADY_SETTLED"
     assert standing(west, account) == (FUNDS - 460, 0, FUNDS - 460)
     assert "retire node" in fleet.authority.cli("changes").stdout
+    assert fleet.authority.cli_json("node", "retire", "east")["adopted_reservations"] == 0
+    assert "is retired for good" in fleet.authority.cli("node", "drain", "east", "--undo", status=1).stderr
+    assert "give the authority's" in west.cli("node", "list", status=1).stderr
 
 
 def test_a_lost_disk_costs_only_what_was_not_reported(fleet):
@@ -133,7 +137,7 @@ def test_a_retired_node_that_returns_is_booked_once_and_stops(fleet):
     assert standing(fleet.authority, account) == (FUNDS - 320, 0, FUNDS - 320)
 
 
-def test_a_restored_authority_gets_the_receipts_again_and_shows_the_gap(fleet, tmp_path):
+def test_a_restored_authority_gets_the_receipts_again_from_an_archive_too_and_shows_the_gap(fleet, tmp_path):
     east = fleet.sidecar("east")
     account = leased_account(fleet, east)
     spend(east, account, 1)
@@ -141,6 +145,12 @@ def test_a_restored_authority_gets_the_receipts_again_and_shows_the_gap(fleet, t
     spend(east, account, 20)
     spend(east, leased_account(fleet, east, "newer"), 300)
     fleet.await_balance("newer", FUNDS - 300)
+    fleet.authority.kill()
+    east.kill()
+    east.cli("archive", "--before", datetime.now(UTC).isoformat())
+    fleet.start_authority()
+    east = fleet.sidecar("east")
+    eventually(lambda: "are out of the journal" in east.log.read_text())
     fleet.authority.kill()
     run_cli("restore", tmp_path / "backup", "--data", tmp_path / "restored")
     shutil.copy(fleet.authority.data / "gateway.token", tmp_path / "restored")

@@ -105,7 +105,7 @@ class Run:
                 getattr(NodeCommands(self.authority.core.contacts), name), request
             )
         except Refused as refused:
-            assert refused.reason in ("UNKNOWN_NODE", "NODE_RUNNING")
+            assert refused.reason in ("UNKNOWN_NODE", "NODE_RUNNING") or "is retired" in str(refused)
             return None
 
     def drain(self):
