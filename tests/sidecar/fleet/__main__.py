@@ -1,3 +1,4 @@
+import gc
 import time
 from collections import Counter
 
@@ -16,8 +17,10 @@ def main(seeds, first, seed):
         simulate(seed, click.echo)
         return
     reached = Counter()
+    gc.freeze()
     for each in range(first, first + seeds):
         reached.update(simulate(each))
+        gc.collect()  # A run leaves few objects, but they own megabytes.
     for kind, count in sorted(reached.items()):
         click.echo(f"{count:>10,}  {kind}")
     click.echo(f"{seeds:,} seeds passed in {time.process_time():.0f} s of CPU time")
