@@ -117,7 +117,7 @@ class Span(NamedTuple):
     def microseconds_each(self, count: float) -> list[float]:
         return [used / count * 1e6 for used in self.cpu_seconds]
 
-    def count(self, daemon: ScratchDaemon, wanted: Callable[[Record], bool]) -> int:
+    def records(self, daemon: ScratchDaemon, wanted: Callable[[Record], bool]) -> int:
         return sum(self.start.time_ms <= time_ms < self.end.time_ms for time_ms in _times_ms(daemon, wanted))
 
 
@@ -188,7 +188,7 @@ def _renewing() -> Iterator[Row]:
     with _pair(Workload(accounts=RENEWED_ACCOUNTS), lease_ttl="2s") as pair:
         apply_load(pair.rig.server, pair.rig.script, Load(cycles=WARMING_CYCLES_PER_ACCOUNT * RENEWED_ACCOUNTS))
         span = _waiting(RENEWING_SECONDS, pair.sidecar, pair.authority)
-        leases = span.count(pair.authority, lambda record: record.fleet.HasField("leased"))
+        leases = span.records(pair.authority, lambda record: record.fleet.HasField("leased"))
     sidecar_us, authority_us = span.microseconds_each(leases)
     yield "Each lease or renewal", f"{authority_us:.0f} µs at the authority, {sidecar_us:.0f} µs at the sidecar"
 
@@ -202,7 +202,7 @@ def _at_rest(seconds: float) -> Iterator[Row]:
         status = Path(f"/proc/{pair.sidecar.process.pid}/status").read_text()
         resident_mb = int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) * 1024 / 1e6
         span, _ = _loaded(pair.rig, Load(cycles_per_second=100, seconds=seconds), 0, pair.authority)
-        reports = span.count(pair.authority, lambda record: record.fleet.HasField("reported"))
+        reports = span.records(pair.authority, lambda record: record.fleet.HasField("reported"))
     report_us = (span.cpu_seconds[0] - unattended * span.seconds / seconds) / reports * 1e6
     yield "An idle sidecar", f"{resident_mb:.0f} MB, {sidecar / seconds:.1%} of a core"
     yield "The authority, for each idle sidecar", f"{(authority - unattended) / seconds:.3%} of a core"

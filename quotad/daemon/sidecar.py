@@ -21,8 +21,8 @@ from quotad.daemon.tending import fail, tend
 from quotad.daemon.upstream import Upstream
 from quotad.ledger.admin.checks import check_name
 from quotad.ledger.admin.starting import start_ledger
-from quotad.monitoring.watched import Gauge, Watched
 from quotad.ledger.groups import Group
+from quotad.monitoring.watched import Gauge, Watched
 from quotad.refusals import Refused
 from quotad.rpc import listeners
 from quotad.rpc.auth import TokenAuthenticator
