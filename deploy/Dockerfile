@@ -12,7 +12,7 @@ COPY codegen codegen
 COPY csrc csrc
 COPY proto proto
 COPY quotad quotad
-RUN python3 -m venv /opt/quotad && /opt/quotad/bin/pip install --no-cache-dir .
+RUN python3 -m venv /opt/quotad && /opt/quotad/bin/pip install --no-cache-dir '.[postgres]'
 
 FROM base
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/quotad --shell /usr/sbin/nologin quotad \

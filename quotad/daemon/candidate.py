@@ -33,6 +33,7 @@ from quotad.store.errors import Superseded, Unreachable
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
 from quotad.store.postgres import roster
+from quotad.store.postgres.checkpoints import fetch_checkpoint
 from quotad.store.postgres.connection import Connection
 from quotad.store.postgres.following import Following, News, Outdated
 from quotad.store.postgres.journal import ROWS_PER_READ, PostgresJournal
@@ -48,7 +49,7 @@ POLL_S = 0.04
 RETRY_S = 0.25
 LAST_REPLIES_S = 0.25
 # Two authorities give the same words, so that a sidecar which tries each in turn logs them once.
-STANDBY = "this authority is a standby"
+STANDBY = "this authority is a standby: `quotad store status` names the active one"
 AWAY = "this authority cannot reach its database"
 
 
@@ -76,6 +77,7 @@ def _check_database(directory: DataDirectory, asked: StoreSettings) -> None:
                 "calls. Set synchronous_standby_names, or give --accept-async-replicas"
             )
         adopt_ledger(connection, directory)
+        fetch_checkpoint(connection, directory)
 
 
 async def _live(
@@ -125,8 +127,8 @@ class Candidate:
         for stop_signal in STOP_SIGNALS:
             signal.signal(stop_signal, partial(self._stop, asyncio.get_running_loop()))
         async with contextlib.AsyncExitStack() as running:
-            parts = self._store, self._ledger, self._commits, self._door, self._fail
-            self._services = await start_services(running, self._settings, *parts, tls, self._caught_up)
+            parts = self._store, self._ledger, self._commits, self._door, self._fail, tls, self._caught_up
+            self._services = await start_services(running, self._settings, *parts, self._leadership.pausing)
             self._services.publish_address(running)
             self._services.watched.gauges.append(
                 Gauge("database_connected", "1 while PostgreSQL is answering.", lambda: int(not self._problem))

@@ -19,7 +19,7 @@ from quotad.ledger.ledger import Ledger
 from quotad.monitoring.watched import Watched
 from quotad.pricing.files import PriceFile
 from quotad.rpc import listeners
-from quotad.rpc.admin_service import AdminService
+from quotad.rpc.admin_service import AdminService, Pausing
 from quotad.rpc.auth import Door
 from quotad.rpc.link_service import link_handlers
 from quotad.rpc.quota_service import quota_handlers
@@ -62,6 +62,7 @@ async def start_services(
     fail: Callable[[BaseException], None],
     tls: listeners.Tls | None,
     caught_up: asyncio.Event | None = None,
+    pausing: Pausing = contextlib.nullcontext,
 ) -> Services:
     """History starts only while `caught_up` is set: it would take a ledger that is behind it for a restored one."""
     directory, authority = store.directory, Authority(ledger, settings.lease_ms)
@@ -73,7 +74,7 @@ async def start_services(
         watched = await start_http(running, settings, directory, ledger, commits, tls)
         gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
         running.push_async_callback(gateway.close)
-        admin = AdminService(ledger, store.journal, commits, fail, history, authority, door)
+        admin = AdminService(ledger, store.journal, commits, fail, history, authority, door, pausing)
         await start_admin_socket(running, admin, directory)
         if history and settings.http.address != "off":
             await start_viewer_socket(running, admin, directory)

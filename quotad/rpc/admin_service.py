@@ -3,7 +3,9 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import grpc
 
@@ -33,6 +35,10 @@ ADMINS = frozenset({ROLE_ADMIN})
 MANAGERS = ADMINS | {ROLE_ACCOUNTS}
 VIEWERS = ADMINS | {ROLE_VIEWER}
 READERS = MANAGERS | VIEWERS
+IMPORTED_PER_MS = 50  # About a tenth of the real rate.
+
+Pausing = Callable[[int], AbstractContextManager[object]]
+"""Surrounds work that may hold up the loop for so many milliseconds, so that no standby takes that for a death."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class AdminService:
     history: HistoryLink | None = None
     authority: Authority | None = None
     door: Door | None = None
+    pausing: Pausing = nullcontext
 
     def methods(self) -> dict[str, Method]:
         streams = JournalStreams(self.journal, self.commits)
@@ -52,7 +59,7 @@ class AdminService:
         # A new RPC also needs a row in tests/access/test_roles.py, and one in docs/security.md.
         return {
             "CreateAccounts": Method(accounts.create_accounts, MANAGERS, confinable=True),
-            "ImportAccounts": Method(_import_accounts, ADMINS),
+            "ImportAccounts": Method(partial(_import_accounts, self.pausing), ADMINS),
             "ExportAccounts": Method(exporting.export_accounts, VIEWERS),
             "GetAccount": Method(standings.get_account, READERS, confinable=True),
             "ListAccounts": Method(standings.list_accounts, READERS, confinable=True),
@@ -104,9 +111,12 @@ async def _set_prices(session: Session, request: admin_pb2.SetPricesRequest) -> 
     return prices.set_prices(resume(session), request)
 
 
-async def _import_accounts(session: Session, request: ImportAccountsRequest) -> ImportAccountsResponse:
+async def _import_accounts(
+    pausing: Pausing, session: Session, request: ImportAccountsRequest
+) -> ImportAccountsResponse:
     response = ImportAccountsResponse()
-    for _ in importing.import_accounts(session, request, response):
-        await asyncio.sleep(0)
-        resume(session)
+    with pausing(len(request.accounts) // IMPORTED_PER_MS):
+        for _ in importing.import_accounts(session, request, response):
+            await asyncio.sleep(0)
+            resume(session)
     return response

@@ -52,7 +52,7 @@ class Host:
         command = [self._moved(word) for word in command]
         return subprocess.run(command, cwd=self.root, env=self.variables, capture_output=True, text=True, timeout=120)
 
-    def start(self, command):
+    def start(self, command, awaited="serving on"):
         log = self.root / "log"
         with log.open("w") as output:
             self.process = subprocess.Popen([self._moved(word) for word in command], env=self.variables, stderr=output)
@@ -61,7 +61,7 @@ class Host:
 
         def serving():
             assert self.process.poll() is None, log.read_text()
-            return "serving on" in log.read_text()
+            return awaited in log.read_text()
 
         eventually(serving, 120)
 

@@ -33,8 +33,7 @@ def test_calls_are_unavailable_while_postgres_restarts_and_then_resume(cluster, 
         postgres.stop(crash=True)
         logged(only, "waiting for the database")
         eventually(lambda: is_serving(only) is False, WAIT_S)
-        only.quota.Reserve.future(reserve("alice"), wait_for_ready=True).exception()
-        refusal = refusal_of(only.quota.Reserve, reserve("alice"))
+        refusal = refusal_of(only.quota.Reserve, reserve("alice"), wait_for_ready=True)
         assert (refusal.code, refusal.message) == (
             grpc.StatusCode.UNAVAILABLE,
             "this authority cannot reach its database",

@@ -7,6 +7,7 @@ import grpc
 
 from quotad.bench.fleet import sidecar_flags
 from quotad.v1 import quota_pb2
+from quotad.v1.account_transfer_pb2 import ImportAccountsRequest
 from tests.support.calls import eventually, reserve
 from tests.support.daemon import refusal_of, run_cli, running
 from tests.support.history import report
@@ -102,3 +103,17 @@ def test_a_standby_with_an_old_price_file_does_not_bring_its_prices_back(cluster
     logged(second, "serving on")
     assert second.quota.Reserve(reserve("alice", 100)).held_quota == 100
     assert "does not load --prices" in second.log.read_text()
+
+
+def test_the_standbys_wait_longer_during_an_import(cluster, postgres, database):
+    only = cluster.start("only", *PATIENT)
+    postgres.sql(
+        """CREATE TABLE delays (ms bigint); GRANT INSERT ON delays TO quotad;
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO delays VALUES (NEW.takeover_ms); RETURN NULL; END';
+        CREATE TRIGGER noting AFTER UPDATE ON quotad_leader FOR EACH ROW EXECUTE FUNCTION note()""",
+        database,
+    )
+    only.admin.ImportAccounts(ImportAccountsRequest(accounts=[{"name": f"a{number}"} for number in range(500)]))
+    assert postgres.sql("SELECT max(ms) FROM delays", database) == [(600_010,)]
+    eventually(lambda: postgres.sql("SELECT takeover_ms FROM quotad_leader", database) == [(600_000,)])

@@ -1,5 +1,6 @@
 """The checkpoint is kept in the database, so that an empty directory can recover. Each directory has a copy."""
 
+import os
 import secrets
 from functools import partial
 from pathlib import Path
@@ -37,6 +38,7 @@ def fetch_checkpoint(connection: Connection, directory: DataDirectory) -> None:
         # The daemon, history and a command may all be fetching it.
         with files.partial_beside(path.with_name(f"{path.name}.{secrets.token_hex(4)}")) as fetched:
             with files.writing(files.create(fetched)) as file:
+                os.fchown(file.fileno(), directory.lock.stat().st_uid, -1)  # Root may be running an audit.
                 part = 0
                 while rows := connection.run("SELECT content FROM quotad_checkpoint WHERE part = $1", part):
                     file.write(rows[0][0])

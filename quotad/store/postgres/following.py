@@ -14,6 +14,7 @@ from quotad.store.postgres.journal import PostgresJournal
 from quotad.store.postgres.leadership import Leader, read_leader
 from quotad.store.postgres.opening import check_ledger
 from quotad.store.postgres.schema import has_only_async_replicas, read_format
+from quotad.store.snapshots import read_anchor
 from quotad.store.store import anchor_of
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,8 @@ class Following:
         self._check_nothing_is_lost()
         fetch_checkpoint(self._connection, self._directory)
         if not self._is_in_journal():
+            if self._journal.end == read_anchor(self._directory.checkpoint):
+                raise StoreError(f"{self._directory.checkpoint} was not taken from {self._journal.place}")
             self._directory.snapshot.unlink(missing_ok=True)
             raise Outdated(f"{self._journal.place} no longer has record {self._journal.last} as it was read")
 

@@ -5,7 +5,9 @@ sees nothing change for the takeover delay appends, on condition that there has 
 began a successful beat less than that delay ago is still the leader, and may answer reads.
 """
 
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from quotad.ledger.groups import Group
@@ -26,7 +28,7 @@ _TAKE_OVER = f"""
     ) {INSERT} FROM won
 """
 _STILL_MINE = f"WHERE term = $3 AND NOT resigned AND {ENDS_AS_KNOWN}"
-_BEAT = f"UPDATE quotad_leader SET beat = beat + 1 {_STILL_MINE} RETURNING successor"
+_BEAT = f"UPDATE quotad_leader SET beat = beat + 1, takeover_ms = $4 {_STILL_MINE} RETURNING successor"
 _RESIGN = f"UPDATE quotad_leader SET beat = beat + 1, resigned = true {_STILL_MINE}"
 
 
@@ -77,10 +79,21 @@ class Leadership:
     def confirm(self) -> None:
         """Call it before any reply leaves. Raises Superseded if another may have answered since."""
         if self.term and (now_s := time.clock_gettime(_CLOCK)) >= self._next_beat_s:
-            rows = self._journal.connection.run(_BEAT, *self._journal.end, self.term)
+            rows = self._journal.connection.run(_BEAT, *self._journal.end, self.term, self._takeover_ms)
             if not rows:
                 raise Superseded("another authority has taken over")
             self._next_beat_s, self.successor = now_s + self._beat_every_s, rows[0][0]
+
+    @contextlib.contextmanager
+    def pausing(self, longest_ms: int) -> Iterator[None]:
+        """Has the standbys wait that much longer, around work that stops the beats."""
+        self._takeover_ms += longest_ms
+        try:
+            self._next_beat_s = 0
+            self.confirm()
+            yield
+        finally:
+            self._takeover_ms -= longest_ms
 
     def resign(self) -> None:
         """Lets a standby take over at once."""
