@@ -52,9 +52,9 @@ def _throughput(server: Postgres, home: Path, seconds: int, rounds: int) -> list
     for _ in range(rounds):
         for connections in SQL_CONNECTIONS:
             sql[connections].append(run_sql_ledger(server, workload.accounts, connections, seconds))
-        database = server.new_database()
+        schema = server.new_schema()
         with (
-            scratch_daemon("--store", server.url(database), "--prices", str(home / "prices.json")) as daemon,
+            scratch_daemon("--store", server.url(schema), "--prices", str(home / "prices.json")) as daemon,
             admin_service(daemon.data) as admin,
             rigged(Target(admin, daemon.address, daemon.token), workload) as rig,
         ):
@@ -62,7 +62,7 @@ def _throughput(server: Postgres, home: Path, seconds: int, rounds: int) -> list
                 ours[name].append(_trial(server, rig, replace(load, seconds=seconds)))
             if wrong := rig.check():
                 raise BenchError(wrong[0])
-        server.sql(f"DROP DATABASE {database} WITH (FORCE)")
+        server.sql(f"DROP SCHEMA {schema} CASCADE")
     peer = max(map(max, sql.values()))
     rows = [(f"SQL ledger, {count} connections", f"{max(rates):,.0f}", "", "") for count, rates in sql.items()]
     for name, trials in ours.items():
@@ -97,7 +97,7 @@ EVENTS: dict[str, Callable[[ScratchDaemon, str], None]] = {
 
 def _pause_s(server: Postgres, event: Callable[[ScratchDaemon, str], None]) -> float:
     """The longest that any one call of the SDK took. A call that fails, or a wrong balance, fails the benchmark."""
-    url = server.url(server.new_database())
+    url = server.url(server.new_schema())
     with contextlib.ExitStack() as stack:
         active, standby = (stack.enter_context(scratch_daemon("--store", url)) for _ in range(2))
         stack.callback(active.process.kill)

@@ -44,7 +44,7 @@ OPERATIONS_PER_CYCLE = 2
 
 def run_sql_ledger(server: Postgres, accounts: int, connections: int, seconds: int) -> float:
     """Operations a second, on new tables, once the books are seen to balance."""
-    with _ledger(server, accounts) as database:
+    with _ledger(server, accounts) as schema:
         script = server.home / "cycle.sql"
         script.write_text(_CYCLE)
         script.chmod(0o644)
@@ -52,11 +52,11 @@ def run_sql_ledger(server: Postgres, accounts: int, connections: int, seconds: i
             "pgbench",
             *("--no-vacuum", "--protocol=prepared", f"--client={connections}", f"--time={seconds}", f"--file={script}"),
             *(f"--define=accounts={accounts}", f"--define=models={len(RATIOS)}"),
-            server.url(database, user="postgres"),
+            server.url(schema, user="postgres"),
         )
         cycles, rate = re.findall(r"(?:actually processed:|tps =) ([\d.]+)", output)
-        [(settled, charged)] = server.sql("SELECT count(charged), sum(charged) FROM holds", database)
-        [(spent,)] = server.sql(f"SELECT sum({OPENING_QUOTA} - balance) FROM accounts", database)
+        [(settled, charged)] = server.sql("SELECT count(charged), sum(charged) FROM holds", schema)
+        [(spent,)] = server.sql(f"SELECT sum({OPENING_QUOTA} - balance) FROM accounts", schema)
         if settled != int(cycles) or spent != charged:
             raise BenchError(
                 f"the SQL ledger settled {settled} of {cycles} cycles, charged {charged}, and took {spent}"
@@ -66,7 +66,7 @@ def run_sql_ledger(server: Postgres, accounts: int, connections: int, seconds: i
 
 @contextmanager
 def _ledger(server: Postgres, accounts: int) -> Iterator[str]:
-    database = server.new_database()
+    schema = server.new_schema()
     prices = ", ".join(
         f"({number}, {model}, {model * completion})" for number, (model, _, completion) in enumerate(RATIOS.values(), 1)
     )
@@ -75,8 +75,8 @@ def _ledger(server: Postgres, accounts: int) -> Iterator[str]:
         INSERT INTO prices VALUES {prices};
         INSERT INTO accounts SELECT id, {OPENING_QUOTA}, 0 FROM generate_series(1, {accounts}) AS id;
         ANALYZE accounts, prices""",
-        database,
+        schema,
     )
     server.sql("CHECKPOINT")
-    yield database
-    server.sql(f"DROP DATABASE {database} WITH (FORCE)")
+    yield schema
+    server.sql(f"DROP SCHEMA {schema} CASCADE")

@@ -77,7 +77,7 @@ def main(seconds: float) -> None:
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="quotad-cluster-")))
         postgres = stack.enter_context(scratch_postgres())
-        shared = ["--store", postgres.url(postgres.new_database()), "--lease-ttl", "20s"]
+        shared = ["--store", postgres.url(postgres.new_schema()), "--lease-ttl", "20s"]
         authorities = [stack.enter_context(scratch_daemon(*shared, data=root / name)) for name in AUTHORITIES]
         first, second = authorities
         with admin_service(first.data) as admin:

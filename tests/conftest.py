@@ -25,7 +25,7 @@ def _unskipped(report, config):
 
 @pytest.fixture(scope="session")
 def postgres():
-    """A server that tests share, each with a database of its own."""
+    """A server that tests share, each with a schema of its own."""
     from tests.support.postgres import own_postgres
 
     with own_postgres() as server:

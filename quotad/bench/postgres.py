@@ -32,7 +32,7 @@ def find_programs() -> Path | None:
 
 
 class Postgres:
-    """Its databases belong to `quotad`, a role with no special rights."""
+    """Its ledgers belong to `quotad`, a role with no special rights."""
 
     def __init__(self, home: Path, password: str) -> None:
         self.home, self.password, self.port = home, password, _free_port()
@@ -40,18 +40,19 @@ class Postgres:
         self.process: subprocess.Popen[bytes] | None = None
         self._names = itertools.count(1)
 
-    def url(self, database: str, *others: "Postgres", user: str = "quotad") -> str:
+    def url(self, schema: str, *others: "Postgres", user: str = "quotad") -> str:
         hosts = ",".join(f"127.0.0.1:{server.port}" for server in (self, *others))
-        return f"postgresql://{user}:{self.password}@{hosts}/{database}"
+        return f"postgresql://{user}:{self.password}@{hosts}/postgres?options=-csearch_path%3D{schema}"
 
-    def new_database(self) -> str:
+    def new_schema(self) -> str:
+        """A place for a ledger. A database would do too, and take hundreds of files."""
         name = f"ledger{next(self._names)}"
-        self.sql(f"CREATE DATABASE {name} OWNER quotad")
+        self.sql(f"CREATE SCHEMA {name} AUTHORIZATION quotad")
         return name
 
-    def sql(self, statement: str, database: str = "postgres") -> list[tuple[Any, ...]]:
+    def sql(self, statement: str, schema: str = "public") -> list[tuple[Any, ...]]:
         """As the superuser."""
-        with psycopg.connect(self.url(database, user="postgres"), autocommit=True) as connection:
+        with psycopg.connect(self.url(schema, user="postgres"), autocommit=True) as connection:
             cursor = connection.execute(statement.encode())
             return cursor.fetchall() if cursor.description else []
 
@@ -82,7 +83,7 @@ class Postgres:
     @contextlib.contextmanager
     def replica(self, synchronous: bool = True) -> Iterator["Postgres"]:
         with _empty_server(self.password) as replica:
-            source = f"--dbname={self.url('postgres', user='postgres')}"
+            source = f"--dbname={self.url('public', user='postgres')}"
             replica.run("pg_basebackup", source, f"--pgdata={replica.data}", "-R", "--checkpoint=fast", "--no-sync")
             replica.start()
             if synchronous:

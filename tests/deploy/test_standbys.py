@@ -37,7 +37,7 @@ def kubernetes(monkeypatch):
 def test_the_standby_takes_over_when_the_active_one_is_stopped(host, postgres, monkeypatch, platform):
     given, command = platform(monkeypatch)
     assert "QUOTAD_STORE" in given
-    given |= {"QUOTAD_STORE": postgres.url(postgres.new_database()), "QUOTAD_TAKEOVER_AFTER": "10m"}
+    given |= {"QUOTAD_STORE": postgres.url(postgres.new_schema()), "QUOTAD_TAKEOVER_AFTER": "10m"}
     first, second = hosts = [host(name, given | {"QUOTAD_HISTORY": "off"}) for name in ("first", "second")]
     for each, awaited in zip(hosts, ("serving on", "standing by on"), strict=True):
         each.write_tls(trustme.CA())

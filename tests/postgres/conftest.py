@@ -12,13 +12,13 @@ def stack():
 
 
 @pytest.fixture
-def database(postgres):
-    return postgres.new_database()
+def schema(postgres):
+    return postgres.new_schema()
 
 
 @pytest.fixture
-def cluster(stack, tmp_path, postgres, database):
-    cluster = Cluster(stack, tmp_path, postgres.url(database))
+def cluster(stack, tmp_path, postgres, schema):
+    cluster = Cluster(stack, tmp_path, postgres.url(schema))
     yield cluster
     for daemon in cluster.daemons.values():
         log = daemon.log.read_text()

@@ -44,9 +44,9 @@ def test_calls_are_unavailable_while_postgres_restarts_and_then_resume(cluster, 
     assert report(only).total.charged_quota == sum(receipt.charged_quota for receipt in billing.receipts)
 
 
-def test_promoting_the_synchronous_replica_loses_nothing(stack, tmp_path, postgres, database):
+def test_promoting_the_synchronous_replica_loses_nothing(stack, tmp_path, postgres, schema):
     replica = stack.enter_context(postgres.replica())
-    cluster = Cluster(stack, tmp_path, postgres.url(database, replica))
+    cluster = Cluster(stack, tmp_path, postgres.url(schema, replica))
     cluster.start("first", *QUICK), cluster.start("second", *QUICK)
     billing = Billing(cluster)
     with billing.flowing():
@@ -56,7 +56,7 @@ def test_promoting_the_synchronous_replica_loses_nothing(stack, tmp_path, postgr
     billing.check()
 
 
-def test_nothing_is_answered_that_the_replica_lacks(cluster, stack, postgres, database):
+def test_nothing_is_answered_that_the_replica_lacks(cluster, stack, postgres, schema):
     replica = stack.enter_context(postgres.replica())
     only = cluster.start("only", *QUICK)
     only.create("alice", 1000)
@@ -93,21 +93,21 @@ def cancelling_waits(postgres):
             done.append(True)
 
 
-def test_an_asynchronous_replica_and_its_losses_must_be_accepted(stack, tmp_path, postgres, database):
+def test_an_asynchronous_replica_and_its_losses_must_be_accepted(stack, tmp_path, postgres, schema):
     replica = stack.enter_context(postgres.replica(synchronous=False))
-    cluster = Cluster(stack, tmp_path, postgres.url(database, replica))
+    cluster = Cluster(stack, tmp_path, postgres.url(schema, replica))
     with pytest.raises(StartError, match="waits for none of them"):
         cluster.start("first")
     first = cluster.start("first", *QUICK, "--accept-async-replicas", "--snapshot-every", 1)
     first.create("alice", 1000)
-    last = "SELECT max(last) FROM quotad_journal"
-    eventually(lambda: replica.sql(last, database) == postgres.sql(last, database))
+    [(written,)] = postgres.sql("SELECT pg_current_wal_lsn()")
+    eventually(lambda: replica.sql(f"SELECT pg_last_wal_replay_lsn() >= '{written}'") == [(True,)], WAIT_S)
     replica.stop()
     second = cluster.start("second", *QUICK)
     for number in range(3):
         cluster.active().quota.Charge(charge("alice", f"lost-{number}"))
-    [(end,)] = postgres.sql(last, database)
-    eventually(lambda: postgres.sql("SELECT min(applied) FROM quotad_authorities", database) >= [(end,)])
+    [(end,)] = postgres.sql("SELECT max(last) FROM quotad_journal", schema)
+    eventually(lambda: postgres.sql("SELECT min(applied) FROM quotad_authorities", schema) >= [(end,)])
 
     postgres.stop()
     replica.start()

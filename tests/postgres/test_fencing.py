@@ -15,8 +15,8 @@ from quotad.store.postgres.opening import adopt_ledger, open_journal
 
 
 @pytest.fixture
-def writer(stack, tmp_path, postgres, database):
-    directory = DataDirectory(tmp_path, postgres.url(database))
+def writer(stack, tmp_path, postgres, schema):
+    directory = DataDirectory(tmp_path, postgres.url(schema))
     with contextlib.closing(Connection(directory.store_url)) as connection:
         connection.open()
         adopt_ledger(connection, directory)
@@ -81,19 +81,19 @@ def test_a_writer_that_slept_through_an_archive_cannot_fill_the_gap(writer):
         sleeper.append(following(sleeper))
 
 
-def test_a_row_that_was_replaced_stops_its_writer_and_its_readers(writer, postgres, database):
+def test_a_row_that_was_replaced_stops_its_writer_and_its_readers(writer, postgres, schema):
     journal = writer()
     journal.append(following(journal))
-    postgres.sql("UPDATE quotad_journal SET checksum = checksum + 1", database)
+    postgres.sql("UPDATE quotad_journal SET checksum = checksum + 1", schema)
     with pytest.raises(Superseded):
         journal.append(following(journal))
     with pytest.raises(StoreError, match="damaged in the group that ends at record 1"):
         journal.group_holding(1)
 
 
-def test_a_databases_own_settings_cannot_weaken_an_append(postgres, database, writer):
-    for setting in ("synchronous_commit = off", "statement_timeout = '9s'", "client_min_messages = error"):
-        postgres.sql(f"ALTER DATABASE {database} SET {setting}")
-    names = "synchronous_commit", "statement_timeout", "client_min_messages"
-    connection = writer().connection
-    assert [connection.run("SELECT current_setting($1)", name)[0][0] for name in names] == ["on", "0", "warning"]
+def test_the_settings_that_a_session_starts_with_cannot_weaken_an_append(stack, postgres, schema):
+    weak = {"synchronous_commit": "off", "statement_timeout": "9s", "client_min_messages": "error"}
+    url = postgres.url(schema) + "".join(f"%20-c{name}%3D{value}" for name, value in weak.items())
+    connection = stack.enter_context(contextlib.closing(Connection(url)))
+    connection.open()
+    assert [connection.run("SELECT current_setting($1)", name)[0][0] for name in weak] == ["on", "0", "warning"]

@@ -27,12 +27,12 @@ def invoke(*arguments, status=0):
     return done.output
 
 
-def test_an_empty_directory_recovers_everything_even_after_an_archive(cluster, postgres, database, tmp_path):
+def test_an_empty_directory_recovers_everything_even_after_an_archive(cluster, postgres, schema, tmp_path):
     first = cluster.start("first", "--takeover-after", "10m")
     first.create("alice", 1000)
     charged, hold = first.quota.Charge(charge("alice", "once")), first.quota.Reserve(reserve("alice", 50))
     first.cli("archive", "--before", datetime.now(UTC).isoformat(), "--store", cluster.url)
-    assert postgres.sql("SELECT count(*) FROM quotad_journal", database)[0][0] <= 2
+    assert postgres.sql("SELECT count(*) FROM quotad_journal", schema)[0][0] <= 2
     later = first.quota.Charge(charge("alice", "later"))
     first.process.terminate()
     assert first.process.wait(WAIT_S) == 0
@@ -55,12 +55,12 @@ def test_an_empty_directory_recovers_everything_even_after_an_archive(cluster, p
 
 def test_a_wrong_database_is_named_and_its_password_is_not(cluster, postgres, tmp_path):
     cluster.start("first").kill()
-    empty, secret = postgres.new_database(), postgres.password
+    empty, secret = postgres.new_schema(), postgres.password
     for data, url, complaint in [
         ("new", cluster.url.replace(secret, f"{secret}x"), "password authentication failed"),
-        ("new", postgres.url("absent"), 'database "absent" does not exist'),
+        ("new", cluster.url.replace("/postgres?", "/absent?"), 'database "absent" does not exist'),
         ("new", f"postgresql://quotad:{secret}@/ledger?host={tmp_path}", "cannot connect to the database"),
-        ("new", postgres.url("postgres"), "permission denied"),
+        ("new", postgres.url("public"), "permission denied"),
         ("first", postgres.url(empty), "holds no ledger, and"),
         ("first", "", "Serve it with --store"),
     ]:
@@ -151,18 +151,18 @@ def a_newer_quotad():
         formats.FORMATS.pop()
 
 
-def test_the_format_changes_only_by_command_and_once_every_authority_knows_it(cluster, postgres, database):
+def test_the_format_changes_only_by_command_and_once_every_authority_knows_it(cluster, postgres, schema):
     old = cluster.start("old", "--takeover-after", "10m")
     place = "--data", old.data, "--store", cluster.url
     assert "which is the newest" in invoke("store", "upgrade", *place)
     with a_newer_quotad():
         invoke("audit", *place)
         old.kill()
-        postgres.sql("UPDATE quotad_authorities SET seen = now() + interval '1 hour'", database)
+        postgres.sql("UPDATE quotad_authorities SET seen = now() + interval '1 hour'", schema)
         assert "cannot read format 2" in invoke("store", "upgrade", *place, status=1)
     assert "is of format 1" in invoke("store", "status", *place)
 
-    postgres.sql("DELETE FROM quotad_authorities", database)
+    postgres.sql("DELETE FROM quotad_authorities", schema)
     with a_newer_quotad():
         assert "is now of format 2" in invoke("store", "upgrade", *place)
     with pytest.raises(StartError, match="is of format 2, and this quotad reads format 1"):

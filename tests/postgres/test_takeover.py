@@ -105,15 +105,15 @@ def test_a_standby_with_an_old_price_file_does_not_bring_its_prices_back(cluster
     assert "does not load --prices" in second.log.read_text()
 
 
-def test_the_standbys_wait_longer_during_an_import(cluster, postgres, database):
+def test_the_standbys_wait_longer_during_an_import(cluster, postgres, schema):
     only = cluster.start("only", *PATIENT)
     postgres.sql(
         """CREATE TABLE delays (ms bigint); GRANT INSERT ON delays TO quotad;
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN INSERT INTO delays VALUES (NEW.takeover_ms); RETURN NULL; END';
         CREATE TRIGGER noting AFTER UPDATE ON quotad_leader FOR EACH ROW EXECUTE FUNCTION note()""",
-        database,
+        schema,
     )
     only.admin.ImportAccounts(ImportAccountsRequest(accounts=[{"name": f"a{number}"} for number in range(500)]))
-    assert postgres.sql("SELECT max(ms) FROM delays", database) == [(600_010,)]
-    eventually(lambda: postgres.sql("SELECT takeover_ms FROM quotad_leader", database) == [(600_000,)])
+    assert postgres.sql("SELECT max(ms) FROM delays", schema) == [(600_010,)]
+    eventually(lambda: postgres.sql("SELECT takeover_ms FROM quotad_leader", schema) == [(600_000,)])

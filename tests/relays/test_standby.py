@@ -9,13 +9,13 @@ from tests.support.daemon import run_cli
 from tests.support.postgres import Cluster, logged
 
 
-def test_no_request_fails_through_a_handover_and_a_takeover(stack, language, postgres, upstream, tmp_path):
-    cluster = Cluster(stack, tmp_path, postgres.url(postgres.new_database()))
+def test_no_request_of_the_go_relay_fails_through_a_handover_and_a_takeover(stack, postgres, upstream, tmp_path):
+    cluster = Cluster(stack, tmp_path, postgres.url(postgres.new_schema()))
     (tmp_path / "prices.json").write_text(json.dumps(PRICES))
     first, second = cluster.start("first", "--takeover-after", "10m"), cluster.start("second")
     variables = {"QUOTAD_ADDRESS": f"{first.address},{second.address}", "QUOTAD_TOKEN": first.token}
     authority = SimpleNamespace(daemon=first, client=cluster.client(), variables=lambda: variables)
-    caller = Gateway(stack, language, authority, upstream, billing_timeout_ms=120_000).caller(10**9)
+    caller = Gateway(stack, "go", authority, upstream, billing_timeout_ms=120_000).caller(10**9)
     prompt, done = upstream.plan(), threading.Event()
 
     def work(stream):

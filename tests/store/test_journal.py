@@ -29,7 +29,7 @@ class Sqlite:
 class Postgres:
     def __init__(self, request):
         server = request.getfixturevalue("postgres")
-        self._directory = DataDirectory(request.getfixturevalue("tmp_path"), server.url(server.new_database()))
+        self._directory = DataDirectory(request.getfixturevalue("tmp_path"), server.url(server.new_schema()))
         with contextlib.closing(Connection(self._directory.store_url)) as connection:
             connection.open()
             adopt_ledger(connection, self._directory)
