@@ -211,7 +211,7 @@ def _at_rest(seconds: float) -> Iterator[Row]:
 
 @click.command()
 @click.option("--cycles", default=400_000, help="Of each run at full speed, after each account's first ten.")
-@click.option("--rounds", default=3, help="Alternate runs of the lone daemon and the sidecar. The best of each counts.")
+@click.option("--rounds", default=2, help="Alternate runs of the lone daemon and the sidecar. The best of each counts.")
 @click.option("--distant-seconds", default=35.0, help="Of the run at 20 ms. Leases are renewed after 30.")
 @click.option("--seconds", default=5.0, help="Of each other run.")
 def main(cycles: int, rounds: int, distant_seconds: float, seconds: float) -> None:
