@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from quotad.v1.quota_pb2 import CommitRequest, ExtendRequest
+from tests.support.calls import eventually
 from tests.support.daemon import refusal_of
 
 
@@ -19,8 +20,7 @@ def test_leaked_holds_are_listed_and_freed(site):
     name = site.new("--credit", 100)
     site.reserve(name, 40, ttl={"nanos": 50_000_000})
     leaked = site.reserve(name, 60)
-    time.sleep(0.1)
-    assert [each["reservation_id"] for each in site.json("holds", name)] == [leaked.reservation_id]
+    eventually(lambda: [each["reservation_id"] for each in site.json("holds", name)] == [leaked.reservation_id])
     assert leaked.reservation_id in site.account("holds", name)
     assert site.json("release", leaked.reservation_id) == {"released_quota": 60}
     assert site.available(name) == 100

@@ -4,13 +4,14 @@ import json
 import random
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import grpc
 import pytest
+
+from tests.support.calls import eventually
 
 
 def budgets(site, name):
@@ -147,7 +148,7 @@ def test_each_alert_is_raised_once_and_a_reader_can_resume(site):
     site.account("credit", name, 100)
     site.account("limit", name, "--remove", "total")
     site.reserve(name, 1, ttl={"nanos": 50_000_000})
-    time.sleep(0.1)
+    eventually(lambda: len(alerts(site, "--under", name)) >= 5)
     raised = alerts(site, "--under", name)
     kinds = [each["kind"].removeprefix("ALERT_KIND_") for each in raised]
     assert kinds == ["BUDGET_THRESHOLD", "LOW_BALANCE", "BUDGET_SPENT", "DEBT", "HOLD_EXPIRED"]
