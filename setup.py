@@ -40,34 +40,41 @@ class BuildOnce(build_ext):
             self.build_lib, self.build_temp = "build/in-place", "build/objects"
 
 
-generate()
+def build() -> None:
+    generate()
 
-extensions = [
-    Extension(
-        ".".join(source.with_suffix("").parts),
-        [str(source)],
-        include_dirs=["csrc"],
-        define_macros=[ALWAYS_INLINE] if str(source) in INLINED else [],
-        depends=sorted(str(header) for header in Path("csrc").glob("*.h")),
-        extra_compile_args=["-O2", "-g1", "-Wno-unused-function", *(SANITIZER_FLAGS if SANITIZE else [])],
-        extra_link_args=SANITIZER_LINK_FLAGS if SANITIZE else [],
+    extensions = [
+        Extension(
+            ".".join(source.with_suffix("").parts),
+            [str(source)],
+            include_dirs=["csrc"],
+            define_macros=[ALWAYS_INLINE] if str(source) in INLINED else [],
+            depends=sorted(str(header) for header in Path("csrc").glob("*.h")),
+            extra_compile_args=["-O2", "-g1", "-Wno-unused-function", *(SANITIZER_FLAGS if SANITIZE else [])],
+            extra_link_args=SANITIZER_LINK_FLAGS if SANITIZE else [],
+        )
+        for source in sorted(Path("quotad").rglob("*.pyx"))
+    ]
+
+    setup(
+        packages=find_packages(include=["quotad*"]),
+        package_data={"": ["*.pyi", "py.typed", "*.json", "*.toml"], "quotad.console": ["static/*"]},
+        include_package_data=False,
+        ext_modules=cythonize(  # type: ignore[no-untyped-call]
+            extensions,
+            build_dir="build/cython",
+            cache="build/cython-cache",
+            nthreads=os.cpu_count(),
+            compiler_directives={"language_level": 3, "auto_pickle": False, "binding": False},
+        ),
+        cmdclass={"build_ext": BuildOnce},
+        options={
+            "build_ext": {"parallel": os.cpu_count()},
+            "build": {"build_base": "build/sanitized", "build_lib": "build/sanitized/lib"} if SANITIZE else {},
+        },
     )
-    for source in sorted(Path("quotad").rglob("*.pyx"))
-]
 
-setup(
-    packages=find_packages(include=["quotad*"]),
-    package_data={"": ["*.pyi", "py.typed", "*.json", "*.toml"], "quotad.console": ["static/*"]},
-    include_package_data=False,
-    ext_modules=cythonize(  # type: ignore[no-untyped-call]
-        extensions,
-        build_dir="build/cython",
-        cache="build/cython-cache",
-        compiler_directives={"language_level": 3, "auto_pickle": False, "binding": False},
-    ),
-    cmdclass={"build_ext": BuildOnce},
-    options={
-        "build_ext": {"parallel": os.cpu_count()},
-        "build": {"build_base": "build/sanitized", "build_lib": "build/sanitized/lib"} if SANITIZE else {},
-    },
-)
+
+# Cython's worker processes may import this file.
+if __name__ == "__main__":
+    build()
