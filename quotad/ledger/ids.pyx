@@ -47,8 +47,8 @@ cdef Text write_id(State state, int64_t sequence, bint tagged, char* start) exce
     return text_at(start, at - start)
 
 
-cdef int64_t read_id(State state, Text id, bint tagged) except -1:
-    """The sequence number, or 0 unless this ledger would write the same id for it."""
+cdef int64_t sequence_in(State state, Text id) noexcept:
+    """The sequence number that an id names, unchecked."""
     cdef int64_t sequence = 0
     cdef size_t index, offset = (NODE_DIGITS if state.node else 1) + START_DIGITS + 2
     cdef uint8_t digit
@@ -57,6 +57,12 @@ cdef int64_t read_id(State state, Text id, bint tagged) except -1:
         if digit == c"-":
             break
         sequence = sequence << 4 | ((digit & 15) + 9 * (digit >> 6)) & 15
+    return sequence
+
+
+cdef int64_t read_id(State state, Text id, bint tagged) except -1:
+    """The sequence number, or 0 unless this ledger would write the same id for it."""
+    cdef int64_t sequence = sequence_in(state, id)
     if not 0 < sequence <= state.sequence:
         return 0
     cdef char[MAX_ID_BYTES] space
@@ -65,6 +71,7 @@ cdef int64_t read_id(State state, Text id, bint tagged) except -1:
         return 0
     # In constant time, so that timing gives away nothing of the tag.
     cdef uint64_t difference = last_bytes(id) ^ last_bytes(issued)
+    cdef size_t index
     for index in range(id.size // 8):
         difference |= word_at(id.data + 8 * index) ^ word_at(issued.data + 8 * index)
     return 0 if difference else sequence

@@ -26,6 +26,7 @@ from quotad.ledger.funds cimport headroom
 from quotad.ledger.gate cimport Errand, Gate
 from quotad.ledger.grants cimport Purpose
 from quotad.ledger.ledger cimport refused
+from quotad.ledger.lookahead cimport LOOKAHEAD, prefetch_for
 from quotad.ledger.requests cimport Priced, check_name, find_account, price, read_usage
 from quotad.ledger.reserving cimport extend, reserve
 from quotad.ledger.settling cimport charge, commit, name_marks, release
@@ -91,6 +92,8 @@ cdef bint run_batch(Ledger ledger, const BatchRequest* batch, Buffer out) except
     cdef Result result
     cdef size_t index
     for index in range(batch.operations_count):
+        if index % LOOKAHEAD == 0:
+            prefetch_for(ledger.state, &batch.operations[index], batch.operations_count - index)
         ledger.arena.reset()
         ledger.operation_index = index
         if not run(ledger, &batch.operations[index], &result):

@@ -4,7 +4,7 @@ cimport cython
 
 from quotad.codec.memory cimport same_text, text_of, to_bytes, to_str, word_at
 from quotad.ledger.siphash cimport siphash
-from quotad.ledger.table cimport find, find_next
+from quotad.ledger.table cimport bucket_of, find, find_next
 
 from bisect import bisect_right
 from weakref import WeakValueDictionary
@@ -79,6 +79,10 @@ cdef class State:
         if not 0 < number <= len(self.accounts):
             raise RuntimeError(f"there is no account number {number}")
         return <Account>self.accounts[number - 1]
+
+    cdef const void* request_bucket(self, Domain domain, uint64_t account_number, Text id) noexcept:
+        """Where `find_request` will look first."""
+        return bucket_of(table_of(self, domain), digest_of(self, domain, account_number, id, True).low)
 
     cdef Request find_request(self, Domain domain, Account account, Text id):
         cdef Digest digest = digest_of(self, domain, account.number, id, True)
