@@ -29,8 +29,12 @@ def await_link(sidecar, account):
     eventually(lambda: code_of(sidecar.balance, account) == grpc.StatusCode.OK)
 
 
-def await_reported(fleet, name, reservations):
-    eventually(lambda: fleet.node(name).reservations == reservations)
+def report_a_charge_and_a_hold(fleet, sidecar, account, charged, held):
+    spend(sidecar, account, charged)
+    fleet.await_balance(account, FUNDS - charged)  # Reports come in order, so no earlier hold is counted below.
+    hold = sidecar.quota.Reserve(reserve(account, held))
+    eventually(lambda: fleet.node("east").reservations == 1)
+    return hold
 
 
 def test_a_cut_off_sidecar_bills_until_its_lease_ends_and_loses_nothing_to_kills(tmp_path):
@@ -101,9 +105,7 @@ def test_sigterm_waits_for_holds_and_a_retired_nodes_reservations_settle_elsewhe
 def test_a_lost_disk_costs_only_what_was_not_reported(fleet):
     east = fleet.sidecar("east")
     account = leased_account(fleet, east)
-    spend(east, account, 100)
-    reported = east.quota.Reserve(reserve(account, 20))
-    await_reported(fleet, "east", 1)
+    reported = report_a_charge_and_a_hold(fleet, east, account, charged=100, held=20)
     fleet.link.cut()
     spend(east, account, 3000)
     unreported = east.quota.Reserve(reserve(account, 5))
@@ -123,8 +125,7 @@ def test_a_lost_disk_costs_only_what_was_not_reported(fleet):
 def test_a_retired_node_that_returns_is_booked_once_and_stops(fleet):
     east = fleet.sidecar("east")
     account = leased_account(fleet, east)
-    twice = east.quota.Reserve(reserve(account, 20))
-    await_reported(fleet, "east", 1)
+    twice = report_a_charge_and_a_hold(fleet, east, account, charged=100, held=20)
     fleet.link.cut()
     spend(east, account, 300)
     east.quota.Commit(commit(twice, 20))
@@ -134,7 +135,7 @@ def test_a_retired_node_that_returns_is_booked_once_and_stops(fleet):
     fleet.link.heal()
     assert east.process.wait(30) == 1
     assert "this node is retired" in east.log.read_text()
-    assert standing(fleet.authority, account) == (FUNDS - 320, 0, FUNDS - 320)
+    assert standing(fleet.authority, account) == (FUNDS - 420, 0, FUNDS - 420)
 
 
 def test_a_restored_authority_gets_the_receipts_again_from_an_archive_too_and_shows_the_gap(fleet, tmp_path):
