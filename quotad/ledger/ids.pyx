@@ -32,6 +32,11 @@ cdef inline char* put_hex(char* at, uint64_t number, int digits) noexcept:
     return at + digits
 
 
+cdef inline int64_t hex_value(uint8_t digit) noexcept:
+    """From 0 to 15 for any byte, so that a wrong one cannot overflow a number."""
+    return ((digit & 15) + 9 * (digit >> 6)) & 15
+
+
 cdef Text write_id(State state, int64_t sequence, bint tagged, char* start) except *:
     cdef int digits = 1
     while sequence >> (4 * digits):
@@ -56,7 +61,7 @@ cdef int64_t sequence_in(State state, Text id) noexcept:
         digit = id.data[index]
         if digit == c"-":
             break
-        sequence = sequence << 4 | ((digit & 15) + 9 * (digit >> 6)) & 15
+        sequence = sequence << 4 | hex_value(digit)
     return sequence
 
 
@@ -98,7 +103,7 @@ cdef int64_t node_in(Text id) noexcept:
         return -1
     cdef uint8_t digit
     for digit in id.data[:NODE_DIGITS]:
-        node = node << 4 | ((digit & 15) + 9 * (digit >> 6)) & 15
+        node = node << 4 | hex_value(digit)
     return node
 
 

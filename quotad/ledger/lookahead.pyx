@@ -10,7 +10,7 @@ from quotad.codec.memory cimport Text
 from quotad.ledger.accounts cimport Account
 from quotad.ledger.ids cimport sequence_in
 from quotad.ledger.reservations cimport Reservation
-from quotad.ledger.state cimport ACCOUNT_NAME, REQUEST_ID
+from quotad.ledger.state cimport ACCOUNT_NAME
 from quotad.ledger.table cimport bucket_of, with_key
 
 
@@ -48,7 +48,7 @@ cdef void prefetch_for(State state, const Operation* operations, size_t count) n
             prefetch_object(<PyObject*>(<Reservation>entry).request)
         else:
             prefetch_object(<PyObject*>(<Account>entry).name)
-            prefetch(state.request_bucket(REQUEST_ID, (<Account>entry).number, lookups[index].request_id[0]))
+            prefetch(state.request_bucket((<Account>entry).number, lookups[index].request_id[0]))
 
 
 cdef inline bint begin_lookup(State state, const Operation* operation, Lookup* lookup) noexcept:

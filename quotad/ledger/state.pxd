@@ -61,7 +61,7 @@ cdef class State:
     cdef uint64_t hash(self, Domain domain, uint64_t number, Text text) noexcept
     cdef Account named(self, Text name)
     cdef Account numbered(self, int64_t number)
-    cdef const void* request_bucket(self, Domain domain, uint64_t account_number, Text id) noexcept
+    cdef const void* request_bucket(self, uint64_t account_number, Text id) noexcept
     cdef Request find_request(self, Domain domain, Account account, Text id)
     cdef Request add_request(self, Domain domain, Account account, Text id, uint64_t fingerprint)
     cdef Tariff tariff_of(self, const Terms* terms)

@@ -80,9 +80,9 @@ cdef class State:
             raise RuntimeError(f"there is no account number {number}")
         return <Account>self.accounts[number - 1]
 
-    cdef const void* request_bucket(self, Domain domain, uint64_t account_number, Text id) noexcept:
-        """Where `find_request` will look first."""
-        return bucket_of(table_of(self, domain), digest_of(self, domain, account_number, id, True).low)
+    cdef const void* request_bucket(self, uint64_t account_number, Text id) noexcept:
+        """Where `find_request` will look first for a request id."""
+        return bucket_of(self.requests, digest_of(self, REQUEST_ID, account_number, id, True).low)
 
     cdef Request find_request(self, Domain domain, Account account, Text id):
         cdef Digest digest = digest_of(self, domain, account.number, id, True)
