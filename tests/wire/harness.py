@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from functools import partial
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from quotad.refusals import Refused
 from quotad.rpc.listeners import Limits, Service, start_listener
+from tests.support import calls
 
 BEARER = "Bearer right"
 TOKEN = (("authorization", BEARER),)
@@ -16,12 +18,7 @@ ECHO, REFUSE, BREAK, PAD, SLOW, SLOW_SHEDDABLE = (
 )
 WAIT_S = 10
 
-
-def eventually(condition):
-    deadline = time.monotonic() + WAIT_S
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.005)
+eventually = partial(calls.eventually, timeout_s=WAIT_S)
 
 
 def error_info(details):
