@@ -82,7 +82,7 @@ def test_the_table_has_every_rpc():
 
 
 def test_the_manual_has_every_rpc():
-    page = (Path(__file__).parents[2] / "docs/security.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/operate/security.md").read_text()
     assert set(RPCS) - set(re.findall(r"\w+", page)) == set()
 
 

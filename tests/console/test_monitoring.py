@@ -97,7 +97,7 @@ def test_promtool_accepts_the_metrics_and_the_rules(daemon, viewer):
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     subprocess.run(["promtool", "test", "rules", ROOT / "deploy/alerts_test.yml"], check=True)
     served = set(re.findall(r"# TYPE (quotad_\w+)", text))
-    assert served <= set(re.findall(r"quotad_\w+", (ROOT / "docs/monitoring.md").read_text()))
+    assert served <= set(re.findall(r"quotad_\w+", (ROOT / "docs/operate/running.md").read_text()))
     used = set(re.findall(r"(quotad_\w+?)(?:_bucket)?\b", (ROOT / "deploy/alerts.yml").read_text()))
     assert used - served <= {"quotad_upstream_connected"}
 

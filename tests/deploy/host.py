@@ -77,8 +77,9 @@ class Host:
         server.private_key_pem.write_to_path(self.path("/etc/quotad/tls.key"))
 
     def follow_manual(self, prefix):
-        """Runs the commands of docs/deploying.md that start with `prefix`, which says how to get here."""
-        commands = re.findall(rf"^{re.escape(prefix)} (.*)$", (ROOT / "docs/deploying.md").read_text(), re.MULTILINE)
+        """Runs the commands of the manual that start with `prefix`, which says how to get here."""
+        page = (ROOT / "docs/operate/deploying.md").read_text()
+        commands = re.findall(rf"^{re.escape(prefix)} (.*)$", page, re.MULTILINE)
         assert commands
         done = self.run(["sh", "-ec", "\n".join(commands)])
         assert done.returncode == 0, done.stderr

@@ -17,7 +17,7 @@ CHAT_COST = 225
 @pytest.fixture
 def page(reader, upstream):
     def follow(name):
-        text = (ROOT / "docs" / name).read_text("utf-8")
+        text = (ROOT / "docs/integrate" / name).read_text("utf-8")
         reader.follow(text, ["quotad serve", "quotad account create alice --credit 5usd"])
         return reader.names
 

@@ -42,21 +42,16 @@ ACME = "quotad account create acme --credit 50usd"
 FOLLOWED = {
     "README": [],
     "accounts": [SERVE],
-    "console": [SERVE, ACME],
     "durability": [SERVE, ACME],
-    "fuzzing": [],
     "grpc": [SERVE],
-    "history": [SERVE, ACME, "quotad account create bob --parent acme", a_charge],
-    "importing-prices": [SERVE],
+    "imports": [SERVE],
     "limits": [SERVE, ACME, "quotad account create acme/ci --parent acme --spend 10usd --per month"],
     "litellm": [SERVE],
-    "load-testing": [SERVE],
     "moving": [SERVE],
-    "moving-accounts": [SERVE],
     "prices": [],
     "provider-usage": [],
     "quick-start": [],
-    "reconciling": [],
+    "reports": [SERVE, ACME, "quotad account create bob --parent acme", a_charge],
     "running": [],
     "security": [
         SERVE,
@@ -65,13 +60,13 @@ FOLLOWED = {
         "quotad account create alice",
         "quotad token create ops --role admin >ops.token",
     ],
-    "tls": [certificates],
+    "speed": [SERVE],
+    "CONTRIBUTING": [],
 }
 IN_TEST_EXAMPLES = {"python", "recipes"}
 # These need root, other machines, other programs or minutes. test_commands.py still checks their `quotad` commands,
 # and tests/relays and tests/deploy run the examples of Go, Node and deployment.
-NOT_FOLLOWED = {"architecture", "deploying", "go", "node", "postgres", "relays", "scale", "sidecars", "speed"}
-NOT_FOLLOWED |= {"monitoring"}  # It writes in /etc.
+NOT_FOLLOWED = {"architecture", "deploying", "go-and-node", "postgres", "sidecars"}
 
 
 def test_no_page_with_code_is_overlooked():

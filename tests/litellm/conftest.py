@@ -107,7 +107,8 @@ def proxy(authority, upstream, billing):
         pytest.skip("the litellm extra is not installed")
     home = authority.directory
     (home / "keys.py").write_text(KEYS)
-    [own_rule] = [block for block in blocks_in((ROOT / "docs/litellm.md").read_text("utf-8")) if block.file]
+    page = (ROOT / "docs/integrate/litellm.md").read_text("utf-8")
+    [own_rule] = [block for block in blocks_in(page) if block.file]
     (home / own_rule.file).write_text(own_rule.text)
     (home / "config.yaml").write_text(json.dumps(config(upstream, billing[0])))
     environment = {

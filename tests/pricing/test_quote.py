@@ -16,7 +16,7 @@ PRICES = {
     "CacheRatio": {"m": 0.1},
     "GroupRatio": {"relay": 0.3},
 }
-MANUAL = Path(__file__).parents[2] / "docs/prices.md"
+MANUAL = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
@@ -96,7 +96,8 @@ def test_list_show_export_and_diff_work_on_files(run):
 
 
 def test_the_manuals_examples_hold(run):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", MANUAL.read_text(), re.DOTALL))
+    text = (MANUAL / "manage/prices.md").read_text() + (MANUAL / "reference/price-files.md").read_text()
+    blocks = dict(reversed(re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)))  # The first in each language.
     command, *printed = blocks["console"].splitlines()
     assert run(command.removeprefix("$ quotad ")).stdout.splitlines()[:-1] == printed[:-1]
     assert len(read(blocks["toml"]).draft.models) == 4

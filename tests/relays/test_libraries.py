@@ -1,4 +1,4 @@
-"""The billing code in a user's own project, set up as docs/go.md and docs/node.md say."""
+"""The billing code in a user's own project, set up as the manual says."""
 
 import json
 import re
@@ -26,8 +26,8 @@ def daemon(tmp_path):
         yield daemon
 
 
-def block(page, kind):
-    return re.search(rf"```{kind}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+def block(kind):
+    return re.search(rf"```{kind}\n(.*?)```", (ROOT / "docs/integrate/go-and-node.md").read_text(), re.DOTALL)[1]
 
 
 def reaching(daemon):
@@ -41,9 +41,9 @@ def test_a_separate_go_module_imports_the_package(daemon, tmp_path):
     shutil.copytree(ROOT / "proto", clone / "proto")
     shutil.copy(ROOT / "buf.yaml", clone)
     shutil.copytree(Path(__file__).with_name("consumer"), module)
-    (module / "main.go").write_text(block("go.md", "go"))
+    (module / "main.go").write_text(block("go"))
     run(["go", "mod", "init", "example.com/gateway"], module)
-    run(["sh", "-ec", block("go.md", "sh")], module, QUOTAD_CLONE=clone)
+    run(["sh", "-ec", block("sh")], module, QUOTAD_CLONE=clone)
 
     assert run(["go", "run", "."], module, **reaching(daemon)) == f"charged {EXAMPLE_COST}\n"
     assert standing(daemon, "alice")[:2] == (100_000 - EXAMPLE_COST, 0)
@@ -61,6 +61,6 @@ def test_a_separate_node_project_uses_the_billing_files(daemon, tmp_path):
         shutil.copy(CLIENTS / "node" / name, tmp_path / name)
     shutil.copytree(CLIENTS / "node/gen", tmp_path / "gen")
     (tmp_path / "node_modules").symlink_to(CLIENTS / "node/node_modules")
-    (tmp_path / "main.js").write_text(block("node.md", "js"))
+    (tmp_path / "main.js").write_text(block("js"))
     assert run(["node", "main.js"], tmp_path, **reaching(daemon)) == f"charged {EXAMPLE_COST}\n"
     assert standing(daemon, "alice")[:2] == (100_000 - EXAMPLE_COST, 0)
