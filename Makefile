@@ -65,9 +65,10 @@ build: .venv/installed  ## Regenerate and recompile whatever changed
 	$(BIN)/pip install --quiet 'pip>=25.1'
 	$(BIN)/pip install --quiet --group dev googleapis-common-protos
 	@echo "Compiling quotad. The first time takes a minute or two."
-	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	PYTHONWARNINGS='ignore:Editable installation' $(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
 clean:
-	rm -rf .venv build dist *.egg-info quotad/v1 quotad/journal quotad/link quotad/codec/messages.pxd quotad/codec/messages.pyx
+	rm -rf .venv build dist *.egg-info quotad/v1 quotad/journal quotad/link
+	rm -f quotad/codec/messages.pxd quotad/codec/messages.pyx quotad/codec/constants.pxd quotad/pricing/token_fields.pxd
 	find quotad -name '*.so' -delete

@@ -25,7 +25,7 @@ SANITIZER_FLAGS = [
 # The fuzzers preload the sanitizers' runtime, and fuzz/coverage.c takes the wrapped hook.
 SANITIZER_LINK_FLAGS = ["-Wl,--wrap=__sanitizer_cov_trace_pc"]
 # Compilers leave the primitives of these modules as calls unless told, which costs a tenth of an operation.
-INLINED = {"quotad/codec/messages.pyx", "quotad/ledger/ids.pyx", "quotad/ledger/state.pyx"}
+INLINED = {"quotad/codec/messages.pyx", "quotad/ledger/state/ids.pyx", "quotad/ledger/state/state.pyx"}
 ALWAYS_INLINE = ("CYTHON_INLINE", "inline __attribute__((always_inline))")
 
 

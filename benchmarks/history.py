@@ -22,18 +22,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.job import RATIOS, price_file
+from quotad.admin import accounts, prices
+from quotad.admin.actor import Actor
+from quotad.admin.starting import start_ledger
 from quotad.bench.cores import on_separate_cores
 from quotad.bench.load import Load, apply_load
 from quotad.bench.run import Target, Workload, rigged
 from quotad.cli._admin import admin_service
 from quotad.daemon.scratch import scratch_daemon
 from quotad.history.follower import Follower
-from quotad.ledger import operations
-from quotad.ledger.admin import accounts, prices
-from quotad.ledger.admin.session import Session
-from quotad.ledger.admin.starting import start_ledger
+from quotad.importers.prices.files import parse_prices
+from quotad.ledger.commands import operations
 from quotad.ledger.limits import Limits
-from quotad.pricing.files import parse_prices
 from quotad.store.directory import DataDirectory
 from quotad.store.journal import read_record
 from quotad.store.snapshotter import Snapshotter
@@ -84,7 +84,7 @@ def make_receipts(directory: DataDirectory, count: int, end: datetime) -> Made:
     start_ms, step_ms = int((end - SPAN).timestamp() * 1000), SPAN.total_seconds() * 1000 * BATCH // count
     with contextlib.closing(Store(directory)) as store:
         ledger = start_ledger(store.recover(), Limits(), partial(read_record, store.journal), start_ms)
-        _furnish(Session(ledger, "benchmark"))
+        _furnish(Actor(ledger, "benchmark"))
 
         def decide(batch: quota_pb2.BatchRequest, now_ms: int) -> Sequence[quota_pb2.Result]:
             return quota_pb2.BatchResponse.FromString(
@@ -99,18 +99,18 @@ def make_receipts(directory: DataDirectory, count: int, end: datetime) -> Made:
                 commit.reservation_id = held.reserve.reservation_id
             receipt_id = decide(cycles.commits, now_ms + draw.getrandbits(12))[-1].commit.receipt_id
             samples.append((reserve.request_id, commit.reservation_id, receipt_id))
-            if group := ledger.take_group():
-                store.journal.append(group)
+            if block := ledger.take_block():
+                store.journal.append(block)
         Snapshotter(store, ledger.state, 1).finish()
         return Made(sum(OPENING_QUOTA - account.balance for account in ledger.state.accounts), samples)
 
 
-def _furnish(session: Session) -> None:
-    prices.set_prices(session, admin_pb2.SetPricesRequest(document=parse_prices(price_file().encode()).document))
+def _furnish(actor: Actor) -> None:
+    prices.set_prices(actor, admin_pb2.SetPricesRequest(document=parse_prices(price_file().encode()).document))
     request = admin_pb2.CreateAccountsRequest()
     for number in range(ACCOUNTS):
         request.accounts.add(name=f"user-{number}", opening_quota=OPENING_QUOTA)
-    accounts.create_accounts(session, request)
+    accounts.create_accounts(actor, request)
 
 
 def measure_intake(directory: DataDirectory, count: int) -> None:

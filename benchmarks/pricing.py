@@ -13,9 +13,9 @@ import timeit
 from collections.abc import Callable
 from decimal import Decimal
 
+from quotad.importers.prices.files import parse_prices
 from quotad.pricing.book import Book
-from quotad.pricing.files import parse_prices
-from quotad.pricing.meter import Meter
+from quotad.pricing.pricer import Pricer
 from quotad.v1.usage_pb2 import Usage
 
 # Name, (input, cached, output), (model, cache, completion and group ratios).
@@ -41,10 +41,10 @@ def in_decimal(counts: tuple[int, int, int], ratios: tuple[str, ...]) -> Callabl
     return price
 
 
-def meter_for(ratios: tuple[str, ...]) -> Meter:
+def pricer_for(ratios: tuple[str, ...]) -> Pricer:
     sections = ("ModelRatio", "CacheRatio", "CompletionRatio", "GroupRatio")
     prices = {section: {"x": ratio} for section, ratio in zip(sections, ratios, strict=True)}
-    return Meter(Book(parse_prices(json.dumps(prices).encode()).document, 1), "x", "x")
+    return Pricer(Book(parse_prices(json.dumps(prices).encode()).document, 1), "x", "x")
 
 
 def best_seconds(run: Callable[[], object], number: int) -> float:
@@ -52,11 +52,11 @@ def best_seconds(run: Callable[[], object], number: int) -> float:
 
 
 def compare(name: str, counts: tuple[int, int, int], ratios: tuple[str, ...]) -> None:
-    meter, formula = meter_for(ratios), in_decimal(counts, ratios)
+    pricer, formula = pricer_for(ratios), in_decimal(counts, ratios)
     usage = Usage(input_tokens=counts[0], cache_read_tokens=counts[1], output_tokens=counts[2]).SerializeToString()
-    if meter.price(usage, 0) != formula():
-        raise SystemExit(f"{name}: the kernel gives {meter.price(usage, 0)} and decimal {formula()}")
-    kernel_ns = best_seconds(lambda: meter.price(usage, 0, KERNEL_CALLS), 1) * 1e9 / KERNEL_CALLS
+    if pricer.price(usage, 0) != formula():
+        raise SystemExit(f"{name}: the kernel gives {pricer.price(usage, 0)} and decimal {formula()}")
+    kernel_ns = best_seconds(lambda: pricer.price(usage, 0, KERNEL_CALLS), 1) * 1e9 / KERNEL_CALLS
     decimal_ns = best_seconds(formula, DECIMAL_CALLS) * 1e9 / DECIMAL_CALLS
     print(f"{name:18}{kernel_ns:10.1f}{decimal_ns:12.0f}{decimal_ns / kernel_ns:8.0f}x")
 

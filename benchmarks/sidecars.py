@@ -123,8 +123,8 @@ class Span(NamedTuple):
 
 def _times_ms(daemon: ScratchDaemon, wanted: Callable[[Record], bool]) -> list[int]:
     with contextlib.closing(SqliteReader(DataDirectory(daemon.data).journal)) as journal:
-        groups = (Records.FromString(group.records).records for group in journal.groups(0))
-        return [record.time_ms for records in groups for record in records if wanted(record)]
+        blocks = (Records.FromString(block.records).records for block in journal.blocks(0))
+        return [record.time_ms for records in blocks for record in records if wanted(record)]
 
 
 def _waiting(seconds: float, *daemons: ScratchDaemon) -> Span:

@@ -11,6 +11,7 @@ from google.rpc import status_pb2
 from grpc_tools import protoc
 
 from codegen.codec import write_codec
+from codegen.constants import write_constants, write_token_fields
 from codegen.schema import read_schema
 
 PROTO_ROOT = Path("proto")
@@ -41,6 +42,8 @@ def generate() -> None:
     for package in {parent for path in files for parent in path.parents[:-2]}:
         files[package / "__init__.py"] = ""
     files[CODEC.with_suffix(".pxd")], files[CODEC.with_suffix(".pyx")] = write_codec(schema)
+    files[Path("quotad/codec/constants.pxd")] = write_constants()
+    files[Path("quotad/pricing/token_fields.pxd")] = write_token_fields()
     for path, text in files.items():
         if not path.exists() or path.read_text("utf-8") != text:
             path.parent.mkdir(parents=True, exist_ok=True)

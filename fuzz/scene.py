@@ -2,15 +2,15 @@
 
 from functools import cache
 
-from quotad.ledger.admin import accounts, money, prices, tokens
-from quotad.ledger.admin.session import Session
-from quotad.ledger.admin.starting import start_ledger
-from quotad.ledger.apply import replay
+from quotad.admin import accounts, money, prices, tokens
+from quotad.admin.actor import Actor
+from quotad.admin.starting import start_ledger
+from quotad.clock import now_ms
+from quotad.importers.prices.files import parse_prices
 from quotad.ledger.ledger import record_in
 from quotad.ledger.limits import Limits
-from quotad.ledger.state import State
-from quotad.pricing.files import parse_prices
-from quotad.rpc.quota_service import now_ms
+from quotad.ledger.records.apply import replay
+from quotad.ledger.state.state import State
 from quotad.v1 import admin_pb2
 from quotad.v1.token_pb2 import Token
 
@@ -72,34 +72,34 @@ LIMITS = Limits(late_commit_ms=3_600_000, max_reservations=16, max_charge_ids=16
 class Scene:
     """Each token's secret is its name."""
 
-    def __init__(self, groups=None):
-        self.groups = list(_opening() if groups is None else groups)
+    def __init__(self, blocks=None):
+        self.blocks = list(_opening() if blocks is None else blocks)
         self.ledger = start_ledger(self.replayed(), LIMITS, self._read_record, now_ms(), bytes)
 
     def sync(self):
-        if group := self.ledger.take_group():
-            self.groups.append(group)
+        if block := self.ledger.take_block():
+            self.blocks.append(block)
 
     def replayed(self):
         state = State()
-        for group in self.groups:
-            replay(state, group.records)
+        for block in self.blocks:
+            replay(state, block.records)
         return state
 
     def _read_record(self, sequence):
-        group = next(group for group in self.groups if group.last >= sequence)
-        return record_in(group.records, sequence - group.first)
+        block = next(block for block in self.blocks if block.last >= sequence)
+        return record_in(block.records, sequence - block.first)
 
 
 @cache
 def _opening():
-    scene = Scene(groups=[])
-    session = Session(scene.ledger, "fuzz")
-    prices.set_prices(session, admin_pb2.SetPricesRequest(document=parse_prices(PRICES).document))
-    accounts.create_accounts(session, admin_pb2.CreateAccountsRequest(accounts=ACCOUNTS))
+    scene = Scene(blocks=[])
+    actor = Actor(scene.ledger, "fuzz")
+    prices.set_prices(actor, admin_pb2.SetPricesRequest(document=parse_prices(PRICES).document))
+    accounts.create_accounts(actor, admin_pb2.CreateAccountsRequest(accounts=ACCOUNTS))
     for grant in GRANTS:
-        money.create_grant(session, admin_pb2.CreateGrantRequest(account="granted", grant=grant))
+        money.create_grant(actor, admin_pb2.CreateGrantRequest(account="granted", grant=grant))
     for token in TOKENS:
-        tokens.store_token(session, token, token.name)
+        tokens.store_token(actor, token, token.name)
     scene.sync()
-    return scene.groups
+    return scene.blocks

@@ -7,3 +7,7 @@ class Refused(Exception):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+def invalid(message: str) -> Refused:
+    return Refused("INVALID_FIELD", message)

@@ -12,9 +12,9 @@ os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 
 import litellm
 
+from quotad.constants import QUOTA_PER_DOLLAR
+from quotad.importers.prices.files import read_prices
 from quotad.pricing import PriceBook, Usage
-from quotad.pricing.decimals import QUOTA_PER_DOLLAR
-from quotad.pricing.files import read_prices
 from quotad.pricing.schema import SERVICE_TIERS, Model
 
 TOLERANCE = 1e-9

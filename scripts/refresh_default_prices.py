@@ -18,10 +18,10 @@ import msgspec
 from genai_prices import types
 from genai_prices.data import providers
 
+from quotad.importers.prices.draft import Inexpressible
 from quotad.pricing import defaults, schema
 from quotad.pricing.checks import check_model
 from quotad.pricing.decimals import plain, quotient
-from quotad.pricing.importers.draft import Inexpressible
 from quotad.pricing.schedule import instant_text
 from quotad.pricing.schema import Model, Rule
 from quotad.pricing.tiers import Prices, model_of, with_fallbacks

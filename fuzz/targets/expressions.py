@@ -3,7 +3,7 @@
 import json
 
 from fuzz.targets import price_files
-from quotad.pricing.importers.newapi import BILLING_EXPR, BILLING_MODE
+from quotad.importers.prices.newapi import BILLING_EXPR, BILLING_MODE
 
 TOKENS = 'tier( "a", ) ? : && || ! <= >= == != < + - * / p c cr cc cc1h ai ao img img_o len hour( weekday( "UTC" 1e99 0'
 WORDS = [token.encode() for token in TOKENS.split()]

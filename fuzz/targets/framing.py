@@ -13,7 +13,7 @@ from functools import cache
 from fuzz.choices import SEPARATOR, Choices, random_steps
 from fuzz.scene import Scene
 from quotad.rpc.auth import TokenAuthenticator
-from quotad.rpc.listeners import Limits, Service
+from quotad.rpc.listeners import Service, WireLimits
 from quotad.rpc.listeners.native.connection import Connection
 from quotad.rpc.listeners.native.server import Server
 from quotad.rpc.listeners.standard_methods import StandardMethods
@@ -35,7 +35,7 @@ USUAL |= {b"content-type": b"application/grpc", b"te": b"trailers", b"authorizat
 NAMES = [b"x", b"grpc-encoding", b"grpc-timeout", b"content-length", *USUAL]
 WORDS = [SEPARATOR, b"gzip", b"deflate", b"identity", b"99999999H", b"1n", b"application/grpc+proto", b"Bearer "]
 # Small, so that short inputs reach them.
-LIMITS = Limits(message_bytes=2048, header_bytes=512, streams=4, connection_buffer_bytes=16 << 10)
+LIMITS = WireLimits(message_bytes=2048, header_bytes=512, streams=4, connection_buffer_bytes=16 << 10)
 GET_BALANCE = b"\x0a\x03org"
 
 

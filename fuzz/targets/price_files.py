@@ -4,9 +4,9 @@ import contextlib
 import json
 
 from fuzz.scene import PRICES
+from quotad.importers.prices.files import PriceFileError, parse_prices
 from quotad.pricing.api import PriceBook
-from quotad.pricing.files import PriceFileError, parse_prices
-from quotad.pricing.schema import INPUT_KINDS, OUTPUT_KINDS
+from quotad.pricing.kinds import INPUT_KINDS, OUTPUT_KINDS
 from quotad.refusals import Refused
 from quotad.v1.usage_pb2 import Usage
 

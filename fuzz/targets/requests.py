@@ -6,16 +6,17 @@ from google.protobuf.message_factory import GetMessageClass
 
 from fuzz.choices import SEPARATOR, Choices, random_steps
 from fuzz.scene import ACCOUNTS, MODELS, TOKENS, Scene
-from quotad.ledger import upkeep
-from quotad.ledger.admin import accounts, money, standings, tokens
-from quotad.ledger.admin.session import Session
-from quotad.ledger.loading import load
-from quotad.ledger.operations import decide
-from quotad.ledger.saving import save
+from quotad.admin import accounts, descriptions, money, tokens
+from quotad.admin.actor import Actor
+from quotad.clock import now_ms
+from quotad.ledger.commands import upkeep
+from quotad.ledger.commands.operations import decide
+from quotad.ledger.records.snapshot_read import load
+from quotad.ledger.records.snapshot_write import save
 from quotad.refusals import Refused
 from quotad.rpc.auth import TokenAuthenticator
 from quotad.rpc.listeners.dispatch import Dispatcher
-from quotad.rpc.quota_service import now_ms, quota_handlers
+from quotad.rpc.quota_service import quota_handlers
 from quotad.v1 import admin_pb2, quota_pb2
 
 WORDS = [SEPARATOR]
@@ -30,9 +31,9 @@ COMMANDS = [
     (money.cancel_grant, admin_pb2.CancelGrantRequest),
     (money.refund, admin_pb2.RefundRequest),
     (money.expire_reservation, admin_pb2.ExpireReservationRequest),
-    (standings.get_account, admin_pb2.GetAccountRequest),
-    (standings.list_accounts, admin_pb2.ListAccountsRequest),
-    (standings.list_reservations, admin_pb2.ListReservationsRequest),
+    (descriptions.get_account, admin_pb2.GetAccountRequest),
+    (descriptions.list_accounts, admin_pb2.ListAccountsRequest),
+    (descriptions.list_reservations, admin_pb2.ListReservationsRequest),
     (tokens.create_token, admin_pb2.CreateTokenRequest),
 ]
 NAMES = [*(account["name"] for account in ACCOUNTS), "team/new"]
@@ -109,9 +110,9 @@ class Run:
 
     def command(self, choices, token):
         command, takes = choices.pick(COMMANDS)
-        session = Session(self.ledger, "fuzz", token)
-        upkeep.advance(self.ledger, now_ms() + self.ahead_ms, session.scope)
-        command(session, choices.fill(takes())).SerializeToString()
+        actor = Actor(self.ledger, "fuzz", token)
+        upkeep.advance(self.ledger, now_ms() + self.ahead_ms, actor.scope)
+        command(actor, choices.fill(takes())).SerializeToString()
 
     def sync(self, choices, token):
         self.scene.sync()

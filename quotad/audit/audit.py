@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 from quotad.audit.sums import Sums, WalletSums
 from quotad.journal.v1.journal_pb2 import Record
-from quotad.ledger.groups import Group
-from quotad.ledger.saving import save
-from quotad.ledger.state import State
+from quotad.ledger.records.block import Block
+from quotad.ledger.records.snapshot_write import save
+from quotad.ledger.state.state import State
 from quotad.pricing.book import Book
 from quotad.store import files
-from quotad.store.archives import archived_groups
+from quotad.store.archives import archived_blocks
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.journal import JournalReader, read_record
+from quotad.store.readers import open_reader
 from quotad.store.snapshots import Anchor, read_snapshot
-from quotad.store.store import anchor_of, check_directory, load_checked, price_records, replay_group
-from quotad.store.whereabouts import open_reader
+from quotad.store.store import anchor_of, check_directory, load_checked, price_records, replay_block
 
 MAX_LISTED_FAULTS = 100
 TOTALS = ("opening", "credits", "debits", "charges", "refunds", "expired", "balance")
@@ -57,9 +57,9 @@ class Auditor:
         self._sums = Sums(book_at, self.report.add_fault)
         self._sums.start_from(self.state, price_records(self.state))
 
-    def add(self, group: Group) -> None:
-        replay_group(self.state, group)
-        self._sums.add(group.records)
+    def add(self, block: Block) -> None:
+        replay_block(self.state, block)
+        self._sums.add(block.records)
 
     def finish(self) -> Report:
         report, sums = self.report, self._sums
@@ -81,12 +81,12 @@ class Auditor:
         return report
 
 
-Watch = Callable[[Iterable[Group], int], Iterable[Group]]
-"""Passes groups through, given how many records they hold, to show progress."""
+Watch = Callable[[Iterable[Block], int], Iterable[Block]]
+"""Passes blocks through, given how many records they hold, to show progress."""
 
 
-def unwatched(groups: Iterable[Group], count: int) -> Iterable[Group]:
-    return groups
+def unwatched(blocks: Iterable[Block], count: int) -> Iterable[Block]:
+    return blocks
 
 
 class _Saved(NamedTuple):
@@ -110,17 +110,17 @@ def audit_directory(directory: DataDirectory, watch: Watch = unwatched, archives
             auditor = Auditor(journal, None if archives else load_checked(directory.checkpoint, journal))
             start = auditor.state.sequence
             pending = [saved for saved in pending if saved.anchor.sequence > start]
-            for group in watch(_history(journal, start, archives), journal.last - start):
-                auditor.add(group)
-                pending = [saved for saved in pending if not _compared(auditor, saved, group)]
+            for block in watch(_history(journal, start, archives), journal.last - start):
+                auditor.add(block)
+                pending = [saved for saved in pending if not _compared(auditor, saved, block)]
     for saved in pending:
         auditor.report.add_fault(f"{saved.path} was not taken from this journal")
     return auditor.finish()
 
 
-def groups_to_end(journal: JournalReader, after: int) -> Iterator[Group]:
+def blocks_to_end(journal: JournalReader, after: int) -> Iterator[Block]:
     """Stops at the end that the journal had when it was opened."""
-    return itertools.takewhile(lambda group: group.last <= journal.last, journal.groups(after))
+    return itertools.takewhile(lambda block: block.last <= journal.last, journal.blocks(after))
 
 
 def digest_of(state: State) -> bytes:
@@ -129,15 +129,15 @@ def digest_of(state: State) -> bytes:
     return digest.digest()
 
 
-def _history(journal: JournalReader, after: int, archives: Sequence[Path]) -> Iterator[Group]:
-    group = None
-    for group in archived_groups(archives):
-        yield group
-    if group:
-        if group != journal.group_holding(group.last):
-            raise StoreError(f"the archives are not from this journal: they differ at record {group.last}")
-        after = group.last
-    yield from groups_to_end(journal, after)
+def _history(journal: JournalReader, after: int, archives: Sequence[Path]) -> Iterator[Block]:
+    block = None
+    for block in archived_blocks(archives):
+        yield block
+    if block:
+        if block != journal.block_holding(block.last):
+            raise StoreError(f"the archives are not from this journal: they differ at record {block.last}")
+        after = block.last
+    yield from blocks_to_end(journal, after)
 
 
 def _read_saved(path: Path) -> _Saved:
@@ -145,9 +145,9 @@ def _read_saved(path: Path) -> _Saved:
     return _Saved(path, anchor, digest_of(state))
 
 
-def _compared(auditor: Auditor, saved: _Saved, group: Group) -> bool:
-    if saved.anchor.sequence != group.last or saved.anchor != anchor_of(group):
+def _compared(auditor: Auditor, saved: _Saved, block: Block) -> bool:
+    if saved.anchor.sequence != block.last or saved.anchor != anchor_of(block):
         return False
     if digest_of(auditor.state) != saved.digest:
-        auditor.report.add_fault(f"{saved.path} differs from the journal at record {group.last}")
+        auditor.report.add_fault(f"{saved.path} differs from the journal at record {block.last}")
     return True

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from quotad.ledger.state import State
+from quotad.ledger.state.state import State
 from quotad.pricing.book import Book
 
 class WalletSums:
@@ -20,4 +20,4 @@ class Sums:
     charge_count: int
     def __init__(self, book_at: Callable[[int], Book], on_fault: Callable[[str], None]) -> None: ...
     def start_from(self, checkpoint: State, price_records: dict[int, int]) -> None: ...
-    def add(self, group: bytes) -> None: ...
+    def add(self, block: bytes) -> None: ...

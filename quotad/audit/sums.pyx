@@ -82,9 +82,9 @@ cdef class Sums:
             for lease in node.leases.values():
                 self.leases[node.number, lease.number] = [lease.hold.account.number, lease.hold.quota]
 
-    def add(self, bytes group not None):
-        """The ledger must have replayed the group first, which shows that what its records name exists."""
-        cdef Text item, rest = text_of(group)
+    def add(self, bytes block not None):
+        """The ledger must have replayed the block first, which shows that what its records name exists."""
+        cdef Text item, rest = text_of(block)
         while next_in_Records(&rest, &item):
             self.arena.reset()
             self.sequence += 1

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from quotad.cli._output import print_json, printable
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store.errors import StoreError
 
 if TYPE_CHECKING:
@@ -23,14 +23,14 @@ def store_errors() -> Iterator[None]:
         raise click.ClickException(printable(str(error))) from error
 
 
-def with_progress(groups: Iterable[Group], count: int) -> Iterator[Group]:
+def with_progress(blocks: Iterable[Block], count: int) -> Iterator[Block]:
     hidden = count < 1_000_000 or not sys.stderr.isatty()
     with click.progressbar(
         length=count, label="Reading records", file=sys.stderr, hidden=hidden, update_min_steps=50_000
     ) as bar:
-        for group in groups:
-            yield group
-            bar.update(group.last - group.first + 1)
+        for block in blocks:
+            yield block
+            bar.update(block.last - block.first + 1)
 
 
 def exit_with_verdict(report: "Report", as_json: bool) -> NoReturn:

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import grpc
 
-from quotad.cli._values import QUOTA_PER_DOLLAR
+from quotad.admin import accounts, money
+from quotad.admin.actor import Actor
+from quotad.admin.starting import start_ledger
+from quotad.clock import now_ms
+from quotad.constants import QUOTA_PER_DOLLAR
 from quotad.daemon.scratch import ScratchDaemon
 from quotad.daemon.starting_prices import load_starting_prices
-from quotad.ledger.admin import accounts, money
-from quotad.ledger.admin.session import Session
-from quotad.ledger.admin.starting import start_ledger
+from quotad.importers.prices.files import read_prices
+from quotad.ledger.commands.operations import decide
 from quotad.ledger.limits import Limits
-from quotad.ledger.operations import decide
-from quotad.pricing.files import read_prices
-from quotad.rpc.quota_service import now_ms
 from quotad.store.directory import DataDirectory
 from quotad.store.journal import read_record
 from quotad.store.store import Store
@@ -44,9 +44,9 @@ def seed_past(data: Path, prices: Path) -> None:
     chance, start_ms = random.Random(0), now_ms() - PAST_HOURS * HOUR_MS
     with contextlib.closing(Store(DataDirectory(data))) as store:
         ledger = start_ledger(store.recover(), Limits(), partial(read_record, store.journal), start_ms)
-        session = Session(ledger, "demo")
-        load_starting_prices(session, read_prices(prices))
-        _open_accounts(session)
+        actor = Actor(ledger, "demo")
+        load_starting_prices(actor, read_prices(prices))
+        _open_accounts(actor)
         for hour in range(PAST_HOURS):
             is_weekend = time.gmtime((start_ms + hour * HOUR_MS) // 1000).tm_wday >= 5
             count = chance.randint(0, 3 if is_weekend else 6 + hour // 100)
@@ -58,8 +58,8 @@ def seed_past(data: Path, prices: Path) -> None:
                 charge.usage.CopyFrom(_usage(chance, asked.estimate))
                 batch = BatchRequest(operations=[Operation(charge=charge)])
                 decide(ledger, batch.SerializeToString(), start_ms + hour * HOUR_MS + offset_ms)
-        if group := ledger.take_group():
-            store.journal.append(group)
+        if block := ledger.take_block():
+            store.journal.append(block)
 
 
 def trickle(daemon: ScratchDaemon) -> None:
@@ -92,7 +92,7 @@ def _live_requests(chance: random.Random) -> Iterator[ReserveRequest]:
         yield request
 
 
-def _open_accounts(session: Session) -> None:
+def _open_accounts(actor: Actor) -> None:
     monthly = Period(unit=PERIOD_UNIT_MONTH)
     budget = Budget(limit_quota=400 * QUOTA_PER_DOLLAR, period=monthly)
     specs = [
@@ -101,9 +101,9 @@ def _open_accounts(session: Session) -> None:
         AccountSpec(name="research", opening_quota=300 * QUOTA_PER_DOLLAR, rules=AccountRules(group="discount")),
         AccountSpec(name="trial"),
     ]
-    accounts.create_accounts(session, CreateAccountsRequest(accounts=specs))
+    accounts.create_accounts(actor, CreateAccountsRequest(accounts=specs))
     grant = Grant(id="plan", quota=200 * QUOTA_PER_DOLLAR, renewal=monthly)
-    money.create_grant(session, CreateGrantRequest(account="team", grant=grant))
+    money.create_grant(actor, CreateGrantRequest(account="team", grant=grant))
 
 
 def _request(chance: random.Random, request_id: str) -> ReserveRequest:

@@ -9,10 +9,18 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
-    """A click option that can also be set by a variable: --late-commit by QUOTAD_LATE_COMMIT."""
-    variable = "QUOTAD_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
-    return click.option(flag, *names, envvar=variable, **settings)
+def variable_for(flag: str, of: str = "") -> str:
+    """--late-commit is QUOTAD_LATE_COMMIT, and --model of "log" is QUOTAD_LOG_MODEL.
+
+    A flag that narrows a report or changes a charge names its command, so that another's variable has no effect.
+    """
+    words = ["quotad", *of.split(), flag.split("/")[0].removeprefix("--")]
+    return "_".join(words).replace("-", "_").upper()
+
+
+def option(flag: str, *names: str, of: str = "", **settings: Any) -> Callable[[Command], Command]:
+    """A click option that can also be set by a variable."""
+    return click.option(flag, *names, envvar=variable_for(flag, of), **settings)
 
 
 data_option = option(

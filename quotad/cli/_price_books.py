@@ -13,7 +13,7 @@ from quotad.cli._options import option
 from quotad.cli._output import printable
 
 if TYPE_CHECKING:
-    from quotad.pricing.files import PriceFile
+    from quotad.importers.prices.files import PriceFile
 
 prices_option = option(
     "--prices",
@@ -71,7 +71,7 @@ def daemon_origin(data: Path, version: int) -> str:
 
 
 def read_file(path: Path) -> "PriceFile":
-    from quotad.pricing.files import read_prices
+    from quotad.importers.prices.files import read_prices
 
     with as_cli_errors():
         return read_prices(path)

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from quotad.admin.checks import MAX_REASON_BYTES
 from quotad.cli import _price_views as views
 from quotad.cli._admin import admin_service
 from quotad.cli._output import print_json
 from quotad.cli._price_books import as_cli_errors, daemon_source
-from quotad.ledger.admin.checks import MAX_REASON_BYTES
 from quotad.pricing.changes import differences
 from quotad.pricing.checks import encode_checked
 from quotad.pricing.schema import Table, decode_table

@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from quotad.cli._output import print_table
+from quotad.importers.prices.files import PriceFile
 from quotad.pricing.catalogue import Listing
 from quotad.pricing.changes import Change, Move, summary
 from quotad.pricing.decimals import plain
-from quotad.pricing.files import PriceFile
 from quotad.pricing.schema import PRICE_KINDS, Table
 from quotad.pricing.tiers import conditions, ratios_of, stated_prices, with_fallbacks
 

@@ -13,7 +13,7 @@ from quotad.cli._output import printable
 from quotad.cli._price_books import as_cli_errors, chosen_source, prices_option, version_option
 
 if TYPE_CHECKING:
-    from quotad.pricing.reconcile.reconciler import Finding, Summary
+    from quotad.importers.reconcile.reconciler import Finding, Summary
 
 _CAUSES_SHOWN = 20
 _OUTCOMES = {
@@ -41,9 +41,9 @@ def reconcile(
 
     LOG is the JSON of /api/log/, JSON lines, or a CSV of the logs table. Nothing is changed.
     """
+    from quotad.importers.reconcile.exports import read_records
+    from quotad.importers.reconcile.reconciler import Reconciler
     from quotad.pricing.book import Book
-    from quotad.pricing.reconcile.exports import read_records
-    from quotad.pricing.reconcile.reconciler import Reconciler
 
     source = chosen_source(prices, data, price_version)
     reconciler = Reconciler(Book(source.document, source.version))

@@ -1,13 +1,14 @@
 """Amounts, durations and times, as people type them and as they are shown."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 from fractions import Fraction
 from typing import Any
 
 import click
 
-from quotad.wording.values import QUOTA_PER_DOLLAR as QUOTA_PER_DOLLAR
+from quotad import times
+from quotad.constants import QUOTA_PER_DOLLAR
 from quotad.wording.values import UNLIMITED as UNLIMITED
 from quotad.wording.values import dollars as dollars
 from quotad.wording.values import money as money
@@ -16,8 +17,6 @@ _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _AMOUNT = re.compile(
     rf"(?P<points>{_DIGITS})|\$(?P<before>{_DIGITS}(?:\.[0-9]+)?)|(?P<after>{_DIGITS}(?:\.[0-9]+)?) ?usd"
 )
-_UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
-_DURATION_PART = re.compile(r"([0-9]{1,12})(ms|s|m|h|d)")
 
 
 class Amount(click.ParamType[int]):
@@ -43,12 +42,10 @@ class Duration(click.ParamType[int]):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if isinstance(value, int):
-            return value
-        total_ms = sum(int(count) * _UNIT_MS[unit] for count, unit in _DURATION_PART.findall(value))
-        if _DURATION_PART.sub("", value) or not 0 < total_ms <= 100 * 366 * _UNIT_MS["d"]:
-            self.fail(f"{value!r} is not a duration such as 90s, 10m, 1h30m or 7d.")
-        return total_ms
+        try:
+            return value if isinstance(value, int) else times.duration_ms(value)
+        except ValueError as error:
+            self.fail(str(error))
 
 
 class Moment(click.ParamType[datetime]):
@@ -60,10 +57,7 @@ class Moment(click.ParamType[datetime]):
         self._zone = zone
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
-        if _DURATION_PART.match(value):
-            return datetime.now(UTC) + timedelta(milliseconds=Duration().convert(value, param, ctx))
         try:
-            moment = datetime.fromisoformat(value)
-        except ValueError:
-            self.fail(f"{value!r} is not a time such as 2030-01-31, 2030-01-31T12:00+01:00, or 30d from now.")
-        return moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
+            return times.future_time(value, self._zone)
+        except ValueError as error:
+            self.fail(str(error))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from quotad.cli._admin import NoDaemon, admin_service
-from quotad.cli._options import data_option, json_option
+from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import print_json, printable, time_text
 from quotad.cli._values import money
 
@@ -23,16 +23,16 @@ _SENTENCES = {
 
 
 @click.command()
-@click.option("--follow", is_flag=True, envvar="QUOTAD_ALERTS_FOLLOW", help="Keep printing alerts as they are raised.")
-@click.option(
+@option("--follow", is_flag=True, of="alerts", help="Keep printing alerts as they are raised.")
+@option(
     "--after",
     type=click.IntRange(0, 2**63 - 1),
     default=0,
-    envvar="QUOTAD_ALERTS_AFTER",
+    of="alerts",
     metavar="SEQUENCE",
     help="Resume after this alert.",
 )
-@click.option("--under", default="", envvar="QUOTAD_ALERTS_UNDER", metavar="NAME", help="Only this account's subtree.")
+@option("--under", default="", of="alerts", metavar="NAME", help="Only this account's subtree.")
 @data_option
 @json_option
 def alerts(follow: bool, after: int, under: str, data: Path, as_json: bool) -> None:

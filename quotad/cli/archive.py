@@ -26,7 +26,7 @@ def archive(before: datetime, to: Path | None, data: Path, store: str | None, as
 
     Balances, holds and price versions are untouched. An archived charge can no longer be refunded by its receipt.
     """
-    from quotad.audit.archive import archive_before
+    from quotad.backup.archive import archive_before
 
     if before > datetime.now(UTC):
         raise click.BadParameter(f"{before:%Y-%m-%d %H:%M %Z} is in the future.", param_hint="--before")

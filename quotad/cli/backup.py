@@ -19,7 +19,7 @@ def backup(file: Path, data: Path, store: str | None, as_json: bool) -> None:
     The file holds the gateway token, so keep it secret. If the audit finds a fault, the file is kept and the exit
     status is 1.
     """
-    from quotad.audit.backup import back_up
+    from quotad.backup.backup import back_up
 
     with store_errors():
         report = back_up(DataDirectory(data, store), file, with_progress)

@@ -76,9 +76,9 @@ class _Flags:
 @option("--tree", is_flag=True, help="Put them in a 4-level tree, with a budget and rate limits at each level.")
 @option("--refuse", type=click.IntRange(0, 100), default=0, metavar="PERCENT", help="Leave this share unfunded.")
 # Not QUOTAD_DATA, which is likely to name a production daemon.
-@click.option(
+@option(
     "--data",
-    envvar="QUOTAD_BENCH_DATA",
+    of="bench",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     metavar="DIR",
     help="Test the daemon that is running on this data directory, in place of a scratch one.",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from quotad.cli._admin import admin_service
-from quotad.cli._options import data_option, json_option
+from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import print_json, printable, time_text
 from quotad.cli._values import money
 
@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--actor", default="", envvar="QUOTAD_CHANGES_ACTOR", help="Only those of token:NAME, or 'local admin'.")
-@click.option("--under", default="", envvar="QUOTAD_CHANGES_UNDER", metavar="NAME", help="Only this account's subtree.")
-@click.option(
+@option("--actor", default="", of="changes", help="Only those of token:NAME, or 'local admin'.")
+@option("--under", default="", of="changes", metavar="NAME", help="Only this account's subtree.")
+@option(
     "--after",
     type=click.IntRange(0, 2**63 - 1),
     default=0,
-    envvar="QUOTAD_CHANGES_AFTER",
+    of="changes",
     metavar="SEQUENCE",
     help="Start after this change.",
 )

@@ -15,7 +15,8 @@ from quotad.cli._admin import local_admin_service
 from quotad.cli._itemisation import render_itemisation
 from quotad.cli._options import json_option, option
 from quotad.cli._output import print_json
-from quotad.cli._values import QUOTA_PER_DOLLAR, money
+from quotad.cli._values import money
+from quotad.constants import QUOTA_PER_DOLLAR
 from quotad.daemon.settings import StartError
 from quotad.store.directory import DataDirectory
 
@@ -123,8 +124,8 @@ def _price_file() -> Iterator[Path]:
     """The built-in prices, and the example models."""
     import msgspec
 
+    from quotad.importers.prices import own_form
     from quotad.pricing import defaults, schema
-    from quotad.pricing.importers import own_form
 
     table = schema.decode_table(defaults.default_document())
     models = table.models | {name: schema.Model(ratios=ratios) for name, ratios in EXAMPLE_RATIOS.items()}

@@ -21,7 +21,7 @@ def handover(successor: str | None, wait_ms: int, data: Path, store: str | None,
 
     It works through the database, from any authority's data directory or with --store alone.
     """
-    from quotad.store.whereabouts import check_driver
+    from quotad.store.location import check_driver
 
     with store_errors():
         check_driver()

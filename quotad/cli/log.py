@@ -11,17 +11,16 @@ from quotad.cli import _receipts
 from quotad.cli._admin import admin_service
 from quotad.cli._history import (
     FULL_PAGE,
-    as_utf8,
     charge_filter,
     filter_flags,
-    flag,
     note_lag,
     one_format,
     pages,
     period_flags,
 )
-from quotad.cli._options import data_option, json_option
+from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import print_json
+from quotad.wording.filters import as_utf8
 
 if TYPE_CHECKING:
     from quotad.v1.admin_pb2_grpc import AdminServiceStub
@@ -33,13 +32,13 @@ MAX_LAST = 100_000
 
 @click.command()
 @click.argument("id", required=False)
-@flag("log", "--model", default="", help="Only this model.")
+@option("--model", of="log", default="", help="Only this model.")
 @filter_flags("log")
 @period_flags("log")
-@flag("log", "--last", "-n", "last", type=click.IntRange(1, MAX_LAST), default=50, help="How many of the latest.")
-@flag("log", "--all", "everything", is_flag=True, help="Every receipt that matches, however many.")
-@flag("log", "--follow", "-f", "follow", is_flag=True, help="Keep printing receipts as they are made.")
-@flag("log", "--csv", "as_csv", is_flag=True, help="Print CSV.")
+@option("--last", "-n", "last", of="log", type=click.IntRange(1, MAX_LAST), default=50, help="How many of the latest.")
+@option("--all", "everything", of="log", is_flag=True, help="Every receipt that matches, however many.")
+@option("--follow", "-f", "follow", of="log", is_flag=True, help="Keep printing receipts as they are made.")
+@option("--csv", "as_csv", of="log", is_flag=True, help="Print CSV.")
 @data_option
 @json_option
 def log(

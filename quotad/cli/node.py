@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from quotad.cli._admin import admin_service
-from quotad.cli._options import data_option, json_option
+from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import print_json, print_table, printable, time_text
 from quotad.cli._values import money
 
@@ -22,7 +22,7 @@ def node() -> None:
 
 
 @node.command("list")
-@click.option("--all", "include_retired", is_flag=True, envvar="QUOTAD_NODE_ALL", help="Include retired nodes.")
+@option("--all", "include_retired", is_flag=True, of="node", help="Include retired nodes.")
 @data_option
 @json_option
 def list_nodes(include_retired: bool, data: Path, as_json: bool) -> None:
@@ -44,7 +44,7 @@ def list_nodes(include_retired: bool, data: Path, as_json: bool) -> None:
 
 @node.command()
 @click.argument("name", metavar="NODE")
-@click.option("--undo", is_flag=True, envvar="QUOTAD_NODE_UNDO", help="Let it take leases again.")
+@option("--undo", is_flag=True, of="node", help="Let it take leases again.")
 @data_option
 @json_option
 def drain(name: str, undo: bool, data: Path, as_json: bool) -> None:

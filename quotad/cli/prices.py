@@ -89,7 +89,7 @@ def show(model: str, prices: Path | None, price_version: int | None, data: Path,
 @json_option
 def export(file: TextIO, prices: Path | None, price_version: int | None, data: Path, as_json: bool) -> None:
     """Write the book to FILE, or standard output, as TOML that you can edit and import."""
-    from quotad.pricing.importers import own_form
+    from quotad.importers.prices import own_form
     from quotad.pricing.schema import decode_table
 
     source = chosen_source(prices, data, price_version)
@@ -177,7 +177,7 @@ def set_values(name: str, values: tuple[str, ...], note: str, dry_run: bool, dat
       quotad prices set web_search tool_price=10          dollars per thousand calls
     """
     from quotad.cli._price_changes import Proposal
-    from quotad.pricing.editing import with_values
+    from quotad.importers.prices.editing import with_values
     from quotad.pricing.schema import PRICE_KINDS
 
     assignments = {key: value for key, equals, value in (text.partition("=") for text in values) if equals}
@@ -199,7 +199,7 @@ def set_values(name: str, values: tuple[str, ...], note: str, dry_run: bool, dat
 def remove(models: tuple[str, ...], note: str, dry_run: bool, data: Path, as_json: bool) -> None:
     """Remove MODELS and their aliases."""
     from quotad.cli._price_changes import Proposal
-    from quotad.pricing.editing import without_models
+    from quotad.importers.prices.editing import without_models
 
     proposal = Proposal(data, lambda table: without_models(table, models))
     proposal.finish(note or f"remove {' '.join(models)}", dry_run=dry_run, as_json=as_json)
@@ -238,7 +238,7 @@ def import_file(
     """
     from quotad.cli import _price_views as views
     from quotad.cli._price_changes import Proposal
-    from quotad.pricing.editing import with_file
+    from quotad.importers.prices.editing import with_file
 
     if as_json and not (yes or dry_run):
         raise click.UsageError("--json cannot ask before it applies: add --yes or --dry-run")

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from quotad.cli._admin import admin_service
-from quotad.cli._history import FULL_PAGE, as_utf8, charge_filter, filter_flags, flag, note_lag, pages, period_flags
-from quotad.cli._options import data_option, json_option
+from quotad.cli._history import FULL_PAGE, charge_filter, filter_flags, note_lag, pages, period_flags
+from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import print_json, print_table, printable
 from quotad.cli._values import money
+from quotad.wording.filters import as_utf8
 
 if TYPE_CHECKING:
     from quotad.v1.admin_pb2_grpc import AdminServiceStub
@@ -49,16 +50,16 @@ class _Summary:
 @click.argument("model")
 @period_flags("reprice", required=True)
 @filter_flags("reprice")
-@flag(
-    "reprice",
+@option(
     "--price-version",
+    of="reprice",
     type=click.IntRange(1, 2**63 - 1),
     metavar="N",
     help="The version that has the right prices, if not the current one.",
 )
-@flag("reprice", "--allow-charges", is_flag=True, help="Also take more where the right price is higher.")
-@flag("reprice", "--reason", default="", help="Shown with each correction.")
-@flag("reprice", "--apply", is_flag=True, help="Post the corrections. Without it, this is a preview.")
+@option("--allow-charges", of="reprice", is_flag=True, help="Also take more where the right price is higher.")
+@option("--reason", of="reprice", default="", help="Shown with each correction.")
+@option("--apply", of="reprice", is_flag=True, help="Post the corrections. Without it, this is a preview.")
 @data_option
 @json_option
 def reprice(

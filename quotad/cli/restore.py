@@ -14,7 +14,7 @@ from quotad.store.directory import DataDirectory
 @json_option
 def restore(file: Path, data: Path, as_json: bool) -> None:
     """Rebuild a data directory from a backup FILE, and audit it. The directory must be new or empty."""
-    from quotad.audit import backup
+    from quotad.backup import backup
 
     directory = DataDirectory(data)
     with store_errors():

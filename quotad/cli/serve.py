@@ -142,8 +142,8 @@ def serve(
 
             serve_sidecar(settings, upstream)
         else:
-            from quotad.daemon import server
+            from quotad.daemon import authority
 
-            server.serve(settings)
+            authority.serve(settings)
     except StartError as error:
         raise click.ClickException(str(error)) from error

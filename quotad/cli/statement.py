@@ -9,9 +9,7 @@ import click
 from quotad.cli._admin import admin_service
 from quotad.cli._history import (
     Number,
-    Period,
-    as_utf8,
-    flag,
+    naming_the_flag,
     note_lag,
     one_format,
     pages,
@@ -19,8 +17,9 @@ from quotad.cli._history import (
     plain_dollars,
     print_csv,
 )
-from quotad.cli._options import data_option, json_option
+from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import plain, print_json, print_table, printable, time_text
+from quotad.wording.filters import as_utf8, fill_period
 
 if TYPE_CHECKING:
     from quotad.v1.history_pb2 import GetStatementRequest, GetStatementResponse
@@ -36,7 +35,7 @@ class _Line(NamedTuple):
 @click.command()
 @click.argument("account")
 @period_flags("statement")
-@flag("statement", "--csv", "as_csv", is_flag=True, help="Print CSV.")
+@option("--csv", "as_csv", of="statement", is_flag=True, help="Print CSV.")
 @data_option
 @json_option
 def statement(
@@ -51,7 +50,8 @@ def statement(
 
     one_format(as_json, as_csv)
     request = GetStatementRequest(account=as_utf8(account))
-    Period(since, until, time_zone).fill(request)
+    with naming_the_flag():
+        fill_period(request, since, until, time_zone)
     with admin_service(data) as admin:
         whole, *rest = pages(admin.GetStatement, request)
     for page in rest:

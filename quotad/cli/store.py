@@ -24,13 +24,13 @@ def store() -> None:
 @json_option
 def move(data: Path, store: str | None, as_json: bool) -> None:
     """Move a stopped daemon's SQLite ledger into an empty PostgreSQL database, and audit it there."""
-    from quotad.store.whereabouts import check_driver
+    from quotad.store.location import check_driver
 
     if not store:
         raise click.UsageError("give the database with --store")
     with store_errors():
         check_driver()
-        from quotad.audit.move import OLD_JOURNAL, move_to_postgres
+        from quotad.backup.move import OLD_JOURNAL, move_to_postgres
 
         report = move_to_postgres(DataDirectory(data), store, with_progress)
     if not as_json:
@@ -47,7 +47,7 @@ def move(data: Path, store: str | None, as_json: bool) -> None:
 @json_option
 def status(data: Path, store: str | None, as_json: bool) -> None:
     """Show the authorities of a journal in PostgreSQL: which is active, and how many records each is behind."""
-    from quotad.store.whereabouts import check_driver
+    from quotad.store.location import check_driver
 
     with store_errors():
         check_driver()

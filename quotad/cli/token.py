@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from quotad.cli._admin import admin_service
-from quotad.cli._options import data_option, json_option
+from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import plain, print_json, print_table, printable, time_text
 from quotad.cli._values import Amount, money
 
@@ -23,20 +23,20 @@ def token() -> None:
 
 @token.command()
 @click.argument("name")
-@click.option("--role", type=click.Choice(ROLES), required=True, envvar="QUOTAD_TOKEN_ROLE", help="What it may do.")
-@click.option("--account", envvar="QUOTAD_TOKEN_ACCOUNT", metavar="TOP", help="Confine it to this account's subtree.")
-@click.option(
+@option("--role", type=click.Choice(ROLES), required=True, of="token", help="What it may do.")
+@option("--account", of="token", metavar="TOP", help="Confine it to this account's subtree.")
+@option(
     "--daily",
     type=Amount(),
     default=0,
-    envvar="QUOTAD_TOKEN_DAILY",
+    of="token",
     help="The most money that an accounts token may create in a UTC day.",
 )
-@click.option(
+@option(
     "--group",
     "groups",
     multiple=True,
-    envvar="QUOTAD_TOKEN_GROUP",
+    of="token",
     help="A group that an accounts token may put accounts in. Repeat it for more.",
 )
 @data_option

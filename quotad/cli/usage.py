@@ -9,10 +9,8 @@ import click
 from quotad.cli._admin import admin_service
 from quotad.cli._history import (
     Number,
-    as_utf8,
     charge_filter,
     filter_flags,
-    flag,
     note_lag,
     one_format,
     pages,
@@ -20,8 +18,9 @@ from quotad.cli._history import (
     plain_dollars,
     print_csv,
 )
-from quotad.cli._options import data_option, json_option
+from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import plain, print_json, print_table
+from quotad.wording.filters import as_utf8
 
 if TYPE_CHECKING:
     from quotad.v1.history_pb2 import UsageRow, UsageTotals
@@ -38,19 +37,21 @@ _COUNTS = {
 
 
 @click.command()
-@flag(
-    "usage",
+@option(
     "--by",
+    of="usage",
     multiple=True,
     default=["model"],
     metavar="KEY,...",
     help="Any of account, model, group, node and tag:KEY, and one of hour, day and month.",
 )
-@flag("usage", "--top", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Only the N rows that were charged most.")
-@flag("usage", "--model", default="", help="Only this model.")
+@option(
+    "--top", of="usage", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Only the N rows that were charged most."
+)
+@option("--model", of="usage", default="", help="Only this model.")
 @filter_flags("usage")
 @period_flags("usage")
-@flag("usage", "--csv", "as_csv", is_flag=True, help="Print CSV.")
+@option("--csv", "as_csv", of="usage", is_flag=True, help="Print CSV.")
 @data_option
 @json_option
 def usage(by: tuple[str, ...], top: int | None, as_csv: bool, data: Path, as_json: bool, **flags: Any) -> None:

@@ -1,9 +1,9 @@
 """The log page: receipts, and one in full."""
 
-from datetime import UTC, datetime
-
-from quotad.console.visit import Json, Visit, bad_input, lag_notice
+from quotad.console.visit import Json, Visit, lag_notice
+from quotad.refusals import invalid
 from quotad.v1.history_pb2 import ChargeFilter, ChargeReceipt, FindReceiptsRequest, ListReceiptsRequest
+from quotad.wording.filters import FilterError, read_filter
 from quotad.wording.itemisation import worded
 from quotad.wording.receipts import facts_of, row_of
 from quotad.wording.values import aligned_dollars, printable
@@ -49,20 +49,9 @@ def _row(charge: ChargeReceipt) -> Json:
 
 
 def _filter(visit: Visit) -> ChargeFilter:
-    chosen = ChargeFilter(include_test=bool(visit.text("test")))
-    for name in ("account", "under", "model", "group", "node"):
-        setattr(chosen, name, visit.text(name))
-    if tag := visit.text("tag"):
-        key, equals, value = tag.partition("=")
-        if not (key and equals):
-            raise bad_input(f'tag: "{tag[:80]}" is not KEY=VALUE')
-        chosen.tags[key] = value
-    for name, time in (("since", chosen.start_time), ("until", chosen.end_time)):
-        if text := visit.text(name):
-            try:
-                moment = datetime.fromisoformat(text)
-                time.FromDatetime(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
-            except (ValueError, OverflowError):
-                raise bad_input(f'{name}: "{text[:80]}" is not a time such as 2030-01-31T12:00') from None
-            time.SetInParent()
-    return chosen
+    names = {name: visit.text(name) for name in ("account", "under", "model", "group", "node")}
+    since, until, tags = visit.text("since") or None, visit.text("until") or None, filter(None, [visit.text("tag")])
+    try:
+        return read_filter(since, until, "UTC", tags, bool(visit.text("test")), **names)
+    except FilterError as error:
+        raise invalid(f"{error.field}: {error}") from None

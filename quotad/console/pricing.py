@@ -5,13 +5,14 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from quotad.console.visit import CALL_TIMEOUT_S, Json, Visit, bad_input
+from quotad.console.visit import CALL_TIMEOUT_S, Json, Visit
 from quotad.pricing import PriceBook
 from quotad.pricing.book import Book
 from quotad.pricing.catalogue import Catalogue, Listing
 from quotad.pricing.decimals import plain, product
-from quotad.pricing.schema import TOKEN_KINDS
+from quotad.pricing.kinds import TOKEN_KINDS
 from quotad.pricing.tiers import Prices, describe, ratios_of
+from quotad.refusals import invalid
 from quotad.v1.admin_pb2 import GetPricesRequest
 from quotad.v1.usage_pb2 import Usage
 from quotad.wording.itemisation import label_of, worded
@@ -65,7 +66,7 @@ class Pricing:
     async def models(self, visit: Visit) -> Json:
         prices, group = await self._current(visit), visit.query.get("group") or "default"
         if group not in prices.groups:
-            raise bad_input(f'unknown group "{group[:80]}"')
+            raise invalid(f'unknown group "{group[:80]}"')
         found, start = prices.matching(visit.text("search"), visit.choice("sort", *_SORTS)), visit.count("page")
         return {
             "version": str(prices.version),
@@ -80,7 +81,7 @@ class Pricing:
         for kind in TOKEN_KINDS:
             setattr(usage, f"{kind}_tokens", visit.count(kind))
         if (seconds := visit.count("seconds")) > MAX_SECONDS:
-            raise bad_input(f"seconds: at most {MAX_SECONDS:,}")
+            raise invalid(f"seconds: at most {MAX_SECONDS:,}")
         if seconds:
             usage.duration.FromTimedelta(timedelta(seconds=seconds))
         book = (await self._current(visit)).book

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from quotad.console.link import Visitor
-from quotad.refusals import Refused
+from quotad.refusals import invalid
 from quotad.v1.history_pb2 import HistoryStatus
 
 CALL_TIMEOUT_S = 80
@@ -32,18 +32,14 @@ class Visit:
     def count(self, name: str) -> int:
         text = self.text(name) or "0"
         if not re.fullmatch(r"[0-9]{1,18}|[0-9]{1,3}(,[0-9]{3}){1,5}", text):
-            raise bad_input(f'{name.replace("_", " ")}: "{text[:40]}" is not a whole number of up to 18 digits')
+            raise invalid(f'{name.replace("_", " ")}: "{text[:40]}" is not a whole number of up to 18 digits')
         return int(text.replace(",", ""))
 
     def choice(self, name: str, *choices: str) -> str:
         """The first is the default."""
         if (chosen := self.text(name) or choices[0]) not in choices:
-            raise bad_input(f"{name} must be one of {', '.join(choices)}")
+            raise invalid(f"{name} must be one of {', '.join(choices)}")
         return chosen
-
-
-def bad_input(message: str) -> Refused:
-    return Refused("INVALID_FIELD", message)
 
 
 def lag_notice(status: HistoryStatus) -> str:

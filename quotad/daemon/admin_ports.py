@@ -8,15 +8,15 @@ from grpc_reflection.v1alpha import reflection
 
 from quotad.rpc.admin_service import SERVICE, AdminService
 from quotad.rpc.auth import TokenAuthenticator
-from quotad.rpc.listeners import Limits, Tls
+from quotad.rpc.listeners import Tls, WireLimits
 from quotad.rpc.listeners.address import Address, UnixAddress, parse_address
 from quotad.rpc.listeners.grpcio_server import bind_grpcio_server
 from quotad.store.directory import DataDirectory
 
 log = logging.getLogger(__name__)
 
-SOCKET_LIMITS = Limits(message_bytes=256 << 20)
-PORT_LIMITS = Limits(message_bytes=4 << 20, streams=32, connections=256)
+SOCKET_LIMITS = WireLimits(message_bytes=256 << 20)
+PORT_LIMITS = WireLimits(message_bytes=4 << 20, streams=32, connections=256)
 DRAIN_S = 1
 
 

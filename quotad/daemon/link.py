@@ -7,10 +7,10 @@ import time
 
 import grpc
 
+from quotad.clock import keep_time_by, now_ms
 from quotad.daemon.settings import StartError
 from quotad.daemon.upstream import Upstream
 from quotad.link.v1.link_pb2 import WatchRequest
-from quotad.rpc.quota_service import keep_time_by, now_ms
 from quotad.sidecar.contacts import WATCH_MS
 from quotad.sidecar.forwarding import TIMEOUT_MS, Parcel
 from quotad.sidecar.node import Sidecar

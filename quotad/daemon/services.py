@@ -6,18 +6,19 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from quotad.admin import tokens
+from quotad.admin.actor import Actor
+from quotad.admin.prices import current_version
 from quotad.daemon.admin_ports import start_admin_port, start_admin_socket, start_viewer_socket
+from quotad.daemon.gateway_port import open_gateway_port
 from quotad.daemon.history_child import HistoryChild, start_history
 from quotad.daemon.http_port import start_http
 from quotad.daemon.logs import UnbookedLog
 from quotad.daemon.settings import Settings, StartError
 from quotad.daemon.starting_prices import load_starting_prices
-from quotad.ledger.admin import tokens
-from quotad.ledger.admin.prices import current_version
-from quotad.ledger.admin.session import Session
+from quotad.importers.prices.files import PriceFile
 from quotad.ledger.ledger import Ledger
 from quotad.monitoring.watched import Watched
-from quotad.pricing.files import PriceFile
 from quotad.rpc import listeners
 from quotad.rpc.admin_service import AdminService, Pausing
 from quotad.rpc.auth import Door
@@ -40,10 +41,6 @@ class Services:
     authority: Authority
     history: HistoryChild | None
     directory: DataDirectory
-
-    def publish_address(self, running: contextlib.AsyncExitStack) -> None:
-        files.write_whole(self.directory.address_file, f"{self.gateway.address}\n{self.gateway.kind}\n".encode())
-        running.callback(self.directory.address_file.unlink, missing_ok=True)
 
     def announce(self) -> None:
         self.watched.unready = ""
@@ -72,8 +69,7 @@ async def start_services(
     service = listeners.Service(handlers, door, commits.after_sync, fail, serving=not door.shut_because)
     try:
         watched = await start_http(running, settings, directory, ledger, commits, tls)
-        gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
-        running.push_async_callback(gateway.close)
+        gateway = await open_gateway_port(running, settings, service, tls)
         admin = AdminService(ledger, store.journal, commits, fail, history, authority, door, pausing)
         await start_admin_socket(running, admin, directory)
         if history and settings.http.address != "off":
@@ -89,19 +85,19 @@ async def start_services(
 def prepare_ledger(settings: Settings, ledger: Ledger, price_file: PriceFile | None) -> None:
     """Gives a ledger that has just started its prices and, if it is new, its first token."""
     ledger.on_unbooked = UnbookedLog()
-    session = Session(ledger, "serve")
+    actor = Actor(ledger, "serve")
     for note in price_file.notes if price_file else ():
         log.warning("%s: %s", settings.prices, note)
-    load_starting_prices(session, price_file)
+    load_starting_prices(actor, price_file)
     if not ledger.state.token_keys:
         secret = tokens.new_secret()
         files.write_whole(DataDirectory(settings.data).token_file, f"{secret}\n".encode())
-        tokens.store_token(session, Token(name="gateway", role=ROLE_GATEWAY), secret)
+        tokens.store_token(actor, Token(name="gateway", role=ROLE_GATEWAY), secret)
     log.info(
         "opened %s at record %d: %d accounts, %d unsettled reservations, price version %d",
         settings.data,
         ledger.state.sequence,
         len(ledger.state.accounts),
         len(ledger.state.reservations),
-        current_version(session),
+        current_version(actor),
     )

@@ -12,30 +12,30 @@ from importlib import metadata
 
 import uvloop
 
+from quotad.admin.checks import check_name
+from quotad.admin.starting import start_ledger
+from quotad.clock import now_ms
 from quotad.daemon.exposure import checked_tls
+from quotad.daemon.gateway_port import open_gateway_port, publish_address
 from quotad.daemon.http_port import start_http
 from quotad.daemon.link import Link, follow_wall_clock
 from quotad.daemon.logs import UnbookedLog
+from quotad.daemon.periodic import fail, tend
 from quotad.daemon.settings import Settings, StartError, UpstreamSettings
-from quotad.daemon.tending import fail, tend
 from quotad.daemon.upstream import Upstream
-from quotad.ledger.admin.checks import check_name
-from quotad.ledger.admin.starting import start_ledger
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.monitoring.watched import Gauge, Watched
 from quotad.refusals import Refused
 from quotad.rpc import listeners
 from quotad.rpc.auth import TokenAuthenticator
-from quotad.rpc.quota_service import now_ms
 from quotad.rpc.sidecar_service import sidecar_handlers
 from quotad.sidecar.node import Diverged, Sidecar
-from quotad.store import files
 from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import Archived, StoreError
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
-from quotad.store.recent import RecentGroups
+from quotad.store.recent import RecentBlocks
 from quotad.store.snapshots import read_anchor
 from quotad.store.snapshotter import Snapshotter
 from quotad.store.space import DiskGuard, Trimmer
@@ -60,7 +60,7 @@ def serve_sidecar(settings: Settings, upstream_settings: UpstreamSettings) -> No
         raise StartError(str(error)) from error
 
 
-def _open(settings: Settings, store: Store, recent: RecentGroups, name: str) -> Sidecar:
+def _open(settings: Settings, store: Store, recent: RecentBlocks, name: str) -> Sidecar:
     state, limits = store.recover(), settings.limits
     if state.sequence and not state.node:
         raise StartError(f"{settings.data} is an authority's data directory. A sidecar needs one of its own")
@@ -71,19 +71,19 @@ def _open(settings: Settings, store: Store, recent: RecentGroups, name: str) -> 
     log.info("opened %s at record %d, as node %08x", settings.data, state.sequence, state.node)
     archived = WithArchives(store.journal, store.directory.archives)
 
-    def group_holding(sequence: int) -> Group:
+    def block_holding(sequence: int) -> Block:
         try:
-            return recent.group_holding(sequence)
+            return recent.block_holding(sequence)
         except Archived:  # A restored authority asks again for records that it had booked.
-            return archived.group_holding(sequence)
+            return archived.block_holding(sequence)
 
-    return Sidecar(ledger, group_holding, name, metadata.version("quotad"))
+    return Sidecar(ledger, block_holding, name, metadata.version("quotad"))
 
 
 async def _run(
     settings: Settings, node: UpstreamSettings, store: Store, upstream: Upstream, tls: listeners.Tls | None
 ) -> None:
-    recent = RecentGroups(store.journal)
+    recent = RecentBlocks(store.journal)
     sidecar = _open(settings, store, recent, node.node_name)
     store.directory.address_file.unlink(missing_ok=True)
     commits = GroupCommit(sidecar.ledger, recent, fail)
@@ -173,14 +173,9 @@ async def _listen(
 ) -> None:
     authenticator = TokenAuthenticator(sidecar.ledger.state)
     service = listeners.Service(sidecar_handlers(sidecar), authenticator, commits.after_sync, fail)
-    try:
-        gateway = await listeners.start_listener(settings.listener, settings.listen, service, tls)
-    except ValueError as error:
-        raise StartError(str(error)) from error
-    serving.push_async_callback(gateway.close)
+    gateway = await open_gateway_port(serving, settings, service, tls)
     gc.freeze()
-    files.write_whole(directory.address_file, f"{gateway.address}\n{gateway.kind}\n".encode())
-    serving.callback(directory.address_file.unlink, missing_ok=True)
+    publish_address(serving, directory, gateway)
     log.info("serving on %s with the %s listener; the tokens are the authority's", gateway.address, gateway.kind)
 
 

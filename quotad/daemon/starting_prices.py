@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Iterator
 
+from quotad.admin import prices
+from quotad.admin.actor import Actor
 from quotad.daemon.settings import StartError
+from quotad.importers.prices.editing import with_file
+from quotad.importers.prices.files import PriceFile
 from quotad.journal.v1 import journal_pb2
-from quotad.ledger.admin import prices
-from quotad.ledger.admin.session import Session
 from quotad.pricing import changes, schema
 from quotad.pricing.checks import encode_checked
 from quotad.pricing.defaults import default_document
-from quotad.pricing.editing import with_file
-from quotad.pricing.files import PriceFile
 from quotad.v1.admin_pb2 import GetPricesRequest, SetPricesRequest
 
 log = logging.getLogger(__name__)
@@ -19,31 +19,31 @@ log = logging.getLogger(__name__)
 LAST_LOADED = "price_file"
 
 
-def load_starting_prices(session: Session, file: PriceFile | None) -> None:
-    if prices.current_version(session) and file:
-        _merge_file(session, file)
+def load_starting_prices(actor: Actor, file: PriceFile | None) -> None:
+    if prices.current_version(actor) and file:
+        _merge_file(actor, file)
     elif file:
-        _set_prices(session, file.document, "--prices")
-        _remember(session, file.document)
-    elif not prices.current_version(session):
-        _set_prices(session, default_document(), "the default prices")
+        _set_prices(actor, file.document, "--prices")
+        _remember(actor, file.document)
+    elif not prices.current_version(actor):
+        _set_prices(actor, default_document(), "the default prices")
 
 
-def _merge_file(session: Session, file: PriceFile) -> None:
+def _merge_file(actor: Actor, file: PriceFile) -> None:
     """Applies what has changed in the file since it was last loaded. The first file's base is the default book."""
-    if LAST_LOADED in session.state.settings:
-        last = session.state.settings[LAST_LOADED].price_file
+    if LAST_LOADED in actor.state.settings:
+        last = actor.state.settings[LAST_LOADED].price_file
     else:
-        last = journal_pb2.PriceFile(document=_document(session, 1), version=1)
+        last = journal_pb2.PriceFile(document=_document(actor, 1), version=1)
     base = schema.decode_table(last.document)
     wanted = with_file(base, file.draft, keep_others=False)
-    live = schema.decode_table(_document(session, prices.current_version(session)))
+    live = schema.decode_table(_document(actor, prices.current_version(actor)))
     if wanted == base:
         if live != base:
             log.info("the price file is unchanged, so the changes made to the running daemon's prices stand")
         return
     try:
-        merged = changes.merge(base, live, wanted, _versions_between(session, last.version))
+        merged = changes.merge(base, live, wanted, _versions_between(actor, last.version))
         document = encode_checked(merged)
     except (changes.Conflict, ValueError) as error:
         raise StartError(
@@ -55,24 +55,24 @@ def _merge_file(session: Session, file: PriceFile) -> None:
     log.info("the price file has changed: %s", changes.summary(made))
     for change in [change for change in made if change.tenfold][:20]:
         log.warning("a price of %s %s moves tenfold or more", change.section, change.name)
-    _set_prices(session, document, "--prices")
-    _remember(session, schema.encode(wanted))
+    _set_prices(actor, document, "--prices")
+    _remember(actor, schema.encode(wanted))
 
 
-def _versions_between(session: Session, first: int) -> Iterator[schema.Table]:
-    for version in range(first, prices.current_version(session)):
-        yield schema.decode_table(_document(session, version))
+def _versions_between(actor: Actor, first: int) -> Iterator[schema.Table]:
+    for version in range(first, prices.current_version(actor)):
+        yield schema.decode_table(_document(actor, version))
 
 
-def _document(session: Session, version: int) -> bytes:
-    return prices.get_prices(session, GetPricesRequest(version=version)).document
+def _document(actor: Actor, version: int) -> bytes:
+    return prices.get_prices(actor, GetPricesRequest(version=version)).document
 
 
-def _set_prices(session: Session, document: bytes, note: str) -> None:
-    request = SetPricesRequest(document=document, base_version=prices.current_version(session), note=note)
-    prices.set_prices(session, request)
+def _set_prices(actor: Actor, document: bytes, note: str) -> None:
+    request = SetPricesRequest(document=document, base_version=prices.current_version(actor), note=note)
+    prices.set_prices(actor, request)
 
 
-def _remember(session: Session, document: bytes) -> None:
-    loaded = journal_pb2.PriceFile(document=document, version=prices.current_version(session))
-    session.emit([journal_pb2.Record(setting=journal_pb2.Setting(key=LAST_LOADED, price_file=loaded))])
+def _remember(actor: Actor, document: bytes) -> None:
+    loaded = journal_pb2.PriceFile(document=document, version=prices.current_version(actor))
+    actor.emit([journal_pb2.Record(setting=journal_pb2.Setting(key=LAST_LOADED, price_file=loaded))])

@@ -22,20 +22,23 @@ from quotad.codec.messages cimport (
 from quotad.codec.refusal cimport Refusal
 from quotad.history.columns cimport Column, Rows
 from quotad.pricing.book cimport Book, Tariff
-from quotad.pricing.kernel cimport TOKEN_KIND_COUNT, Counts, read_counts
+from quotad.pricing.token_fields cimport TOKEN_KIND_COUNT, read_tokens, write_tokens
 
 from quotad.history.schema import TABLES
+from quotad.pricing.kinds import TOKEN_KINDS, UNCACHED
 
 cdef Text NO_TEXT = literal("")
 cdef Terms NO_TERMS
 cdef Usage NO_USAGE
 memset(&NO_TERMS, 0, sizeof(Terms))
 memset(&NO_USAGE, 0, sizeof(Usage))
+cdef int[TOKEN_KIND_COUNT] UNCACHED_KIND
+UNCACHED_KIND = [TOKEN_KINDS.index(UNCACHED.get(name, name)) for name in TOKEN_KINDS]
 
 
 @cython.final
 cdef class Batch:
-    """The rows of consecutive groups, which are stored together or not at all."""
+    """The rows of consecutive blocks, which are stored together or not at all."""
 
     cdef readonly dict tables
     cdef readonly dict reported  # (Node, start) -> the last record that it has reported.
@@ -112,15 +115,14 @@ cdef class Batch:
         return 0
 
     cdef int add_usage(self, const Usage* usage) except -1:
-        cdef Counts counts
+        cdef int64_t[TOKEN_KIND_COUNT] counts
         cdef int kind
-        read_counts(usage, &counts)
+        read_tokens(usage, counts)
         for kind in range(TOKEN_KIND_COUNT):
-            self.receipts.number(counts.of_kind[kind])
+            self.receipts.number(counts[kind])
+            counts[kind] = 0
         cdef Usage other = usage[0]
-        other.input_tokens = other.cache_read_tokens = other.cache_write_tokens = other.cache_write_1h_tokens = 0
-        other.audio_input_tokens = other.cached_audio_tokens = other.image_input_tokens = other.cached_image_tokens = 0
-        other.output_tokens = other.reasoning_tokens = other.audio_output_tokens = other.image_output_tokens = 0
+        write_tokens(&other, counts)
         self.scratch.size = 0
         encode_Usage(&other, self.scratch)
         self.receipts.text(contents(self.scratch))
@@ -199,13 +201,14 @@ cdef class Batch:
 
 cdef bint uncache(Usage* usage) noexcept:
     """Counts every cached token as plain input. False if there was none."""
-    cdef bint cached = (
-        shift(&usage.cache_read_tokens, &usage.input_tokens)
-        | shift(&usage.cache_write_tokens, &usage.input_tokens)
-        | shift(&usage.cache_write_1h_tokens, &usage.input_tokens)
-        | shift(&usage.cached_audio_tokens, &usage.audio_input_tokens)
-        | shift(&usage.cached_image_tokens, &usage.image_input_tokens)
-    )
+    cdef int64_t[TOKEN_KIND_COUNT] counts
+    cdef bint cached = False
+    cdef int kind
+    read_tokens(usage, counts)
+    for kind in range(TOKEN_KIND_COUNT):
+        if UNCACHED_KIND[kind] != kind:
+            cached |= shift(&counts[kind], &counts[UNCACHED_KIND[kind]])
+    write_tokens(usage, counts)
     for other in usage.other_models[:usage.other_models_count]:
         cached |= other.usage != NULL and uncache(other.usage)
     return cached

@@ -23,7 +23,7 @@ from quotad.log_formats import start_logging
 from quotad.store import files
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
-from quotad.store.whereabouts import open_reader
+from quotad.store.readers import open_reader
 
 log = logging.getLogger(__name__)
 

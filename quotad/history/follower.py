@@ -39,7 +39,7 @@ class Follower:
             self.database = self._open(durable, memory_mb)
 
     def take_in(self, durable: int, keep_free_mb: int = 0) -> None:
-        """Stores the next batch of groups, but none that ends past `durable`. It waits while the disk is low."""
+        """Stores the next batch of blocks, but none that ends past `durable`. It waits while the disk is low."""
         was_paused, self._paused = self._paused, files.free_bytes(self._directory.history) >> 20 < keep_free_mb
         if self._paused:
             if not was_paused:
@@ -61,12 +61,12 @@ class Follower:
     def _store_batch(self, durable: int) -> None:
         batch, size, last = self.database.new_batch(), 0, None
         try:
-            for group in self._journal.groups(self.database.sequence):
-                if group.last > durable:
+            for block in self._journal.blocks(self.database.sequence):
+                if block.last > durable:
                     break
-                batch.add(group.records, group.first, self.database.account_count)
-                size, last = size + len(group.records), group
-                if size >= BATCH_BYTES or group.last == durable:
+                batch.add(block.records, block.first, self.database.account_count)
+                size, last = size + len(block.records), block
+                if size >= BATCH_BYTES or block.last == durable:
                     break
         except StoreError:
             if last is None:  # Otherwise what came before the fault is stored, and the next batch meets it again.
@@ -86,7 +86,7 @@ class Follower:
 
     def _is_from_this_journal(self, database: Database) -> bool:
         try:
-            return database.progress.anchor == anchor_of(self._journal.group_holding(database.sequence))
+            return database.progress.anchor == anchor_of(self._journal.block_holding(database.sequence))
         except StoreError:
             if not self._is_archived(database.sequence):
                 raise

@@ -8,7 +8,7 @@ from collections import Counter
 from quotad.history.database import Database
 from quotad.history.ids import starts_of
 from quotad.journal.v1.journal_pb2 import Record
-from quotad.ledger.state import State
+from quotad.ledger.state.state import State
 from quotad.store.journal import JournalReader, read_record
 from quotad.store.snapshots import Anchor
 from quotad.store.store import price_records

@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 
-from quotad.ledger.state import State
+from quotad.ledger.state.state import State
 
 class Ids:
     def __init__(self, starts: Iterable[tuple[int, bytes]]) -> None: ...

@@ -5,11 +5,11 @@ from libc.stdint cimport int64_t
 
 from quotad.codec.memory cimport text_of, to_str
 from quotad.codec.messages cimport Started, decode_Started
-from quotad.ledger.ids cimport read_reservation_id, write_receipt_id
-from quotad.ledger.state cimport State
+from quotad.ledger.state.ids cimport read_reservation_id, write_receipt_id
+from quotad.ledger.state.state cimport State
 
 from quotad.journal.v1 import journal_pb2
-from quotad.ledger import ids
+from quotad.ledger.state import ids
 
 
 @cython.final

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from quotad.history.view import View, Where, among
-from quotad.ledger.node_ids import NODE_ID
-from quotad.ledger.state import reservation_tag
+from quotad.ledger.state.id_format import NodeId, read_node_id
 
 
 def receipt_id_at_node(node: int, start: int, sequence: int) -> str:
-    return f"{node:08x}-{start % 2**64:016x}-{sequence:x}"  # A start is stored signed.
+    return NodeId(node, start % 2**64, sequence).as_receipt()  # A start is stored signed.
 
 
 def receipt_ids_at_nodes(view: View, sequences: Sequence[int]) -> dict[int, str]:
@@ -28,21 +27,21 @@ class NodeIds:
     def reservation_id(self, node: int, sequence: int, settled_in: int) -> str:
         """A reservation may be from an earlier start than its receipt."""
         start = next((start for start, through in self._starts.get(node, ()) if through >= sequence), settled_in)
-        return self.tagged(node, receipt_id_at_node(node, start, sequence))
+        return self.tagged(NodeId(node, start % 2**64, sequence))
 
-    def tagged(self, node: int, id: str) -> str:
-        return f"{id}-{reservation_tag(self._keys[node], id.encode()):016x}" if node in self._keys else ""
+    def tagged(self, id: NodeId) -> str:
+        return id.as_reservation(self._keys[id.node]) if id.node in self._keys else ""
 
 
 def node_readings_of(view: View, id: str) -> list[Where]:
     """The conditions on `receipts` for an id, if a sidecar could have issued it."""
-    if not (parts := NODE_ID.fullmatch(id)):
+    if not (parts := read_node_id(id)):
         return []
-    node, sequence = int(parts[2], 16), int(parts[4], 16)
-    if not parts[5]:
-        start = int.from_bytes(bytes.fromhex(parts[3]), signed=True)
+    node, sequence = parts.node, parts.sequence
+    if parts.as_receipt() == id:
+        start = int.from_bytes(parts.start.to_bytes(8), signed=True)
         return [Where("origin_node = ? AND origin_start = ? AND origin_sequence = ?", (node, start, sequence))]
-    if NodeIds(view).tagged(node, parts[1]) != id:
+    if NodeIds(view).tagged(parts) != id:
         return []
     reported = "origin_node = ? AND origin_reservation = ?"
     adopted = f"reservation IN (SELECT reservation FROM adoptions WHERE {reported})"

@@ -9,9 +9,9 @@ from quotad.history.origins import NodeIds, node_readings_of, receipt_id_at_node
 from quotad.history.schema import TABLES, TOKEN_COLUMNS
 from quotad.history.view import View, Where, among, check_size
 from quotad.journal.v1.journal_pb2 import Mark
-from quotad.ledger.admin.session import MAX_PAGE_SIZE, invalid, read_page
-from quotad.pricing.meter import Meter
-from quotad.refusals import Refused
+from quotad.paging import MAX_PAGE_SIZE, read_page
+from quotad.pricing.pricer import Pricer
+from quotad.refusals import Refused, invalid
 from quotad.v1.history_pb2 import (
     ChargeFilter,
     ChargeReceipt,
@@ -108,8 +108,8 @@ def _fetch(view: View, where: Where, sequences: Sequence[int], itemised: bool) -
             receipt.receipt_id = receipt_id_at_node(node, start, row["origin_sequence"])
             receipt.reservation_id = node_ids.reservation_id(node, row["origin_reservation"], start)
         if itemised and row["price_version"]:
-            meter = Meter(view.database.book(row["price_version"]), row["model"], row["group_name"], row["ratio"])
-            lines = meter.itemise(receipt.usage.SerializeToString(), row["time_ms"] - row["age_ms"])
+            pricer = Pricer(view.database.book(row["price_version"]), row["model"], row["group_name"], row["ratio"])
+            lines = pricer.itemise(receipt.usage.SerializeToString(), row["time_ms"] - row["age_ms"])
             receipt.itemisation.ParseFromString(lines)
         if itemised and sequence in refunded:
             receipt.refunds.extend(read_movements(view, Where("receipt = ?", (sequence,)), MAX_PAGE_SIZE))

@@ -1,6 +1,6 @@
 """History's tables. None has an index: rows arrive in the order of the journal, and scans of integers are quick."""
 
-from quotad.pricing.schema import TOKEN_KINDS
+from quotad.pricing.kinds import TOKEN_KINDS
 
 FORMAT = 1
 TOKEN_COLUMNS = tuple(f"{kind}_tokens" for kind in TOKEN_KINDS)
@@ -47,6 +47,6 @@ TABLES = {
     "adoptions": _numbers("reservation", "origin_node", "origin_reservation"),
     # Records that were archived unseen.
     "gaps": _numbers("first", "last"),
-    # One row: the last group that was taken in.
+    # One row: the last block that was taken in.
     "progress": _numbers("format", "sequence", "checksum", "time_ms"),
 }

@@ -4,8 +4,8 @@ from collections import Counter
 
 from quotad.history.movements import read_movements
 from quotad.history.view import SPENDERS, View, Where, fitting, period_ms
-from quotad.ledger.admin.session import MAX_PAGE_SIZE, invalid
-from quotad.refusals import Refused
+from quotad.paging import MAX_PAGE_SIZE
+from quotad.refusals import Refused, invalid
 from quotad.v1.history_pb2 import GetStatementRequest, GetStatementResponse, StatementCharges
 
 

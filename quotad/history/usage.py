@@ -3,15 +3,14 @@
 import json
 import weakref
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from quotad.history.database import Database
 from quotad.history.view import MAX_INT64, TAG_VALUE, View, Where, check_size, fitting
-from quotad.ledger.admin.session import invalid
-from quotad.pricing.schema import TOKEN_TOTALS
-from quotad.refusals import Refused
+from quotad.pricing.kinds import TOKEN_TOTALS
+from quotad.refusals import Refused, invalid
+from quotad.times import time_zone
 from quotad.v1.history_pb2 import ReportUsageRequest, ReportUsageResponse, UsageRow, UsageTotals
 
 MAX_ROWS = 200_000
@@ -80,15 +79,15 @@ def _checked_top(top: int, by: Sequence[str]) -> int:
     return top
 
 
-def _zone(name: str) -> ZoneInfo:
+def _zone(name: str) -> tzinfo:
     try:
-        return ZoneInfo(check_size("time_zone", name) or "UTC")
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise invalid(f'unknown time zone "{name}"') from None
+        return time_zone(check_size("time_zone", name) or "UTC")
+    except ValueError as error:
+        raise invalid(str(error)) from None
 
 
 def _aggregate(
-    view: View, where: Where, by: Sequence[str], zone: ZoneInfo, through: int, top: int = 0
+    view: View, where: Where, by: Sequence[str], zone: tzinfo, through: int, top: int = 0
 ) -> list[tuple[Any, ...]]:
     """Rows of the keys, as text, and then _TOTALS."""
     where = where.also("sequence <= ?", through)
@@ -127,7 +126,7 @@ def _aggregate(
     return [(*row[:at], periods[row[at]], *row[at + 1 :]) for row in rows]
 
 
-def _calendar(view: View, where: Where, unit: str, zone: ZoneInfo) -> tuple[list[str], tuple[str, str]]:
+def _calendar(view: View, where: Where, unit: str, zone: tzinfo) -> tuple[list[str], tuple[str, str]]:
     """The names of the periods in order, and two SQL lists: each quarter of an hour with charges, and its period."""
     sql = f"SELECT DISTINCT time_ms // {QUARTER_HOUR_MS} FROM receipts WHERE {where.sql} ORDER BY 1"
     quarters = [quarter for (quarter,) in view.rows(sql, where.parameters)]

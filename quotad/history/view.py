@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from quotad.constants import LAST_SECOND, MAX_NAME_BYTES
 from quotad.history.database import Cursor, Database
-from quotad.ledger.admin.checks import LAST_SECOND, MAX_NAME_BYTES
-from quotad.ledger.admin.session import invalid, read_page
-from quotad.refusals import Refused
+from quotad.paging import read_page
+from quotad.refusals import Refused, invalid
 from quotad.v1.history_pb2 import ChargeFilter, GetStatementRequest, HistoryStatus
 
 MAX_TAGS = 32

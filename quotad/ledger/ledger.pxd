@@ -5,15 +5,15 @@ from libc.string cimport memset
 from quotad.codec.memory cimport Arena, Buffer, Text
 from quotad.codec.messages cimport Record
 from quotad.codec.refusal cimport Refusal
-from quotad.ledger.accounts cimport Account
-from quotad.ledger.state cimport State
+from quotad.ledger.state.accounts cimport Account
+from quotad.ledger.state.state cimport State
 from quotad.pricing.book cimport Book
 
 
 @cython.final
 cdef class Ledger:
     cdef readonly State state
-    cdef object read_record
+    cdef object read_record, first_use
     cdef int64_t default_ttl_ms, late_commit_ms, charge_id_ms
     cdef size_t max_reservations, max_charge_ids
     cdef public bytes overload  # If set, why new Reserves and Charges are refused for now.
@@ -36,7 +36,7 @@ cdef class Ledger:
 
     cdef int emit(self, Record* record) except -1
     cdef uint64_t fingerprint_scratch(self, int verb) noexcept
-    cpdef bytes recall(self, int64_t sequence)
+    cpdef bytes record_at(self, int64_t sequence)
     cpdef Book book_at(self, int64_t version)
 
 
@@ -51,4 +51,4 @@ cdef inline bint refused(Refusal refusal) noexcept:
     return False
 
 
-cdef bint find_record(Text group, int64_t index, Text* record) except -1
+cdef bint find_record(Text block, int64_t index, Text* record) except -1

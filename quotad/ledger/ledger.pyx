@@ -1,6 +1,6 @@
 """The ledger: the state, and the records made since the journal last took them.
 
-A command (reserving.pyx, settling.pyx, upkeep.pyx, admin/) reads the state and decides. It then emits a record of the
+A command (commands/, leases/ and quotad.admin) reads the state and decides. It then emits a record of the
 outcome, which is applied and queued for the journal, or it fills `refusal` and changes nothing.
 """
 
@@ -8,10 +8,10 @@ cimport cython
 
 from quotad.codec.memory cimport contents, text_of, to_bytes
 from quotad.codec.messages cimport append_to_Records, decode_Record, next_in_Records
-from quotad.ledger.apply cimport apply_record
-from quotad.ledger.state cimport CONTENT
+from quotad.ledger.records.apply cimport apply_record
+from quotad.ledger.state.state cimport CONTENT
 
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 
 
 class BrokenInvariant(Exception):
@@ -20,10 +20,11 @@ class BrokenInvariant(Exception):
 
 @cython.final
 cdef class Ledger:
-    def __init__(self, State state not None, limits, read_record):
+    def __init__(self, State state not None, limits, read_record, first_use):
         """`read_record(sequence)` gives a record that the journal has taken."""
         self.state = state
         self.read_record = read_record
+        self.first_use = first_use
         self.default_ttl_ms = limits.default_ttl_ms
         self.late_commit_ms = limits.late_commit_ms
         self.charge_id_ms = limits.charge_id_ms
@@ -51,7 +52,7 @@ cdef class Ledger:
         self.scratch.size = 0
         return fingerprint
 
-    cpdef bytes recall(self, int64_t sequence):
+    cpdef bytes record_at(self, int64_t sequence):
         """An encoded record, by its sequence number."""
         cdef Text record
         if sequence <= self.taken_sequence:
@@ -66,7 +67,7 @@ cdef class Ledger:
         cdef bytes record
         cdef Arena arena
         if book is None and (setting := self.state.settings.get(f"prices/{version}")):
-            record, arena = self.recall(setting.price_version.sequence), Arena()
+            record, arena = self.record_at(setting.price_version.sequence), Arena()
             book = Book(to_bytes(decode_Record(text_of(record), arena).prices_set.document), version)
             self.state.books[version] = book
         return book
@@ -87,26 +88,26 @@ cdef class Ledger:
             raise BrokenInvariant(f"records after {self.taken_sequence} were made while following the journal")
         self.taken_sequence = self.state.sequence
 
-    def take_group(self):
+    def take_block(self):
         """The records made since the last call, or None. No reply may be sent until they are on disk."""
         if self.taken_sequence == self.state.sequence:
             return None
-        group = Group(self.taken_sequence + 1, self.state.sequence, self.has_alerts, self.unwritten.take())
+        block = Block(self.taken_sequence + 1, self.state.sequence, self.has_alerts, self.unwritten.take())
         self.taken_sequence = self.state.sequence
         self.has_alerts = False
-        return group
+        return block
 
 
-cdef bint find_record(Text group, int64_t index, Text* record) except -1:
-    while next_in_Records(&group, record):
+cdef bint find_record(Text block, int64_t index, Text* record) except -1:
+    while next_in_Records(&block, record):
         if index == 0:
             return True
         index -= 1
     return False
 
 
-def record_in(bytes group not None, int64_t index):
+def record_in(bytes block not None, int64_t index):
     cdef Text record
-    if not find_record(text_of(group), index, &record):
+    if not find_record(text_of(block), index, &record):
         raise IndexError(index)
     return to_bytes(record)

@@ -8,7 +8,7 @@ from typing import Self
 from quotad.pricing.book import Book
 from quotad.pricing.checks import check_document
 from quotad.pricing.defaults import default_document
-from quotad.pricing.meter import Meter
+from quotad.pricing.pricer import Pricer
 from quotad.v1.itemisation_pb2 import Itemisation
 from quotad.v1.provider_usage_pb2 import ProviderUsage
 from quotad.v1.usage_pb2 import Usage
@@ -28,7 +28,7 @@ class PriceBook:
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Reads a price file in any form. `notes` lists what was left out or filled in. Raises PriceFileError."""
-        from quotad.pricing.files import read_prices
+        from quotad.importers.prices.files import read_prices
 
         file = read_prices(path)
         return cls(Book(file.document, 0), file.notes)
@@ -50,7 +50,7 @@ class PriceBook:
         at: datetime | None = None,
     ) -> int:
         """The charge in quota points. `account_group` selects a group-for-group ratio, and `at` defaults to now."""
-        return Meter(self._book, model, group, account_group=account_group).price(_encoded(usage), _time_ms(at))
+        return Pricer(self._book, model, group, account_group=account_group).price(_encoded(usage), _time_ms(at))
 
     def itemise(
         self,
@@ -61,8 +61,8 @@ class PriceBook:
         account_group: str = "",
         at: datetime | None = None,
     ) -> Itemisation:
-        meter = Meter(self._book, model, group, account_group=account_group)
-        return Itemisation.FromString(meter.itemise(_encoded(usage), _time_ms(at)))
+        pricer = Pricer(self._book, model, group, account_group=account_group)
+        return Itemisation.FromString(pricer.itemise(_encoded(usage), _time_ms(at)))
 
 
 def _encoded(usage: Usage | ProviderUsage) -> bytes:

@@ -9,6 +9,7 @@ from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport INT64_MAX
 
+from quotad.codec.constants cimport MAX_NAME_BYTES
 from quotad.codec.memory cimport last_bytes, same_text, text_of, to_bytes, to_str, word_at
 from quotad.codec.messages cimport (
     ERROR_REASON_AMOUNT_OVERFLOW,
@@ -20,7 +21,6 @@ from quotad.codec.messages cimport (
 from quotad.pricing.kernel cimport (
     FIRST_OUTPUT_KIND,
     PER_CALL,
-    TOKEN_KIND_COUNT,
     UNDECIDED,
     compile_rates,
     dot_product,
@@ -32,14 +32,15 @@ from quotad.pricing.kernel cimport (
     within,
     within_bounds,
 )
-from quotad.pricing.validation cimport MAX_NAME_BYTES, has_extras, valid_usage
+from quotad.pricing.token_fields cimport TOKEN_KIND_COUNT
+from quotad.pricing.validation cimport has_extras, valid_usage
 
 from decimal import Decimal
 
 from quotad.pricing import costing
 from quotad.pricing.catalogue import Catalogue
 from quotad.pricing.decimals import parse_ratio, whole_points
-from quotad.pricing.schema import TOKEN_KINDS
+from quotad.pricing.kinds import TOKEN_KINDS
 from quotad.refusals import Refused
 
 cdef enum:

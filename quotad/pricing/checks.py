@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 
+from quotad.constants import MAX_NAME_BYTES
 from quotad.pricing import schema
 from quotad.pricing.decimals import parse_ratio
+from quotad.pricing.kinds import TOKEN_KINDS
 from quotad.pricing.schema import Contents, Entry, Model, Numbers, Rule
 from quotad.pricing.tiers import conditions, schedule_of, stated_prices
 from quotad.refusals import Refused
@@ -41,7 +43,7 @@ def _check_document(document: bytes) -> Iterator[None]:
             if schema.encode(model) != bytes(raw):
                 raise ValueError("it is not in canonical form")
         except ValueError as error:
-            raise ValueError(f"model {name[: schema.MAX_NAME_BYTES]!r}: {error}") from None
+            raise ValueError(f"model {name[:MAX_NAME_BYTES]!r}: {error}") from None
         if model.alias:
             aliases[name] = model.alias
         if index % 16 == 0 or model.rules:
@@ -113,8 +115,8 @@ def check_model(name: str, model: Model) -> None:
 
 
 def check_name(name: str) -> None:
-    if not name or not name.isprintable() or len(name.encode()) > schema.MAX_NAME_BYTES:
-        raise ValueError(f"the name {name[:60]!r} is not 1 to {schema.MAX_NAME_BYTES} bytes of printable text")
+    if not name or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
+        raise ValueError(f"the name {name[:60]!r} is not 1 to {MAX_NAME_BYTES} bytes of printable text")
 
 
 def _check_rule(rule: Rule, model: Model) -> None:
@@ -130,11 +132,11 @@ def _check_rule(rule: Rule, model: Model) -> None:
             raise ValueError(f"a bound on tokens must be from 0 to {_MAX_TOKEN_BOUND}")
         if above is not None and up_to is not None and above >= up_to:
             raise ValueError(f"no count is above {above} and up to {up_to}")
-    if unknown := set(rule.uncounted) - (set(schema.TOKEN_KINDS) - {"input", "output"}):
+    if unknown := set(rule.uncounted) - (set(TOKEN_KINDS) - {"input", "output"}):
         raise ValueError(f"uncounted: {min(unknown)!r} is not a kind of token that can be left out")
     _check_count(len(rule.hours), MAX_HOUR_SPANS, "spans of hours")
     _check_count(len(rule.weekdays), len(schema.WEEKDAYS), "weekdays")
-    _check_count(len(rule.uncounted), len(schema.TOKEN_KINDS), "uncounted kinds")
+    _check_count(len(rule.uncounted), len(TOKEN_KINDS), "uncounted kinds")
     schedule_of(rule)
     if not conditions(msgspec.structs.replace(rule, uncounted=())):
         raise ValueError("it has no condition")

@@ -3,9 +3,10 @@
 from decimal import Decimal
 from typing import NamedTuple
 
+from quotad.constants import QUOTA_PER_DOLLAR
 from quotad.pricing.catalogue import Catalogue, Listing
-from quotad.pricing.decimals import EXACT, QUOTA_PER_DOLLAR, ZERO, plain, product, ratio_text, six_places
-from quotad.pricing.schema import TOKEN_KINDS
+from quotad.pricing.decimals import EXACT, ZERO, plain, product, ratio_text, six_places
+from quotad.pricing.kinds import TOKEN_KINDS
 from quotad.pricing.tiers import Tier, describe, ratios_of
 from quotad.refusals import Refused
 from quotad.v1.itemisation_pb2 import Itemisation

@@ -6,7 +6,6 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 
-QUOTA_PER_DOLLAR = 500_000
 MAX_WHOLE_DIGITS = 15
 MAX_PLACES = 60
 

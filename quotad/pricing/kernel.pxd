@@ -3,6 +3,17 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from quotad.codec.messages cimport Usage
+from quotad.pricing.token_fields cimport (
+    CACHE_READ,
+    CACHE_WRITE,
+    FIRST_OUTPUT_KIND,
+    INPUT,
+    OUTPUT,
+    TOKEN_KIND_COUNT,
+    other_bits,
+    read_tokens,
+    text_bits,
+)
 
 
 cdef extern from "fixed128.h":
@@ -17,14 +28,8 @@ cdef extern from "fixed128.h":
 
 # Positions in schema.PRICE_KINDS.
 cdef enum:
-    INPUT = 0
-    CACHE_READ = 1
-    CACHE_WRITE = 2
-    OUTPUT = 8
-    FIRST_OUTPUT_KIND = OUTPUT
-    TOKEN_KIND_COUNT = 12
-    PER_CALL = 12
-    RATE_COUNT = 13
+    PER_CALL = TOKEN_KIND_COUNT
+    RATE_COUNT = PER_CALL + 1
     UNDECIDED = -1
 
 
@@ -66,18 +71,7 @@ cdef int compile_rates(Rates* rates, object tier, object group_ratio) except -1
 
 cdef inline bint read_counts(const Usage* usage, Counts* counts) noexcept:
     """False if one is negative."""
-    counts.of_kind[0] = usage.input_tokens
-    counts.of_kind[1] = usage.cache_read_tokens
-    counts.of_kind[2] = usage.cache_write_tokens
-    counts.of_kind[3] = usage.cache_write_1h_tokens
-    counts.of_kind[4] = usage.audio_input_tokens
-    counts.of_kind[5] = usage.cached_audio_tokens
-    counts.of_kind[6] = usage.image_input_tokens
-    counts.of_kind[7] = usage.cached_image_tokens
-    counts.of_kind[8] = usage.output_tokens
-    counts.of_kind[9] = usage.reasoning_tokens
-    counts.of_kind[10] = usage.audio_output_tokens
-    counts.of_kind[11] = usage.image_output_tokens
+    read_tokens(usage, counts.of_kind)
     counts.of_kind[PER_CALL] = usage.calls if usage.calls else 1
     cdef int64_t signs = usage.calls
     cdef uint32_t used = 0
@@ -133,11 +127,9 @@ cdef inline int64_t dot_product(const Rates* rates, const Counts* counts) noexce
 
 cdef inline bint is_plain_text(const Usage* usage) noexcept:
     """The usual request: some text, in counts of 32 bits, at the standard tier, and nothing else."""
-    cdef uint64_t text = usage.input_tokens | usage.cache_read_tokens | usage.cache_write_tokens | usage.output_tokens
+    cdef uint64_t text = text_bits(usage)
     cdef uint64_t anything_else = (
-        usage.cache_write_1h_tokens | usage.audio_input_tokens | usage.audio_output_tokens | usage.reasoning_tokens
-        | usage.image_input_tokens | usage.image_output_tokens | usage.cached_audio_tokens | usage.cached_image_tokens
-        | usage.calls | usage.service_tier | <size_t>usage.duration
+        other_bits(usage) | usage.calls | usage.service_tier | <size_t>usage.duration
         | usage.tool_calls_count | usage.multipliers_count | usage.other_models_count
     )
     return (text >> 32 | anything_else) == 0 and text != 0

@@ -3,8 +3,10 @@
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT64_MAX
 from libc.string cimport memset
 
-from quotad.pricing.decimals import EXACT, QUOTA_PER_DOLLAR, product
-from quotad.pricing.schema import PRICE_KINDS, SERVICE_TIERS, TOKEN_KINDS
+from quotad.pricing.decimals import EXACT, product
+from quotad.constants import QUOTA_PER_DOLLAR
+from quotad.pricing.schema import PRICE_KINDS, SERVICE_TIERS
+from quotad.pricing.kinds import TEXT_KINDS, TOKEN_KINDS
 
 
 cdef int compile_rates(Rates* rates, object tier, object group_ratio) except -1:
@@ -24,7 +26,7 @@ cdef int compile_rates(Rates* rates, object tier, object group_ratio) except -1:
             # A price per call or per second covers the tokens that have none.
             rates.unpriced |= 1u << kind
     rates.plain_text = not (rates.prices_calls or rates.prices_seconds)
-    for kind in (INPUT, CACHE_READ, CACHE_WRITE, OUTPUT):
+    for kind in map(TOKEN_KINDS.index, TEXT_KINDS):
         if (rates.unpriced | rates.too_large) >> kind & 1 or not fixed_is_small(rates.of_kind[kind]):
             rates.plain_text = False
     return set_conditions(rates, tier)

@@ -1,10 +1,10 @@
 """The conditions of a rule that depend on the time."""
 
 import re
-from datetime import UTC, datetime, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from datetime import UTC, datetime
 
 from quotad.pricing.schema import WEEKDAYS, Rule
+from quotad.times import time_zone
 
 MINUTES_A_DAY = 24 * 60
 _SPAN = re.compile(r"([01][0-9]|2[0-3]):([0-5][0-9])-([01][0-9]|2[0-3]|24(?=:00)):([0-5][0-9])")
@@ -27,13 +27,6 @@ class Schedule:
             return False
         minute = local.hour * 60 + local.minute
         return not self._spans or any((minute - start) % MINUTES_A_DAY < length for start, length in self._spans)
-
-
-def time_zone(name: str) -> tzinfo:
-    try:
-        return UTC if name == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"{name!r} is not a time zone") from None
 
 
 def instant_text(instant: datetime) -> str:

@@ -7,29 +7,10 @@ from typing import Generic, Literal, TypeVar
 
 import msgspec
 
-FORMAT = 1
-MAX_NAME_BYTES = 256
+from quotad.pricing.kinds import TOKEN_KINDS
 
-# In the order of an itemisation. Each is a field of Usage, less "_tokens".
-INPUT_KINDS = (
-    "input",
-    "cache_read",
-    "cache_write",
-    "cache_write_1h",
-    "audio_input",
-    "cached_audio",
-    "image_input",
-    "cached_image",
-)
-OUTPUT_KINDS = ("output", "reasoning", "audio_output", "image_output")
-TOKEN_KINDS = INPUT_KINDS + OUTPUT_KINDS
-# The fields of Usage that each count of UsageTotals adds up.
-TOKEN_TOTALS = {
-    "input_tokens": ("input_tokens", "audio_input_tokens", "image_input_tokens"),
-    "cache_read_tokens": ("cache_read_tokens", "cached_audio_tokens", "cached_image_tokens"),
-    "cache_write_tokens": ("cache_write_tokens", "cache_write_1h_tokens"),
-    "output_tokens": ("output_tokens", "reasoning_tokens", "audio_output_tokens", "image_output_tokens"),
-}
+FORMAT = 1
+
 PRICE_KINDS = (*TOKEN_KINDS, "per_call", "per_second")
 RATIO_KINDS = ("model", "completion", "cache", "create_cache", "image", "image_output", "audio", "audio_completion")
 # Indexed by the numbers of ServiceTier.

@@ -6,26 +6,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from quotad.pricing.decimals import bounded_text, product, ratio_text
+from quotad.pricing.kinds import FALLBACKS
 from quotad.pricing.schedule import Schedule
 from quotad.pricing.schema import Model, Numbers, Rule
 
 DOLLARS_PER_MILLION_AT_RATIO_1 = 2
 DEFAULT_CREATE_CACHE_RATIO = "1.25"
 ONE_HOUR_WRITE_FACTOR = "1.6"
-
-# A kind with no price of its own takes that of the first kind listed that has one.
-FALLBACKS = {
-    "cache_read": ("input",),
-    "cache_write": ("input",),
-    "cache_write_1h": ("input",),
-    "audio_input": ("input",),
-    "cached_audio": ("audio_input", "cache_read", "input"),
-    "image_input": ("input",),
-    "cached_image": ("image_input", "cache_read", "input"),
-    "reasoning": ("output",),
-    "audio_output": ("output",),
-    "image_output": ("output",),
-}
 
 Prices = dict[str, Decimal]
 

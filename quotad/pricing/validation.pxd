@@ -1,9 +1,6 @@
 from quotad.codec.messages cimport Usage
 from quotad.codec.refusal cimport Refusal
 
-cdef enum:
-    MAX_NAME_BYTES = 256
-
 
 cdef inline bint has_extras(const Usage* usage) noexcept:
     """Whether there is more to it than counts."""

@@ -1,11 +1,12 @@
 """The limits on a Usage."""
 
+from quotad.codec.constants cimport MAX_NAME_BYTES
 from quotad.codec.memory cimport Text, literal, text_of, to_str
 from quotad.codec.messages cimport ERROR_REASON_INVALID_USAGE, SERVICE_TIER_ULTRAFAST
 from quotad.pricing.kernel cimport RATE_COUNT, Counts, read_counts
 
 from quotad.pricing.decimals import parse_ratio
-from quotad.pricing.schema import TOKEN_KINDS
+from quotad.pricing.kinds import TOKEN_KINDS
 
 cdef enum:
     MAX_TOOLS = 32

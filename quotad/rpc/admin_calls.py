@@ -13,9 +13,10 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from quotad.ledger import upkeep
-from quotad.ledger.admin.session import Session
-from quotad.ledger.admin.tokens import role_name
+from quotad.admin.actor import Actor
+from quotad.admin.tokens import role_name
+from quotad.clock import now_ms
+from quotad.ledger.commands import upkeep
 from quotad.ledger.ledger import Ledger
 from quotad.refusals import Refused
 from quotad.rpc.auth import Door, TokenAuthenticator
@@ -29,7 +30,6 @@ from quotad.rpc.listeners.grpcio_listener import (
 )
 from quotad.rpc.listeners.standard_methods import only_message
 from quotad.rpc.listeners.status import CallFailed
-from quotad.rpc.quota_service import now_ms
 from quotad.rpc.statuses import status_of
 from quotad.store.errors import Archived
 from quotad.store.group_commit import GroupCommit
@@ -38,17 +38,17 @@ from quotad.store.group_commit import GroupCommit
 @dataclass(frozen=True)
 class Method:
     command: Callable[..., Any]
-    """Takes a Session and the request. One that yields to the loop must `resume` before it uses the ledger again."""
+    """Takes an Actor and the request. One that yields to the loop must `resume` before it uses the ledger again."""
     roles: Set[int]
     confinable: bool = False
-    """Whether the command keeps to the session's subtree, so that a confined token may call it."""
+    """Whether the command keeps to the actor's subtree, so that a confined token may call it."""
 
 
-def resume(session: Session) -> Session:
+def resume(actor: Actor) -> Actor:
     """Gives the ledger this call's time and subtree, unless its token has been revoked meanwhile."""
-    session.check_token()
-    upkeep.advance(session.ledger, now_ms(), session.scope)
-    return session
+    actor.check_token()
+    upkeep.advance(actor.ledger, now_ms(), actor.scope)
+    return actor
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,13 @@ class AdminCalls:
     async def _serve(self, rpc: MethodDescriptor, method: Method, context: Context) -> bytes | None:
         """Holds the answer, a refusal too, until what it saw is on disk."""
         try:
-            session = self._admit(rpc.name, method, context)
+            actor = self._admit(rpc.name, method, context)
             # Only now is the request read, so a caller who may not make the call cannot have it buffered.
             request = await only_message(requests_of(context))
             with self._failing():
-                outcome = method.command(resume(session), GetMessageClass(rpc.input_type).FromString(request))
+                outcome = method.command(resume(actor), GetMessageClass(rpc.input_type).FromString(request))
                 if inspect.isasyncgen(outcome):
-                    await _write_all(session, outcome, context)
+                    await _write_all(actor, outcome, context)
                     return None
                 response: bytes = (await outcome if inspect.isawaitable(outcome) else outcome).SerializeToString()
         except Refused as refused:
@@ -86,11 +86,11 @@ class AdminCalls:
         await self.commits.synced()
         return response
 
-    def _admit(self, name: str, method: Method, context: Context) -> Session:
+    def _admit(self, name: str, method: Method, context: Context) -> Actor:
         if self.door:
             self.door.check_open()
         if self.authenticator is None:
-            return Session(self.ledger, "local admin")
+            return Actor(self.ledger, "local admin")
         bearer = self.authenticator.bearer_of(authorization_of(context))
         if bearer is None:
             raise Refused("INVALID_TOKEN", "the call needs one header `authorization: Bearer TOKEN`, with a live token")
@@ -99,7 +99,7 @@ class AdminCalls:
             raise Refused("ROLE_NOT_ALLOWED", f'the role "{role_name(token.role)}" may not call {name}')
         if token.account and not method.confinable:
             raise Refused("TOKEN_CONFINED", f'a token confined to "{token.account}" may not call {name}')
-        return Session(self.ledger, f"token:{token.name}", token)
+        return Actor(self.ledger, f"token:{token.name}", token)
 
     @contextlib.contextmanager
     def _failing(self) -> Iterator[None]:
@@ -117,10 +117,10 @@ class AdminCalls:
             raise
 
 
-async def _write_all(session: Session, responses: Any, context: Context) -> None:
+async def _write_all(actor: Actor, responses: Any, context: Context) -> None:
     async with contextlib.aclosing(responses):
         async for response in responses:
-            session.check_token()
+            actor.check_token()
             try:
                 await context.write(response.SerializeToString())
             except (grpc.aio.BaseError, asyncio.InvalidStateError):

@@ -9,11 +9,11 @@ from functools import partial
 
 import grpc
 
+from quotad.admin import accounts, descriptions, exporting, importing, money, prices, tokens
+from quotad.admin.actor import Actor
 from quotad.history.link import HistoryLink
-from quotad.ledger.admin import accounts, exporting, importing, money, prices, standings, tokens
-from quotad.ledger.admin.session import Session
+from quotad.ledger.commands.operations import answer_quote
 from quotad.ledger.ledger import Ledger
-from quotad.ledger.operations import answer_quote
 from quotad.pricing.checks import check_document
 from quotad.rpc.admin_calls import AdminCalls, Method, resume
 from quotad.rpc.admin_streams import JournalStreams
@@ -61,8 +61,8 @@ class AdminService:
             "CreateAccounts": Method(accounts.create_accounts, MANAGERS, confinable=True),
             "ImportAccounts": Method(partial(_import_accounts, self.pausing), ADMINS),
             "ExportAccounts": Method(exporting.export_accounts, VIEWERS),
-            "GetAccount": Method(standings.get_account, READERS, confinable=True),
-            "ListAccounts": Method(standings.list_accounts, READERS, confinable=True),
+            "GetAccount": Method(descriptions.get_account, READERS, confinable=True),
+            "ListAccounts": Method(descriptions.list_accounts, READERS, confinable=True),
             "UpdateAccount": Method(accounts.update_account, MANAGERS, confinable=True),
             "SetAccountTemplate": Method(accounts.set_account_template, ADMINS),
             "GetAccountTemplate": Method(accounts.get_account_template, VIEWERS),
@@ -71,7 +71,7 @@ class AdminService:
             "CreateGrant": Method(money.create_grant, MANAGERS, confinable=True),
             "CancelGrant": Method(money.cancel_grant, MANAGERS, confinable=True),
             "Refund": Method(money.refund, MANAGERS, confinable=True),
-            "ListReservations": Method(standings.list_reservations, READERS, confinable=True),
+            "ListReservations": Method(descriptions.list_reservations, READERS, confinable=True),
             "ExpireReservation": Method(money.expire_reservation, ADMINS, confinable=True),
             "WatchAlerts": Method(streams.watch_alerts, READERS, confinable=True),
             "SetPrices": Method(_set_prices, ADMINS),
@@ -101,22 +101,20 @@ class AdminService:
         return [calls.handler(SERVICE, self.methods()), calls.handler(QUOTA_SERVICE, quoting)]
 
 
-def _quote(session: Session, request: quota_pb2.QuoteRequest) -> quota_pb2.QuoteResponse:
-    return quota_pb2.QuoteResponse.FromString(answer_quote(session.ledger, request.SerializeToString()))
+def _quote(actor: Actor, request: quota_pb2.QuoteRequest) -> quota_pb2.QuoteResponse:
+    return quota_pb2.QuoteResponse.FromString(answer_quote(actor.ledger, request.SerializeToString()))
 
 
-async def _set_prices(session: Session, request: admin_pb2.SetPricesRequest) -> admin_pb2.SetPricesResponse:
+async def _set_prices(actor: Actor, request: admin_pb2.SetPricesRequest) -> admin_pb2.SetPricesResponse:
     for _ in check_document(request.document):
         await asyncio.sleep(0)
-    return prices.set_prices(resume(session), request)
+    return prices.set_prices(resume(actor), request)
 
 
-async def _import_accounts(
-    pausing: Pausing, session: Session, request: ImportAccountsRequest
-) -> ImportAccountsResponse:
+async def _import_accounts(pausing: Pausing, actor: Actor, request: ImportAccountsRequest) -> ImportAccountsResponse:
     response = ImportAccountsResponse()
     with pausing(len(request.accounts) // IMPORTED_PER_MS):
-        for _ in importing.import_accounts(session, request, response):
+        for _ in importing.import_accounts(actor, request, response):
             await asyncio.sleep(0)
-            resume(session)
+            resume(actor)
     return response

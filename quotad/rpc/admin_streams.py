@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from quotad.admin.actor import Actor
+from quotad.admin.changes import change_of, is_under
 from quotad.journal.v1.journal_pb2 import Record
-from quotad.ledger.admin.changes import change_of, is_under
-from quotad.ledger.admin.session import Session
-from quotad.ledger.picking import pick
+from quotad.ledger.records.alert_scan import pick
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import Journal
 from quotad.v1 import admin_pb2
 
-GROUPS_PER_READ = 8
+BLOCKS_PER_READ = 8
 RESPONSE_BYTES = 1 << 20
 
 
@@ -22,26 +22,26 @@ class JournalStreams:
     commits: GroupCommit
 
     async def watch_alerts(
-        self, session: Session, request: admin_pb2.WatchAlertsRequest
+        self, actor: Actor, request: admin_pb2.WatchAlertsRequest
     ) -> AsyncIterator[admin_pb2.WatchAlertsResponse]:
-        top = session.subtree(request.under)
-        after = request.after_sequence if request.HasField("after_sequence") else session.state.sequence
-        async for records in self._read(session, after, alerts=True, follow=not request.past_only):
+        top = actor.subtree(request.under)
+        after = request.after_sequence if request.HasField("after_sequence") else actor.state.sequence
+        async for records in self._read(actor, after, alerts=True, follow=not request.past_only):
             for sequence, record in records:
-                if is_under(session.state, record.alert.account, top):
+                if is_under(actor.state, record.alert.account, top):
                     record.alert.sequence = sequence
                     record.alert.time.FromMilliseconds(record.time_ms)
                     yield admin_pb2.WatchAlertsResponse(alert=record.alert)
 
     async def list_changes(
-        self, session: Session, request: admin_pb2.ListChangesRequest
+        self, actor: Actor, request: admin_pb2.ListChangesRequest
     ) -> AsyncIterator[admin_pb2.ListChangesResponse]:
-        top = session.subtree(request.under)
+        top = actor.subtree(request.under)
         response, size = admin_pb2.ListChangesResponse(), 0
-        async for records in self._read(session, request.after_sequence, alerts=False, follow=False):
+        async for records in self._read(actor, request.after_sequence, alerts=False, follow=False):
             for sequence, record in records:
-                change = change_of(session.state, sequence, record) if request.actor in ("", record.actor) else None
-                if change is not None and is_under(session.state, change.account, top):
+                change = change_of(actor.state, sequence, record) if request.actor in ("", record.actor) else None
+                if change is not None and is_under(actor.state, change.account, top):
                     response.changes.append(change)
                     size += change.ByteSize()
                 if size >= RESPONSE_BYTES:
@@ -51,19 +51,19 @@ class JournalStreams:
             yield response
 
     async def _read(
-        self, session: Session, after: int, alerts: bool, follow: bool
+        self, actor: Actor, after: int, alerts: bool, follow: bool
     ) -> AsyncIterator[list[tuple[int, Record]]]:
         """The alerts, or the admin changes, a few at a time. A revocation is one of the latter, so it ends the wait."""
         while True:
-            session.check_token()
+            actor.check_token()
             more = self.commits.new_alerts
-            groups = self.journal.alert_groups(after, GROUPS_PER_READ)
-            for group in groups:
-                for picked in pick(group, alerts):
+            blocks = self.journal.alert_blocks(after, BLOCKS_PER_READ)
+            for block in blocks:
+                for picked in pick(block, alerts):
                     yield [(sequence, Record.FromString(record)) for sequence, record in picked if sequence > after]
                     await asyncio.sleep(0)
-                after = group.last
-            if not groups:
+                after = block.last
+            if not blocks:
                 if not follow:
                     return
                 await more.wait()

@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from quotad.ledger.accounts cimport Account
-from quotad.ledger.state cimport State
+from quotad.ledger.state.accounts cimport Account
+from quotad.ledger.state.state cimport State
 from quotad.rpc.handler cimport Authenticator, Caller
 
 

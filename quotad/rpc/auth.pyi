@@ -1,5 +1,5 @@
-from quotad.ledger.accounts import Account
-from quotad.ledger.state import State
+from quotad.ledger.state.accounts import Account
+from quotad.ledger.state.state import State
 from quotad.rpc.handler import Authenticator, Caller
 from quotad.v1.token_pb2 import Token
 

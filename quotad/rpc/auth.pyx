@@ -4,7 +4,7 @@ cimport cython
 
 from quotad.codec.memory cimport Text, to_bytes
 
-from quotad.ledger.admin import tokens
+from quotad.admin import tokens
 from quotad.refusals import Refused
 
 cdef enum:

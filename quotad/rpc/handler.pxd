@@ -10,7 +10,7 @@ cdef class Reply:
     cdef int code  # The gRPC status code.
     cdef Buffer body  # The response if `code` is 0. Otherwise a google.rpc.Status, or nothing.
     cdef Buffer message  # The text for grpc-message, not yet percent-encoded.
-    cdef object later  # If set, a Later of the Outcome that is the real reply.
+    cdef object deferred  # If set, a Deferred of the Outcome that is the real reply.
     cdef Buffer scratch
     cdef Refusal adopted
 

@@ -1,6 +1,6 @@
 from typing import NamedTuple
 
-from quotad.later import Later
+from quotad.deferred import Deferred
 
 class Outcome(NamedTuple):
     code: int
@@ -11,5 +11,5 @@ class Caller: ...
 class Authenticator: ...
 
 class Handler:
-    def answer(self, caller: Caller, request: bytes) -> Later[Outcome]: ...
+    def answer(self, caller: Caller, request: bytes) -> Deferred[Outcome]: ...
     timed: bool

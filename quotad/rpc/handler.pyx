@@ -18,7 +18,7 @@ from quotad.counters cimport counters
 from collections import namedtuple
 
 from quotad.codec.memory import MalformedMessage
-from quotad.later import Later
+from quotad.deferred import Deferred
 from quotad.refusals import Refused
 
 cdef enum:
@@ -39,13 +39,13 @@ cdef class Reply:
         self.code = 0
         self.body.clear()
         self.message.size = 0
-        if self.later is not None:
-            self.later = None
+        if self.deferred is not None:
+            self.deferred = None
 
     cdef object take(self):
-        """The Outcome, or a Later of it."""
-        if self.later is not None:
-            return self.later
+        """The Outcome, or a Deferred of it."""
+        if self.deferred is not None:
+            return self.deferred
         return Outcome(self.code, to_bytes(contents(self.message)).decode(errors="replace"), self.body.take())
 
     cdef int restore(self, object outcome) except -1:
@@ -118,10 +118,10 @@ cdef class Handler:
             return reply.refuse(reply.adopted.adopt(refused))
 
     def answer(self, Caller caller not None, bytes request not None):
-        """Runs a call that came by way of another machine. Returns a Later of its Outcome."""
+        """Runs a call that came by way of another machine. Returns a Deferred of its Outcome."""
         cdef Reply reply = Reply()
         self.call(caller, text_of(request), reply)
-        return reply.later or Later(reply.take())
+        return reply.deferred or Deferred(reply.take())
 
 
 cdef Refusal overloaded(Refusal refusal):

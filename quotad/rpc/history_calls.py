@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from google.protobuf.message import Message
 
+from quotad.admin import repricing
+from quotad.admin.actor import Actor
 from quotad.history.link import HistoryLink
-from quotad.ledger.admin import repricing
-from quotad.ledger.admin.session import Session, invalid
-from quotad.refusals import Refused
+from quotad.refusals import Refused, invalid
 from quotad.rpc.admin_calls import resume
 from quotad.v1 import history_pb2
 
@@ -19,19 +19,17 @@ MAX_QUERY_BYTES = 1 << 16
 class HistoryCalls:
     link: HistoryLink | None
 
-    async def ask(self, session: Session, request: Message) -> Message:
+    async def ask(self, actor: Actor, request: Message) -> Message:
         if request.ByteSize() > MAX_QUERY_BYTES:
             raise invalid(f"the query is larger than {MAX_QUERY_BYTES} bytes")
         query = request.DESCRIPTOR.name
-        scope = session.scope.name.decode() if session.scope else ""
+        scope = actor.scope.name.decode() if actor.scope else ""
         answer = await self._link().ask(query, request.SerializeToString(), scope)
-        session.check_token()
+        actor.check_token()
         response: Message = getattr(history_pb2, query.removesuffix("Request") + "Response").FromString(answer)
         return response
 
-    def rebuild(
-        self, session: Session, request: history_pb2.RebuildHistoryRequest
-    ) -> history_pb2.RebuildHistoryResponse:
+    def rebuild(self, actor: Actor, request: history_pb2.RebuildHistoryRequest) -> history_pb2.RebuildHistoryResponse:
         self._link().rebuild()
         return history_pb2.RebuildHistoryResponse()
 
@@ -41,10 +39,10 @@ class HistoryCalls:
         return self.link
 
 
-async def reprice(session: Session, request: history_pb2.RepriceRequest) -> history_pb2.RepriceResponse:
-    book = repricing.checked_book(session, request)
+async def reprice(actor: Actor, request: history_pb2.RepriceRequest) -> history_pb2.RepriceResponse:
+    book = repricing.checked_book(actor, request)
     response = history_pb2.RepriceResponse()
     for receipt_id in request.receipt_ids:
-        response.repricings.append(repricing.reprice_one(resume(session), request, book, receipt_id))
+        response.repricings.append(repricing.reprice_one(resume(actor), request, book, receipt_id))
         await asyncio.sleep(0)  # Billing has its turn between any two.
     return response

@@ -1,11 +1,9 @@
 """QuotaService's table of handlers, which both listeners serve: decode, let the ledger decide, encode."""
 
 cimport cython
-from libc.stdint cimport int64_t
 from libc.string cimport memset
-from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
-from posix.types cimport clockid_t
 
+from quotad.clock cimport now_ms
 from quotad.codec.memory cimport Arena, Buffer, Text, text_of, to_bytes
 from quotad.codec.messages cimport (
     ERROR_REASON_ROLE_NOT_ALLOWED,
@@ -36,12 +34,12 @@ from quotad.codec.messages cimport (
     encode_ReserveResponse,
 )
 from quotad.ledger.ledger cimport Ledger
-from quotad.ledger.operations cimport get_balance, quote, run, run_batch
-from quotad.ledger.upkeep cimport advance
+from quotad.ledger.commands.operations cimport get_balance, quote, run, run_batch
+from quotad.ledger.commands.upkeep cimport advance
 from quotad.rpc.auth cimport Bearer
 from quotad.rpc.handler cimport Caller, Handler, Reply
 
-from quotad.ledger.gate import follow
+from quotad.ledger.commands.gate import follow
 from quotad.rpc.handler import Outcome
 
 # Sets of roles, a bit for each.
@@ -50,23 +48,6 @@ cdef int READERS = BILLERS | 1 << ROLE_ACCOUNTS | 1 << ROLE_VIEWER
 
 # Writes the response to `out`, or returns False with the ledger's refusal filled.
 ctypedef bint (*Serve)(Ledger ledger, Text request, Arena arena, Buffer out) except -1
-
-
-cdef clockid_t clock = CLOCK_REALTIME
-cdef int64_t clock_offset_ms = 0
-
-
-cpdef int64_t now_ms() noexcept:
-    cdef timespec now
-    clock_gettime(clock, &now)
-    return now.tv_sec * 1000 + now.tv_nsec // 1_000_000 + clock_offset_ms
-
-
-def keep_time_by(clockid_t steady_clock, int64_t present_ms):
-    """From here on `now_ms` counts from `present_ms` on another clock."""
-    global clock, clock_offset_ms
-    clock = steady_clock
-    clock_offset_ms += present_ms - now_ms()
 
 
 @cython.final
@@ -86,9 +67,9 @@ cdef class QuotaHandler(Handler):
         if self.ledger.errands is None:
             return 0 if served else reply.refuse(self.ledger.refusal)
         if served:
-            reply.later = follow(self.ledger, reply.body.take(), bearer.token.name).map(success)
+            reply.deferred = follow(self.ledger, reply.body.take(), bearer.token.name).map(success)
         else:
-            reply.later = follow(self.ledger, None, bearer.token.name).map(outcome_of_one)
+            reply.deferred = follow(self.ledger, None, bearer.token.name).map(outcome_of_one)
         return 0
 
     cdef int shed(self, Caller caller, Text request, Reply reply) except -1:
@@ -102,8 +83,8 @@ cdef class QuotaHandler(Handler):
 
 
 @cython.final
-cdef class LaterHandler(Handler):
-    """A method in Python. It takes the Bearer and the request, and returns a Later of the Outcome."""
+cdef class DeferredHandler(Handler):
+    """A method in Python. It takes the Bearer and the request, and returns a Deferred of the Outcome."""
 
     cdef object method
     cdef int roles
@@ -115,7 +96,7 @@ cdef class LaterHandler(Handler):
     cdef int handle(self, Caller caller, Text request, Reply reply) except -1:
         if not self.roles & (<Bearer?>caller).role_bit:
             return refuse_role(<Bearer>caller, reply)
-        reply.later = self.method(caller, to_bytes(request))
+        reply.deferred = self.method(caller, to_bytes(request))
         return 0
 
 

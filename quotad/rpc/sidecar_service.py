@@ -4,12 +4,12 @@ from functools import partial
 
 from google.protobuf.message import DecodeError
 
-from quotad.later import Later
+from quotad.deferred import Deferred
 from quotad.link.v1 import link_pb2
 from quotad.rpc.auth import Bearer
 from quotad.rpc.handler import Handler, Outcome
 from quotad.rpc.link_service import QUOTA, refusal_outcome
-from quotad.rpc.quota_service import LaterHandler, quota_handlers
+from quotad.rpc.quota_service import DeferredHandler, quota_handlers
 from quotad.sidecar.forwarding import UNREACHABLE
 from quotad.sidecar.node import Sidecar
 from quotad.v1.quota_pb2 import QuoteRequest
@@ -20,19 +20,19 @@ def sidecar_handlers(sidecar: Sidecar) -> dict[str, Handler]:
     handlers = quota_handlers(sidecar.ledger)
     local_quote = handlers[QUOTA + "Quote"]
 
-    def forward(method: str, bearer: Bearer, request: bytes) -> Later[Outcome]:
+    def forward(method: str, bearer: Bearer, request: bytes) -> Deferred[Outcome]:
         if sidecar.gate.cut_off:
-            return Later(refusal_outcome(*UNREACHABLE))
+            return Deferred(refusal_outcome(*UNREACHABLE))
         answer = sidecar.outbox.add_read(link_pb2.Call(token=bearer.token.name, method=method, request=request))
         sidecar.on_work()
         return answer.map(_outcome)
 
-    def quote(bearer: Bearer, request: bytes) -> Later[Outcome]:
+    def quote(bearer: Bearer, request: bytes) -> Deferred[Outcome]:
         return local_quote.answer(bearer, request) if _is_list_price(request) else forward("Quote", bearer, request)
 
     # Whoever decides the call checks the role.
-    handlers[QUOTA + "GetBalance"] = LaterHandler(partial(forward, "GetBalance"), Role.values())
-    handlers[QUOTA + "Quote"] = LaterHandler(quote, Role.values())
+    handlers[QUOTA + "GetBalance"] = DeferredHandler(partial(forward, "GetBalance"), Role.values())
+    handlers[QUOTA + "Quote"] = DeferredHandler(quote, Role.values())
     return handlers
 
 

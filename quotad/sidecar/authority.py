@@ -8,16 +8,19 @@ import hmac
 from collections import defaultdict
 from itertools import count, islice
 
+from quotad.admin.actor import Actor
+from quotad.admin.checks import check_name
+from quotad.deferred import Deferred
 from quotad.journal.v1.journal_pb2 import FleetChange, NodeSet, PricesSet, Record
-from quotad.later import Later
-from quotad.ledger import drawing, ids, leasing, node_ids, reports, upkeep
-from quotad.ledger.admin.checks import check_name
-from quotad.ledger.admin.session import Session, invalid
-from quotad.ledger.fleet import Node
-from quotad.ledger.gate import Errand
+from quotad.ledger.commands import upkeep
+from quotad.ledger.commands.gate import Errand
+from quotad.ledger.leases import lease_spending, lend, node_ids, node_reports
 from quotad.ledger.ledger import Ledger
+from quotad.ledger.state import ids
+from quotad.ledger.state.fleet import Node
+from quotad.ledger.state.id_format import node_text
 from quotad.link.v1.link_pb2 import Ask, Offer, Position, Relay, SyncRequest, SyncResponse
-from quotad.refusals import Refused
+from quotad.refusals import Refused, invalid
 from quotad.sidecar import mirror
 from quotad.sidecar.contacts import Contact
 from quotad.sidecar.gates import AuthorityGate
@@ -69,11 +72,11 @@ class Authority:
         for contact in self.contacts.values():
             contact.end_watch()
 
-    def watch(self, number: int, now_ms: int) -> Later[bool]:
+    def watch(self, number: int, now_ms: int) -> Deferred[bool]:
         if self._stopped:
             raise Refused("OVERLOADED", "the authority is stopping")
         if number not in self._state.fleet.nodes:
-            raise Refused("UNKNOWN_NODE", f"node {number:08x} has not joined")
+            raise Refused("UNKNOWN_NODE", f"node {node_text(number)} has not joined")
         return self.contacts[number].start_watch(now_ms)
 
     def sync(self, request: SyncRequest, now_ms: int) -> SyncResponse:
@@ -83,9 +86,9 @@ class Authority:
         same_epoch = request.epoch == self._state.start_nonce
         in_step = request.after == _position_of(node)
         if in_step:
-            reports.book_report(self.ledger, node, request.records)
+            node_reports.book_report(self.ledger, node, request.records)
             if node.retired:
-                drawing.adopt_holds(self.ledger, node)
+                lease_spending.adopt_holds(self.ledger, node)
         self._hear(node, contact, request, now_ms)
         self._recalls.recall_outdated()
         self._recalls.tend(now_ms)
@@ -117,7 +120,7 @@ class Authority:
             raise Refused("FOREIGN_NODE", "this sidecar's data directory belongs to another authority")
         node = self._state.fleet.nodes.get(request.node)
         if node is not None and not hmac.compare_digest(node.key, request.key):
-            raise Refused("FOREIGN_NODE", f"another sidecar has the number {request.node:08x}")
+            raise Refused("FOREIGN_NODE", f"another sidecar has the number {node_text(request.node)}")
         if node is None:
             change = NodeSet(name=request.name, key=request.key)
             self.ledger.gate = AuthorityGate(self._start_errand)
@@ -125,7 +128,7 @@ class Authority:
             change = NodeSet(name=request.name, draining=node.draining, retired=node.retired)
         else:
             return node
-        Session(self.ledger, "").emit([Record(fleet=FleetChange(node=request.node, node_set=change))])
+        Actor(self.ledger, "").emit([Record(fleet=FleetChange(node=request.node, node_set=change))])
         return self._state.fleet.nodes[request.node]
 
     def _hear(self, node: Node, contact: Contact, request: SyncRequest, now_ms: int) -> None:
@@ -142,26 +145,26 @@ class Authority:
 
     def _free_undelivered(self, node: Node, last_taken: int) -> None:
         while node.leases and (lease := node.leases[next(reversed(node.leases))]).number > last_taken:
-            leasing.take_back(self.ledger, lease, lease.hold.quota)
+            lend.take_back(self.ledger, lease, lease.hold.quota)
 
     def _offer(self, node: Node, ask: Ask, last_taken: int, sharers: int) -> Offer:
         account = self._state.account(ask.account)
         if account is None or node.retired:
             return Offer()
-        room, end_ms = leasing.lendable(self.ledger, account)
+        room, end_ms = lend.lendable(self.ledger, account)
         quota = min(ask.wanted_quota, room // (SHARE_DIVISOR * sharers))
         if node.draining or self._recalls.pauses(account):
             quota = 0
         if ask.urgent and quota < ask.least_quota <= room:
             quota = ask.least_quota
         if quota < max(ask.least_quota, 1):
-            refused, binding = leasing.refusal_to_hold(self.ledger, account, ask.least_quota if ask.urgent else 0)
+            refused, binding = lend.refusal_to_hold(self.ledger, account, ask.least_quota if ask.urgent else 0)
             if ask.urgent and refused and (status := status_in(refused)).reason in MONEY_REASONS:
                 self._recalls.start(binding, shortfall(status))
             return Offer(refusal=refused if refused and ask.urgent else b"")
         number = max(node.last_lease, last_taken) + 1  # After a restore, the node has had later ones.
         term_ms = min(self._lease_ms, end_ms - self.ledger.now_ms)
-        unleased = leasing.lend(self.ledger, node, number, account, quota, self.ledger.now_ms + term_ms)
+        unleased = lend.lend(self.ledger, node, number, account, quota, self.ledger.now_ms + term_ms)
         return Offer(number=number, quota=quota, term_ms=term_ms, unleased_quota=unleased, path=mirror.path_to(account))
 
     def _add_news(self, node: Node, contact: Contact, response: SyncResponse) -> None:

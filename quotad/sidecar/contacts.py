@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from quotad.later import Later
-from quotad.ledger.fleet import Lease
-from quotad.ledger.gate import Errand
+from quotad.deferred import Deferred
+from quotad.ledger.commands.gate import Errand
+from quotad.ledger.state.fleet import Lease
 from quotad.link.v1.link_pb2 import Relay
 
 IN_TOUCH_MS = 3000
@@ -24,7 +24,7 @@ class Contact:
     relayed: dict[int, tuple[Errand, int]] = field(default_factory=dict)
     """By id, each with its deadline."""
     has_news: bool = False
-    watch: Later[bool] | None = None
+    watch: Deferred[bool] | None = None
     watch_since_ms: int = 0
 
     def is_in_touch(self, now_ms: int) -> bool:
@@ -39,9 +39,9 @@ class Contact:
         self.has_news = self.watch is None
         self.end_watch()
 
-    def start_watch(self, now_ms: int) -> Later[bool]:
+    def start_watch(self, now_ms: int) -> Deferred[bool]:
         self.end_watch()
-        watch = self.watch = Later()
+        watch = self.watch = Deferred()
         self.watch_since_ms = now_ms
         if self.has_news:
             self.wake()

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from quotad.ledger import leasing
-from quotad.ledger.accounts import Account
-from quotad.ledger.gate import Errand
+from quotad.ledger.commands.gate import Errand
+from quotad.ledger.leases import lend
 from quotad.ledger.ledger import Ledger
+from quotad.ledger.state.accounts import Account
 from quotad.sidecar.recalls import WAIT_MS
 from quotad.sidecar.results import MONEY_REASONS, decide_here, refusal, shortfall, status_in
 
@@ -29,7 +29,7 @@ class Growth:
             self.errand.finish(self.errand.refusal)
             return 0
         # What is free here goes back with the request, so that the authority decides on all that the account has.
-        leasing.end_lease(ledger, self.account)
+        lend.end_lease(ledger, self.account)
         status = status_in(decide_here(ledger, self.errand.operation, now_ms, self.errand.scope))
         return max(1, shortfall(status) + self.account.plain)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from google.rpc import error_details_pb2, status_pb2
 
-from quotad.later import Later
-from quotad.ledger.gate import Errand, split_results
+from quotad.deferred import Deferred
+from quotad.ledger.commands.gate import Errand, split_results
 from quotad.link.v1.link_pb2 import Call, ForwardRequest, ForwardResponse, Outcome
 from quotad.sidecar.results import refusal
 from quotad.v1.quota_pb2 import BatchRequest, BatchResponse
@@ -25,7 +25,7 @@ class Parcel:
 
     request: ForwardRequest = field(default_factory=ForwardRequest)
     errands: dict[str, list[Errand]] = field(default_factory=dict)
-    reads: list[Later[Outcome]] = field(default_factory=list)
+    reads: list[Deferred[Outcome]] = field(default_factory=list)
 
 
 class Outbox:
@@ -38,7 +38,7 @@ class Outbox:
         self._queued = 0
         self.clock_lead_ms: int | None = None
         """How far the authority's clock is ahead, at least."""
-        self._reads: deque[tuple[Call, Later[Outcome]]] = deque()
+        self._reads: deque[tuple[Call, Deferred[Outcome]]] = deque()
 
     def __len__(self) -> int:
         return self._queued + len(self._reads)
@@ -50,11 +50,11 @@ class Outbox:
         else:
             errand.finish(refusal("OVERLOADED", "too many calls are waiting for the authority"))
 
-    def add_read(self, call: Call) -> Later[Outcome]:
+    def add_read(self, call: Call) -> Deferred[Outcome]:
         """A negative code means that there was no answer."""
         if len(self._reads) >= MOST_QUEUED:
-            return Later(Outcome(code=-1))
-        self._reads.append((call, Later()))
+            return Deferred(Outcome(code=-1))
+        self._reads.append((call, Deferred()))
         return self._reads[-1][1]
 
     def take(self, now_ms: int) -> Parcel:
@@ -73,9 +73,9 @@ class Outbox:
         for token, errands in parcel.errands.items():
             parcel.request.calls.add(token=token, method="Batch", request=b"".join([e.operation for e in errands]))
         while self._reads and not node and size < MOST_BYTES and len(parcel.reads) < MOST_OPERATIONS:
-            call, later = self._reads.popleft()
+            call, deferred = self._reads.popleft()
             parcel.request.calls.append(call)
-            parcel.reads.append(later)
+            parcel.reads.append(deferred)
             size += len(call.request)
         return parcel
 
@@ -92,8 +92,8 @@ class Outbox:
                 self._note_holds(call.request, outcome.body, now_ms)
             for errand, result in zip(errands, results, strict=True):
                 errand.finish(result)
-        for later, outcome in zip(parcel.reads, outcomes[len(parcel.errands) :], strict=True):
-            later.give(outcome)
+        for deferred, outcome in zip(parcel.reads, outcomes[len(parcel.errands) :], strict=True):
+            deferred.give(outcome)
 
     def _note_holds(self, request: bytes, response: bytes, now_ms: int) -> None:
         operations, results = BatchRequest.FromString(request).operations, BatchResponse.FromString(response).results

@@ -1,10 +1,10 @@
-from quotad.ledger.accounts import Account
-from quotad.ledger.gate import Gate
+from quotad.ledger.commands.gate import Gate
 from quotad.ledger.ledger import Ledger
+from quotad.ledger.state.accounts import Account
 
 class AuthorityGate(Gate): ...
 
-class Appetite:
+class Demand:
     account: Account | None
     name: str
     reserves: int
@@ -17,8 +17,8 @@ class Appetite:
 
 class NodeGate(Gate):
     cut_off: bool
-    appetites: list[Appetite | None]
-    hungry: list[Appetite]
+    demands: list[Demand | None]
+    hungry: list[Demand]
 
 def is_leased(ledger: Ledger, account: Account) -> bool: ...
 def longest_local_ttl_s(ledger: Ledger) -> int: ...

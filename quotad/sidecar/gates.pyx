@@ -17,19 +17,19 @@ from quotad.codec.messages cimport (
     ReserveRequest,
     Result,
 )
-from quotad.ledger.accounts cimport Account
-from quotad.ledger.apply_fleet cimport was_forwarded
-from quotad.ledger.fleet cimport Lending
-from quotad.ledger.funds cimport Headroom, headroom
-from quotad.ledger.gate cimport Gate
-from quotad.ledger.grants cimport Purpose
-from quotad.ledger.ids cimport node_in
-from quotad.ledger.leasing cimport change_of, emit_change
+from quotad.ledger.state.accounts cimport Account
+from quotad.ledger.records.apply_fleet cimport was_forwarded
+from quotad.ledger.state.fleet cimport Lending
+from quotad.ledger.state.funds cimport Headroom, headroom
+from quotad.ledger.commands.gate cimport Gate
+from quotad.ledger.state.grants cimport Purpose
+from quotad.ledger.state.ids cimport node_in
+from quotad.ledger.leases.lend cimport change_of, emit_change
 from quotad.ledger.ledger cimport Ledger, refused
-from quotad.ledger.operations cimport run_here
-from quotad.ledger.requests cimport check_name, find_reservation, has_capacity
-from quotad.ledger.state cimport REQUEST_ID
-from quotad.ledger.table cimport length
+from quotad.ledger.commands.operations cimport run_here
+from quotad.ledger.commands.lookup cimport check_name, find_reservation, has_capacity
+from quotad.ledger.state.state cimport REQUEST_ID
+from quotad.ledger.containers.table cimport length
 
 cdef enum:
     INVALID_ARGUMENT = 3
@@ -85,7 +85,7 @@ cdef class AuthorityGate(Gate):
 
 @cython.final
 @cython.no_gc
-cdef class Appetite:
+cdef class Demand:
     """How busy one account is at a sidecar."""
 
     cdef public Account account  # None until it is mirrored.
@@ -101,11 +101,11 @@ cdef class NodeGate(Gate):
     """An errand is for the authority, unless it has `account`: then it is an Extend that needs a larger lease."""
 
     cdef public bint cut_off
-    cdef readonly list appetites  # By account number, less one. Every leased account has one.
+    cdef readonly list demands  # By account number, less one. Every leased account has one.
     cdef public list hungry
 
     def __cinit__(self):
-        self.appetites, self.hungry = [], []
+        self.demands, self.hungry = [], []
 
     cdef bint run(self, Ledger ledger, const Operation* operation, Result* result) except -1:
         if operation.reserve:
@@ -144,12 +144,12 @@ cdef class NodeGate(Gate):
         return self.forward(ledger, operation)
 
     cdef int note_reserve(self, Account account, int64_t held) except -1:
-        cdef Appetite appetite = <Appetite>self.appetites[account.number - 1]
-        appetite.reserves += 1
-        appetite.largest_hold = max(appetite.largest_hold, held)
-        if account.grants.remaining - account.grants.held < appetite.low_water:
-            appetite.low_water = -1
-            self.hungry.append(appetite)
+        cdef Demand demand = <Demand>self.demands[account.number - 1]
+        demand.reserves += 1
+        demand.largest_hold = max(demand.largest_hold, held)
+        if account.grants.remaining - account.grants.held < demand.low_water:
+            demand.low_water = -1
+            self.hungry.append(demand)
         return 0
 
     cdef bint forward(self, Ledger ledger, const Operation* operation) except -1:

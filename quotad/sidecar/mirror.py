@@ -7,11 +7,11 @@ allow a model or group. Every other rule is applied by the authority when it len
 from collections.abc import Iterable
 from functools import lru_cache
 
+from quotad.admin.actor import Actor
 from quotad.journal.v1 import journal_pb2
 from quotad.journal.v1.journal_pb2 import AccountCreated, PricesSet, Record, RulesSet, Setting
-from quotad.ledger.accounts import Account
-from quotad.ledger.admin.session import Session
-from quotad.ledger.state import State
+from quotad.ledger.state.accounts import Account
+from quotad.ledger.state.state import State
 from quotad.link.v1.link_pb2 import Level, SyncResponse, Token
 from quotad.v1.account_pb2 import AccountRules
 
@@ -44,11 +44,11 @@ def add_tokens(state: State, cursor: int, response: SyncResponse) -> None:
     response.more_tokens = response.token_cursor < len(changes)
 
 
-def copy_path(session: Session, path: Iterable[Level]) -> tuple[Account, bool]:
+def copy_path(actor: Actor, path: Iterable[Level]) -> tuple[Account, bool]:
     """The last account, and whether it is in the same place as there. Only a restore can move a name."""
     parent, in_place = None, True
     for level in path:
-        account = session.state.account(level.name)
+        account = actor.state.account(level.name)
         if account is None:
             created = AccountCreated(
                 name=level.name,
@@ -57,33 +57,33 @@ def copy_path(session: Session, path: Iterable[Level]) -> tuple[Account, bool]:
                 rules=level.rules,
                 borrows=level.borrows,
             )
-            session.emit([Record(account_created=created)])
-            account = session.state.accounts[-1]
+            actor.emit([Record(account_created=created)])
+            account = actor.state.accounts[-1]
         elif account.rules.encoded != level.rules:
-            session.emit([Record(rules_set=RulesSet(account=account.number, rules=level.rules))])
+            actor.emit([Record(rules_set=RulesSet(account=account.number, rules=level.rules))])
         in_place &= account.parent is parent and account.borrows == level.borrows
         parent = account
     assert parent is not None
     return parent, in_place
 
 
-def copy_token(session: Session, token: Token) -> None:
+def copy_token(actor: Actor, token: Token) -> None:
     if token.path:
-        copy_path(session, token.path)
-    if session.state.settings.get(token.setting.key) != token.setting:
-        session.emit([Record(setting=token.setting)])
+        copy_path(actor, token.path)
+    if actor.state.settings.get(token.setting.key) != token.setting:
+        actor.emit([Record(setting=token.setting)])
 
 
-def drop_tokens_but(session: Session, keys: set[str]) -> None:
+def drop_tokens_but(actor: Actor, keys: set[str]) -> None:
     """A restored authority no longer has the tokens made since its backup."""
-    session.emit([Record(setting=Setting(key=key)) for key in sorted(set(session.state.token_keys.values()) - keys)])
+    actor.emit([Record(setting=Setting(key=key)) for key in sorted(set(actor.state.token_keys.values()) - keys)])
 
 
-def copy_prices(session: Session, prices: PricesSet) -> None:
-    book = session.state.book
+def copy_prices(actor: Actor, prices: PricesSet) -> None:
+    book = actor.state.book
     if book is None or (book.version, book.document) != (prices.version, prices.document):
-        stored = journal_pb2.StoredPriceVersion(sequence=session.state.sequence + 1)
+        stored = journal_pb2.StoredPriceVersion(sequence=actor.state.sequence + 1)
         stored.version.version = prices.version
-        session.emit(
+        actor.emit(
             [Record(prices_set=prices), Record(setting=Setting(key=f"prices/{prices.version}", price_version=stored))]
         )

@@ -7,19 +7,21 @@ the same with the outbox. Time must come from a clock that never steps, and that
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from quotad.admin.actor import TOKEN_KEY_PREFIX, Actor
 from quotad.journal.v1.journal_pb2 import FleetChange, Record, Upstream
-from quotad.ledger import leasing, operations, reports, upkeep
-from quotad.ledger.admin.session import TOKEN_KEY_PREFIX, Session
-from quotad.ledger.gate import Errand, follow
-from quotad.ledger.groups import Group
+from quotad.ledger.commands import operations, upkeep
+from quotad.ledger.commands.gate import Errand, follow
+from quotad.ledger.leases import lend, node_reports
 from quotad.ledger.ledger import Ledger
+from quotad.ledger.records.block import Block
+from quotad.ledger.state.id_format import node_text
 from quotad.link.v1.link_pb2 import Answer, Ask, Offer, Position, Relay, SyncRequest, SyncResponse
 from quotad.sidecar import mirror
-from quotad.sidecar.appetites import Appetites
 from quotad.sidecar.authority import MOST_ASKS
 from quotad.sidecar.extending import Growth
 from quotad.sidecar.forwarding import Outbox
 from quotad.sidecar.gates import NodeGate, longest_local_ttl_s
+from quotad.sidecar.lease_demand import Demands
 from quotad.sidecar.versions import LINK_VERSIONS
 
 REPORT_MS = 100
@@ -42,17 +44,17 @@ class _InFlight:
 
 
 class Sidecar:
-    def __init__(self, ledger: Ledger, group_holding: Callable[[int], Group], name: str, version: str = "") -> None:
+    def __init__(self, ledger: Ledger, block_holding: Callable[[int], Block], name: str, version: str = "") -> None:
         self.ledger = ledger
         self.gate = NodeGate(self._start_errand)
-        self._appetites = Appetites(ledger, self.gate)
-        self.outbox = Outbox(self._appetites.note_forwarded, longest_local_ttl_s(ledger))
+        self._demands = Demands(ledger, self.gate)
+        self.outbox = Outbox(self._demands.note_forwarded, longest_local_ttl_s(ledger))
         self.on_work: Callable[[], None] = lambda: None
         """Called when there is something to send at once."""
         self.stopping = self.leaving = self.retired = False
         self._state = ledger.state
-        self._session = Session(ledger, "")
-        self._group_holding = group_holding
+        self._actor = Actor(ledger, "")
+        self._block_holding = block_holding
         self._hello = SyncRequest(node=self._state.node, key=self._state.secret_bytes, name=name, version=version)
         self._hello.link_version = LINK_VERSIONS[-1]
         self._last = SyncResponse(reported=Position(sequence=-1))
@@ -66,7 +68,7 @@ class Sidecar:
         self._growths: list[Growth] = []
         ledger.gate = self.gate
         for account in self._state.accounts:  # A restarted node cannot tell how much of a lease's term is left.
-            leasing.end_lease(ledger, account)
+            lend.end_lease(ledger, account)
 
     @property
     def reported(self) -> int:
@@ -92,21 +94,21 @@ class Sidecar:
 
     def stop_leasing(self) -> None:
         self.stopping = True
-        self._appetites.end_all()
+        self._demands.end_all()
         self.hurry()
 
     def clock_was_set(self) -> None:
-        self._appetites.end_all()
+        self._demands.end_all()
         self.outbox.clock_lead_ms = None
         if self._in_flight:
             self._in_flight.sent_ms = None
 
     def is_sync_due(self, now_ms: int) -> bool:
         upkeep.advance(self.ledger, now_ms, None)
-        self._appetites.tend(now_ms)
+        self._demands.tend(now_ms)
         if self._is_urgent or any(growth.not_before_ms <= now_ms for growth in self._growths):
             return True
-        if self._may_lease and self._appetites.any_hungry:
+        if self._may_lease and self._demands.any_hungry:
             return True
         return abs(now_ms - self._last_sent_ms) >= (HEARTBEAT_MS if self.has_reported_all else REPORT_MS)
 
@@ -142,7 +144,7 @@ class Sidecar:
             growth.errand.finish(growth.errand.refusal)
         self._growths = []
         for ask in sent.request.asks:
-            self._appetites.ask_again(ask.account)
+            self._demands.ask_again(ask.account)
 
     def synced(self, response: SyncResponse, now_ms: int) -> None:
         """Raises Diverged."""
@@ -153,7 +155,7 @@ class Sidecar:
         self.outbox.clock_lead_ms = response.time_ms - now_ms
         self._report_bytes = min(REPORT_BYTES, 2 * self._report_bytes)
         if response.epoch != last.epoch or (not self._may_lease and not (last.draining or last.retired)):
-            self._appetites.end_all()
+            self._demands.end_all()
         self._copy_settings(response, is_new_epoch=response.epoch != last.epoch)
         self._take_offers(sent, response, now_ms)
 
@@ -164,7 +166,7 @@ class Sidecar:
             account = self._state.account(recall.account)
             pot = account.grants.pots.get(recall.number) if account and account.grants else None
             if account and pot and not pot.ended:
-                leasing.end_lease(self.ledger, account)
+                lend.end_lease(self.ledger, account)
             self._ended.add(recall.number)
         for relay in response.relays:
             self._run_relay(relay, now_ms)
@@ -193,17 +195,17 @@ class Sidecar:
             if growth.not_before_ms > now_ms or len(asks) == MOST_ASKS:
                 self._growths.append(growth)
             elif needed := growth.try_now(self.ledger, now_ms):
-                asks.append(self._appetites.ask_for(growth.account.name.decode(), now_ms))
+                asks.append(self._demands.ask_for(growth.account.name.decode(), now_ms))
                 asks[-1].MergeFrom(Ask(least_quota=needed, urgent=True))
                 sent.growths.append(growth)
         if self._may_lease:
-            asks.extend(self._appetites.take_asks(MOST_ASKS - len(asks), now_ms))
+            asks.extend(self._demands.take_asks(MOST_ASKS - len(asks), now_ms))
 
     def _report(self) -> bytes:
         pieces, size, through = [], 0, self.reported
         while 0 <= through < self._state.sequence and size < self._report_bytes:
-            group = self._group_holding(through + 1)
-            piece, count = reports.slice_of(group.records, through + 1 - group.first, self._report_bytes - size)
+            block = self._block_holding(through + 1)
+            piece, count = node_reports.slice_of(block.records, through + 1 - block.first, self._report_bytes - size)
             pieces.append(piece)
             size, through = size + len(piece), through + count
         return b"".join(pieces)
@@ -213,31 +215,31 @@ class Sidecar:
             reported.sequence and reported.start != self._state.nonce_at(reported.sequence)
         ):
             raise Diverged(
-                f"the authority has booked {reported.sequence} records of node {self._state.node:08x}, and they are "
-                "not this journal's: the data directory is a copy, or was restored. Retire the node, and start it "
-                "with an empty directory"
+                f"the authority has booked {reported.sequence} records of node {node_text(self._state.node)}, and they "
+                "are not this journal's: the data directory is a copy, or was restored. Retire the node, and start "
+                "it with an empty directory"
             )
 
     def _copy_settings(self, response: SyncResponse, is_new_epoch: bool) -> None:
         if not self._state.fleet.authority:
-            self._session.emit([Record(fleet=FleetChange(upstream=Upstream(authority=response.authority)))])
+            self._actor.emit([Record(fleet=FleetChange(upstream=Upstream(authority=response.authority)))])
         if is_new_epoch:
             self._listed_tokens = set()
         for token in response.tokens:
-            mirror.copy_token(self._session, token)
+            mirror.copy_token(self._actor, token)
         if self._listed_tokens is not None:
             self._listed_tokens.update(token.setting.key for token in response.tokens)
             if not response.more_tokens:
-                mirror.drop_tokens_but(self._session, self._listed_tokens)
+                mirror.drop_tokens_but(self._actor, self._listed_tokens)
                 self._listed_tokens = None
         if response.HasField("prices"):
-            mirror.copy_prices(self._session, response.prices)
+            mirror.copy_prices(self._actor, response.prices)
 
     def _take_offers(self, sent: _InFlight, response: SyncResponse, now_ms: int) -> None:
         if not response.offers:
             self._growths += sent.growths
             for ask in sent.request.asks:
-                self._appetites.ask_again(ask.account)
+                self._demands.ask_again(ask.account)
         for index, offer in enumerate(response.offers):
             growth = sent.growths[index] if index < len(sent.growths) else None
             if offer.number:
@@ -247,15 +249,15 @@ class Sidecar:
 
     def _take(self, offer: Offer, growth: Growth | None, sent_ms: int | None, now_ms: int) -> None:
         """Every offer is taken, even a useless one, because the authority learns of them all from the last."""
-        account, in_place = mirror.copy_path(self._session, offer.path)
+        account, in_place = mirror.copy_path(self._actor, offer.path)
         is_usable = sent_ms is not None and in_place
         end_ms = sent_ms + offer.term_ms * (100 - DRIFT_PERCENT) // 100 if sent_ms and is_usable else now_ms
-        leasing.take_lease(self.ledger, account, offer.number, offer.quota, end_ms, offer.unleased_quota)
-        self._appetites.note_lease(account, offer.quota, end_ms, now_ms)
+        lend.take_lease(self.ledger, account, offer.number, offer.quota, end_ms, offer.unleased_quota)
+        self._demands.note_lease(account, offer.quota, end_ms, now_ms)
         if growth and growth.try_now(self.ledger, now_ms):
             self._growths.append(growth)
         if not self._may_lease:
-            leasing.end_lease(self.ledger, account)
+            lend.end_lease(self.ledger, account)
 
     def _run_relay(self, relay: Relay, now_ms: int) -> None:
         """The authority has checked the token's role. One that has not arrived here yet goes unanswered."""

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from quotad.ledger import leasing
-from quotad.ledger.accounts import Account
-from quotad.ledger.fleet import Lease
-from quotad.ledger.gate import Errand
+from quotad.ledger.commands.gate import Errand
+from quotad.ledger.leases import lend
 from quotad.ledger.ledger import Ledger
+from quotad.ledger.state.accounts import Account
+from quotad.ledger.state.fleet import Lease
 from quotad.sidecar.contacts import Contact
 from quotad.sidecar.results import MONEY_REASONS, decide_here, shortfall, status_in
 
@@ -33,7 +33,7 @@ class Recalls:
         return bool(self._by_account) and any(level in self._by_account for level in account.path())
 
     def wait(self, errand: Errand, account: Account) -> None:
-        _, binding = leasing.refusal_to_hold(self._ledger, account, 0)
+        _, binding = lend.refusal_to_hold(self._ledger, account, 0)
         recall = self.start(binding, shortfall(status_in(errand.refusal)))
         if recall and recall.awaited:
             recall.errands.append(errand)

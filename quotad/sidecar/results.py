@@ -2,9 +2,9 @@
 
 from google.protobuf.message import DecodeError
 
-from quotad.ledger import operations
-from quotad.ledger.accounts import Account
+from quotad.ledger.commands import operations
 from quotad.ledger.ledger import Ledger
+from quotad.ledger.state.accounts import Account
 from quotad.v1.errors_pb2 import ErrorReason, Status
 from quotad.v1.quota_pb2 import BatchResponse, Result
 

@@ -1,7 +1,7 @@
-"""Groups of the journal in a compressed file: an archive, or a backup.
+"""Blocks of the journal in a compressed file: an archive, or a backup.
 
-The first frame is a JSON header. Each of the rest is a Zstandard block of whole groups. A backup also carries files
-of the data directory, in frames that come before the groups.
+The first frame is a JSON header. Each of the rest is a Zstandard frame of whole blocks. A backup also carries files
+of the data directory, in frames that come before the blocks.
 """
 
 import contextlib
@@ -13,15 +13,15 @@ from typing import Literal
 
 import msgspec
 
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store import compression, files
 from quotad.store.errors import StoreError
 from quotad.store.frames import reading_frames, writing_frames
 
-BLOCK_BYTES = 1 << 20
+FRAME_BYTES = 1 << 20
 COMPRESSION_LEVEL = 3
-_GROUP = struct.Struct("<qq?I")
-_GROUPS, _CHECKPOINT = b"G", b"C"
+_BLOCK = struct.Struct("<qq?I")
+_BLOCKS, _CHECKPOINT = b"G", b"C"
 
 Kind = Literal["archive", "backup"]
 
@@ -35,18 +35,18 @@ class Header(msgspec.Struct, frozen=True):
 
 
 def write_bundle(
-    path: Path, kind: Kind, header: Header, chunks: Iterable[bytes], groups: Iterable[Group], keep_free_bytes: int = 0
+    path: Path, kind: Kind, header: Header, chunks: Iterable[bytes], blocks: Iterable[Block], keep_free_bytes: int = 0
 ) -> None:
     with writing_frames(files.create(path), kind, keep_free_bytes) as write_frame:
         write_frame(msgspec.json.encode(header))
         for chunk in chunks:
             write_frame(_CHECKPOINT + compression.compress(chunk, COMPRESSION_LEVEL))
-        for block in _blocks(groups):
-            write_frame(_GROUPS + compression.compress(block, COMPRESSION_LEVEL))
+        for frame in _frames(blocks):
+            write_frame(_BLOCKS + compression.compress(frame, COMPRESSION_LEVEL))
 
 
 class Bundle:
-    """Read in order: the header, the checkpoint's chunks, then the groups. Damage raises StoreError."""
+    """Read in order: the header, the checkpoint's chunks, then the blocks. Damage raises StoreError."""
 
     def __init__(self, path: Path, frames: Iterator[bytes]) -> None:
         self.path = path
@@ -62,10 +62,10 @@ class Bundle:
                     return
                 yield compression.decompress(frame[1:])
 
-    def groups(self) -> Iterator[Group]:
+    def blocks(self) -> Iterator[Block]:
         with self._naming():
             for frame in self._frames:
-                yield from _groups_in(compression.decompress(frame[1:]))
+                yield from _blocks_in(compression.decompress(frame[1:]))
 
     @contextlib.contextmanager
     def _naming(self) -> Iterator[None]:
@@ -81,21 +81,21 @@ def reading_bundle(path: Path, kind: Kind) -> Iterator[Bundle]:
         yield Bundle(path, frames)
 
 
-def _blocks(groups: Iterable[Group]) -> Iterator[bytearray]:
-    block = bytearray()
-    for group in groups:
-        block += _GROUP.pack(group.first, group.last, group.has_alerts, len(group.records))
-        block += group.records
-        if len(block) >= BLOCK_BYTES:
-            yield block
-            block = bytearray()
-    if block:
-        yield block
+def _frames(blocks: Iterable[Block]) -> Iterator[bytearray]:
+    frame = bytearray()
+    for block in blocks:
+        frame += _BLOCK.pack(block.first, block.last, block.has_alerts, len(block.records))
+        frame += block.records
+        if len(frame) >= FRAME_BYTES:
+            yield frame
+            frame = bytearray()
+    if frame:
+        yield frame
 
 
-def _groups_in(block: bytes) -> Iterator[Group]:
+def _blocks_in(frame: bytes) -> Iterator[Block]:
     end = 0
-    while end < len(block):
-        first, last, has_alerts, size = _GROUP.unpack_from(block, end)
-        end += _GROUP.size + size
-        yield Group(first, last, has_alerts, block[end - size : end])
+    while end < len(frame):
+        first, last, has_alerts, size = _BLOCK.unpack_from(frame, end)
+        end += _BLOCK.size + size
+        yield Block(first, last, has_alerts, frame[end - size : end])

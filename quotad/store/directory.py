@@ -32,7 +32,7 @@ class DataDirectory:
         return self.path / "journal.position"
 
     @property
-    def whereabouts(self) -> Path:
+    def location(self) -> Path:
         """In place of the journal, when that is in PostgreSQL."""
         return self.path / "journal.postgres"
 

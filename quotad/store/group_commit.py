@@ -1,7 +1,7 @@
 """Makes replies wait for the disk, with one sync for all that a turn of the event loop decided.
 
 The sync runs on the loop's own thread. Every reply waits for it anyway, and requests that arrive meanwhile make the
-next group larger.
+next block larger.
 """
 
 import asyncio
@@ -43,10 +43,10 @@ class GroupCommit:
         await done.wait()
 
     def sync(self) -> None:
-        group = self._ledger.take_group()
-        if group is not None:
-            self._journal.append(group)
-            if group.has_alerts:
+        block = self._ledger.take_block()
+        if block is not None:
+            self._journal.append(block)
+            if block.has_alerts:
                 self.new_alerts.set()
                 self.new_alerts = asyncio.Event()
         if self._confirm:

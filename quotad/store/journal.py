@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from quotad.ledger.groups import Group
 from quotad.ledger.ledger import record_in
+from quotad.ledger.records.block import Block
 from quotad.refusals import Refused
 from quotad.store.errors import Archived
 
@@ -18,7 +18,7 @@ class Horizon(NamedTuple):
 
     through: int = 0
     last_alert: int = 0
-    """The end of the last archived group that had alerts or admin changes."""
+    """The end of the last archived block that had alerts or admin changes."""
 
 
 class JournalReader(Protocol):
@@ -27,13 +27,13 @@ class JournalReader(Protocol):
     last: int
     """The last record when the journal was opened, or that this writer has appended since."""
 
-    def groups(self, after: int) -> Iterator[Group]:
-        """Every group past a sequence number at which one ends, in order and with no gap."""
+    def blocks(self, after: int) -> Iterator[Block]:
+        """Every block past a sequence number at which one ends, in order and with no gap."""
 
-    def alert_groups(self, after: int, limit: int) -> list[Group]:
-        """The next groups with alerts or admin changes that end past a sequence number. From 0, the oldest kept."""
+    def alert_blocks(self, after: int, limit: int) -> list[Block]:
+        """The next blocks with alerts or admin changes that end past a sequence number. From 0, the oldest kept."""
 
-    def group_holding(self, sequence: int) -> Group: ...
+    def block_holding(self, sequence: int) -> Block: ...
 
     def horizon_at(self, through: int) -> Horizon:
         """What the horizon is once everything up to a record is archived."""
@@ -42,17 +42,17 @@ class JournalReader(Protocol):
 
 
 class Appender(Protocol):
-    def append(self, group: Group) -> None: ...
+    def append(self, block: Block) -> None: ...
 
 
 class Journal(JournalReader, Protocol):
-    def append(self, group: Group) -> None:
-        """Returns once the group is on disk. The first call also puts on disk whatever a crash left unsynced."""
+    def append(self, block: Block) -> None:
+        """Returns once the block is on disk. The first call also puts on disk whatever a crash left unsynced."""
 
     def trim(self, through: int, keep: Sequence[int]) -> bool:
-        """Deletes a bounded slice of the groups before the one that ends at `through`, and says if more are left.
+        """Deletes a bounded slice of the blocks before the one that ends at `through`, and says if more are left.
 
-        It spares the groups that hold the records in `keep`.
+        It spares the blocks that hold the records in `keep`.
         """
 
     def reusable_bytes(self) -> int:
@@ -61,11 +61,11 @@ class Journal(JournalReader, Protocol):
 
 def read_record(journal: JournalReader, sequence: int) -> bytes:
     try:
-        group = journal.group_holding(sequence)
+        block = journal.block_holding(sequence)
     except Archived as error:
         raise Refused("RECORD_ARCHIVED", f"record {sequence} has been archived") from error
-    return record_in(group.records, sequence - group.first)
+    return record_in(block.records, sequence - block.first)
 
 
-def checksum_of(group: Group) -> int:
-    return zlib.crc32(group.records, zlib.crc32(_HEADER.pack(group.first, group.last, group.has_alerts)))
+def checksum_of(block: Block) -> int:
+    return zlib.crc32(block.records, zlib.crc32(_HEADER.pack(block.first, block.last, block.has_alerts)))

@@ -1,11 +1,11 @@
-"""A group as a row of a database, and the part of reading rows that is the same in every database."""
+"""A block as a row of a database, and the part of reading rows that is the same in every database."""
 
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store import compression
 from quotad.store.compression import ZstdCompressor
 from quotad.store.errors import Archived, StoreError
@@ -23,11 +23,11 @@ def new_compressor() -> ZstdCompressor:
     return ZstdCompressor(COMPRESSION_LEVEL)
 
 
-def row_of(group: Group, compressor: ZstdCompressor) -> Row:
-    first, last, has_alerts, records = group
+def row_of(block: Block, compressor: ZstdCompressor) -> Row:
+    first, last, has_alerts, records = block
     if len(records) < COMPRESS_FROM_BYTES:
-        return last, first, int(has_alerts), checksum_of(group), 0, records
-    return last, first, int(has_alerts), checksum_of(group), 1, compressor.compress(records, ZstdCompressor.FLUSH_FRAME)
+        return last, first, int(has_alerts), checksum_of(block), 0, records
+    return last, first, int(has_alerts), checksum_of(block), 1, compressor.compress(records, ZstdCompressor.FLUSH_FRAME)
 
 
 class RowReader(ABC):
@@ -39,36 +39,36 @@ class RowReader(ABC):
     synced: int
     """No crash can undo the records up to this one."""
 
-    def groups(self, after: int) -> Iterator[Group]:
-        while groups := self.next_groups(after):
-            yield from groups
-            after = groups[-1].last
+    def blocks(self, after: int) -> Iterator[Block]:
+        while blocks := self.next_blocks(after):
+            yield from blocks
+            after = blocks[-1].last
         if after < self.last:
             raise StoreError(f"{self.place} is damaged after record {after}")
 
-    def next_groups(self, after: int) -> list[Group]:
+    def next_blocks(self, after: int) -> list[Block]:
         """One short read. It stops before a gap, which the next read then meets."""
-        groups: list[Group] = []
+        blocks: list[Block] = []
         for row in self._rows_after(after):
-            group = self._checked(row)
-            if group.first != after + 1:
-                if not groups:
+            block = self._checked(row)
+            if block.first != after + 1:
+                if not blocks:
                     raise self._lacking(after + 1)
                 break
-            groups.append(group)
-            after = group.last
-        return groups
+            blocks.append(block)
+            after = block.last
+        return blocks
 
-    def alert_groups(self, after: int, limit: int) -> list[Group]:
+    def alert_blocks(self, after: int, limit: int) -> list[Block]:
         horizon = self.horizon()
         if 0 < after < horizon.last_alert:
             raise Archived(f"the alerts and admin changes up to record {horizon.last_alert} have been archived")
         return [self._checked(row) for row in self._alert_rows(max(after, horizon.through), limit)]
 
-    def group_holding(self, sequence: int) -> Group:
-        for group in map(self._checked, self._rows_at(sequence)):
-            if group.first <= sequence <= group.last:
-                return group
+    def block_holding(self, sequence: int) -> Block:
+        for block in map(self._checked, self._rows_at(sequence)):
+            if block.first <= sequence <= block.last:
+                return block
         raise self._lacking(sequence)
 
     def horizon_at(self, through: int) -> Horizon:
@@ -100,11 +100,11 @@ class RowReader(ABC):
             return Archived(f"{self.place} lacks record {sequence}: records up to {through} have been archived")
         return StoreError(f"{self.place} lacks record {sequence}")
 
-    def _checked(self, row: tuple[Any, ...]) -> Group:
+    def _checked(self, row: tuple[Any, ...]) -> Block:
         last, first, has_alerts, checksum, compressed, records = row
         if isinstance(first, int) and isinstance(last, int) and isinstance(records, bytes):
             with contextlib.suppress(compression.ZstdError):
-                group = Group(first, last, bool(has_alerts), compression.decompress(records) if compressed else records)
-                if checksum_of(group) == checksum:
-                    return group
-        raise StoreError(f"{self.place} is damaged in the group that ends at record {last}")
+                block = Block(first, last, bool(has_alerts), compression.decompress(records) if compressed else records)
+                if checksum_of(block) == checksum:
+                    return block
+        raise StoreError(f"{self.place} is damaged in the block that ends at record {last}")

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from quotad.ledger.loading import load
-from quotad.ledger.saving import save
-from quotad.ledger.state import State
+from quotad.ledger.records.snapshot_read import load
+from quotad.ledger.records.snapshot_write import save
+from quotad.ledger.state.state import State
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.frames import reading_frames, writing_frames
@@ -21,7 +21,7 @@ _ANCHOR = struct.Struct("<qI")
 
 
 class Anchor(NamedTuple):
-    """The journal group that a snapshot was taken after, so that one from another history is never used."""
+    """The journal block that a snapshot was taken after, so that one from another history is never used."""
 
     sequence: int
     checksum: int

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from quotad.ledger.state import State
+from quotad.ledger.state.state import State
 from quotad.store import files
 from quotad.store.snapshots import Anchor, write_snapshot
 from quotad.store.store import Store, anchor_of
@@ -61,7 +61,7 @@ class Snapshotter:
 
     def _start(self) -> None:
         sequence = self._attempted_at = self._state.sequence
-        anchor = anchor_of(self._store.journal.group_holding(sequence))
+        anchor = anchor_of(self._store.journal.block_holding(sequence))
         path, keep_free_bytes = self._store.directory.snapshot, self._keep_free_bytes()
         partial = path.with_name(f"snapshot.{os.getpid()}.{sequence}.partial")
         try:

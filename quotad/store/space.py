@@ -47,7 +47,7 @@ class DiskGuard:
 
 
 class Trimmer:
-    """Deletes the groups behind the checkpoint, a slice at each call, so that the daemon stays the only writer."""
+    """Deletes the blocks behind the checkpoint, a slice at each call, so that the daemon stays the only writer."""
 
     def __init__(self, store: Store, ledger: Ledger) -> None:
         self._store = store
@@ -71,7 +71,7 @@ class Trimmer:
         path = self._store.directory.checkpoint
         anchor = read_anchor(path)
         if anchor.sequence > self._anchor.sequence:
-            check_anchor(path, anchor, self._store.journal.group_holding(anchor.sequence))
+            check_anchor(path, anchor, self._store.journal.block_holding(anchor.sequence))
             with files.naming(path):
                 files.sync_directory(path.parent)  # `quotad archive` may not have got that far.
             self._anchor, self._keep = anchor, list(price_records(self._ledger.state).values())

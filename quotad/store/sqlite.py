@@ -1,4 +1,4 @@
-"""Writes the journal in SQLite: one row, and one sync, for each group of records."""
+"""Writes the journal in SQLite: one row, and one sync, for each block of records."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store import files
 from quotad.store.errors import StoreError
 from quotad.store.formats import FORMATS
@@ -18,7 +18,7 @@ from quotad.store.sqlite_reader import PAGE_BYTES, SqliteReader, naming
 __all__ = ["SqliteJournal", "SqliteReader", "create_journal"]
 
 WAL_PAGES = 1000  # How many are written between copies of the write-ahead log into the database.
-WAL_LIMIT_BYTES = 16 << 20  # What the log shrinks back to after one huge group.
+WAL_LIMIT_BYTES = 16 << 20  # What the log shrinks back to after one huge block.
 TRIM_ROWS = 2000
 TRIM_BYTES = 1 << 20
 
@@ -53,18 +53,18 @@ class SqliteJournal(SqliteReader):
         self._logged_pages = 0
         self._trimmed_to = 0
 
-    def append(self, group: Group) -> None:
+    def append(self, block: Block) -> None:
         position = self._position or self._begin_writing()
-        row = row_of(group, self._compressor)
+        row = row_of(block, self._compressor)
         try:
-            if group.first != self.last + 1:
+            if block.first != self.last + 1:
                 raise sqlite3.IntegrityError(f"the journal ends at record {self.last}")
             self._database.execute(_INSERT, row)
-            position.note(group.last)
+            position.note(block.last)
             self._count_pages(2 + len(row[-1]) // PAGE_BYTES)
         except (sqlite3.Error, OSError) as error:
-            raise StoreError(f"{self.path}: cannot write records {group.first} to {group.last}: {error}") from error
-        self.last = group.last
+            raise StoreError(f"{self.path}: cannot write records {block.first} to {block.last}: {error}") from error
+        self.last = block.last
 
     def trim(self, through: int, keep: Sequence[int]) -> bool:
         self._position or self._begin_writing()
@@ -75,7 +75,7 @@ class SqliteJournal(SqliteReader):
             start, end = self._trimmed_to, self._end_of_slice(through)
             if end == start:
                 return False
-            spared = {self.group_holding(sequence).last for sequence in keep if start < sequence <= end}
+            spared = {self.block_holding(sequence).last for sequence in keep if start < sequence <= end}
             self._database.execute(
                 f"DELETE FROM journal WHERE last > ? AND last <= ? AND last NOT IN ({','.join(map(str, spared))})",
                 (start, end),
@@ -146,7 +146,7 @@ class SqliteJournal(SqliteReader):
         return end
 
 
-def create_journal(path: Path, groups: Iterable[Group] = (), horizon: Horizon | None = None) -> None:
+def create_journal(path: Path, blocks: Iterable[Block] = (), horizon: Horizon | None = None) -> None:
     """Under another name at first, so that a crash cannot leave half of one."""
     compressor = new_compressor()
     with naming(path), files.partial_beside(path) as partial:
@@ -155,7 +155,7 @@ def create_journal(path: Path, groups: Iterable[Group] = (), horizon: Horizon | 
             database.executescript(_SCHEMA)
             database.execute("BEGIN")
             database.execute("INSERT INTO horizon VALUES (?, ?)", horizon or Horizon())
-            database.executemany(_INSERT, (row_of(group, compressor) for group in groups))
+            database.executemany(_INSERT, (row_of(block, compressor) for block in blocks))
             database.execute("COMMIT")
             database.execute("PRAGMA journal_mode = WAL")
         files.publish(partial, path)

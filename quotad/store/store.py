@@ -4,9 +4,9 @@ import fcntl
 import os
 from pathlib import Path
 
-from quotad.ledger.apply import replay
-from quotad.ledger.groups import Group
-from quotad.ledger.state import State
+from quotad.ledger.records.apply import replay
+from quotad.ledger.records.block import Block
+from quotad.ledger.state.state import State
 from quotad.store import files
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
@@ -37,8 +37,8 @@ class Store:
     def recover(self) -> State:
         state = load_checked(self._newest_saved(), self.journal)
         self.snapshot_sequence = state.sequence
-        for group in self.journal.groups(state.sequence):
-            replay_group(state, group)
+        for block in self.journal.blocks(state.sequence):
+            replay_block(state, block)
         self._tidy()
         return state
 
@@ -63,7 +63,7 @@ class Store:
 
 
 def _open_sqlite(directory: DataDirectory) -> Journal:
-    if directory.whereabouts.exists():
+    if directory.location.exists():
         advice = "Run `quotad store move` again" if directory.journal.exists() else "Serve it with --store"
         raise StoreError(f"the journal of {directory.path} is in PostgreSQL, or on its way there. {advice}")
     others = (directory.snapshot, directory.checkpoint, directory.token_file)
@@ -77,16 +77,16 @@ def load_checked(path: Path, journal: JournalReader) -> State:
     if not path.exists():
         return State()
     state, anchor = read_snapshot(path)
-    check_anchor(path, anchor, journal.group_holding(min(anchor.sequence, journal.last)))
+    check_anchor(path, anchor, journal.block_holding(min(anchor.sequence, journal.last)))
     return state
 
 
-def anchor_of(group: Group) -> Anchor:
-    return Anchor(group.last, checksum_of(group))
+def anchor_of(block: Block) -> Anchor:
+    return Anchor(block.last, checksum_of(block))
 
 
-def check_anchor(snapshot: Path, anchor: Anchor, group: Group) -> None:
-    if anchor != anchor_of(group):
+def check_anchor(snapshot: Path, anchor: Anchor, block: Block) -> None:
+    if anchor != anchor_of(block):
         raise StoreError(f"{snapshot} was not taken from this journal. {remedy_for(snapshot)}")
 
 
@@ -96,13 +96,13 @@ def price_records(state: State) -> dict[int, int]:
     return {entry.version.version: entry.sequence for entry in stored}
 
 
-def replay_group(state: State, group: Group) -> None:
+def replay_block(state: State, block: Block) -> None:
     try:
-        replay(state, group.records)
+        replay(state, block.records)
     except Exception as error:
         raise StoreError(f"the journal cannot be replayed at record {state.sequence}: {error!r}") from error
-    if state.sequence != group.last:
-        raise StoreError(f"the journal's group that ends at record {group.last} ends at {state.sequence} instead")
+    if state.sequence != block.last:
+        raise StoreError(f"the journal's block that ends at record {block.last} ends at {state.sequence} instead")
 
 
 def check_directory(directory: DataDirectory) -> None:

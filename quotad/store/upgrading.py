@@ -7,9 +7,9 @@ from typing import NamedTuple
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.formats import FORMATS
+from quotad.store.location import postgres_url
 from quotad.store.sqlite import SqliteJournal
 from quotad.store.store import check_directory, lock_directory
-from quotad.store.whereabouts import postgres_url
 
 
 class Upgrade(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from quotad.pricing.schema import TOKEN_TOTALS
+from quotad.pricing.kinds import TOKEN_TOTALS
 from quotad.wording.values import money, plain_dollars, time_text
 
 if TYPE_CHECKING:

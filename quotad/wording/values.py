@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from quotad.constants import QUOTA_PER_DOLLAR
+
 if TYPE_CHECKING:
     from google.protobuf.timestamp_pb2 import Timestamp
 
-QUOTA_PER_DOLLAR = 500_000
 UNLIMITED = 2**63 - 1
 
 

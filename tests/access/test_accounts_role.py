@@ -2,14 +2,14 @@
 
 import pytest
 
+from quotad.admin import accounts, money, tokens
+from quotad.admin.actor import Actor
+from quotad.admin.permits import DAY_MS
+from quotad.admin.starting import start_ledger
 from quotad.journal.v1.journal_pb2 import Record
-from quotad.ledger import upkeep
-from quotad.ledger.admin import accounts, money, tokens
-from quotad.ledger.admin.permits import DAY_MS
-from quotad.ledger.admin.session import Session
-from quotad.ledger.admin.starting import start_ledger
+from quotad.ledger.commands import upkeep
 from quotad.ledger.limits import Limits
-from quotad.ledger.state import State
+from quotad.ledger.state.state import State
 from quotad.refusals import Refused
 from quotad.v1 import admin_pb2
 from quotad.v1.token_pb2 import Token
@@ -81,18 +81,18 @@ def test_the_count_survives_a_restart_and_a_retry_is_not_counted_again(tmp_path,
 
 
 @pytest.fixture
-def session():
+def actor():
     ledger = start_ledger(State(), Limits(), None, 0)
-    token = tokens.store_token(Session(ledger, "test"), Token(name="t", role="ROLE_ACCOUNTS", daily_quota=10), "s")
-    session = Session(ledger, "token:t", token)
-    accounts.create_accounts(session, admin_pb2.CreateAccountsRequest(**new_account("a")))
-    return session
+    token = tokens.store_token(Actor(ledger, "test"), Token(name="t", role="ROLE_ACCOUNTS", daily_quota=10), "s")
+    actor = Actor(ledger, "token:t", token)
+    accounts.create_accounts(actor, admin_pb2.CreateAccountsRequest(**new_account("a")))
+    return actor
 
 
-def test_the_amount_is_new_each_day_but_not_when_the_clock_goes_back(session):
+def test_the_amount_is_new_each_day_but_not_when_the_clock_goes_back(actor):
     def credit(time_ms, quota):
-        upkeep.advance(session.ledger, time_ms, None)
-        money.credit(session, admin_pb2.CreditRequest(id=unique(), account="a", quota=quota))
+        upkeep.advance(actor.ledger, time_ms, None)
+        money.credit(actor, admin_pb2.CreditRequest(id=unique(), account="a", quota=quota))
 
     credit(DAY_MS - 1, 10)
     credit(DAY_MS, 10)
@@ -100,12 +100,12 @@ def test_the_amount_is_new_each_day_but_not_when_the_clock_goes_back(session):
         with pytest.raises(Refused, match="has 0 left"):
             credit(time_ms, 1)
     credit(2 * DAY_MS, 10)
-    assert session.account("a").balance == 30
+    assert actor.account("a").balance == 30
 
 
-def test_a_kind_of_record_that_nobody_thought_of_is_refused(session):
+def test_a_kind_of_record_that_nobody_thought_of_is_refused(actor):
     with pytest.raises(Refused, match="only an admin"):
-        session.emit([Record(setting={"key": "token-day/t"})])
+        actor.emit([Record(setting={"key": "token-day/t"})])
 
 
 @pytest.mark.parametrize("rules", DOORS, ids=lambda rules: next(iter(rules)))

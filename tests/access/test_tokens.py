@@ -6,11 +6,11 @@ import json
 import grpc
 import pytest
 
-from quotad.ledger.admin import tokens
-from quotad.ledger.admin.session import Session
-from quotad.ledger.admin.starting import start_ledger
+from quotad.admin import tokens
+from quotad.admin.actor import Actor
+from quotad.admin.starting import start_ledger
 from quotad.ledger.limits import Limits
-from quotad.ledger.state import State
+from quotad.ledger.state.state import State
 from quotad.pricing.defaults import default_document
 from quotad.refusals import Refused
 from quotad.rpc.admin_service import AdminService
@@ -88,13 +88,13 @@ def test_revoking_ends_an_idle_stream(site):
 
 def test_a_command_that_yields_does_not_outlive_its_token():
     ledger = start_ledger(State(), Limits(), None, 0)
-    local = Session(ledger, "local admin")
+    local = Actor(ledger, "local admin")
     token = tokens.store_token(local, Token(name="t", role="ROLE_ADMIN"), "secret")
     set_prices = AdminService(ledger, None, None, None).methods()["SetPrices"].command
 
     async def revoke_midway():
         request = admin_pb2.SetPricesRequest(document=default_document())
-        setting = asyncio.create_task(set_prices(Session(ledger, "token:t", token), request))
+        setting = asyncio.create_task(set_prices(Actor(ledger, "token:t", token), request))
         await asyncio.sleep(0)
         tokens.revoke_token(local, admin_pb2.RevokeTokenRequest(name="t"))
         await setting

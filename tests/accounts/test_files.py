@@ -2,8 +2,8 @@
 
 import pytest
 
-from quotad.bulk import BulkError, tables, writing
-from quotad.bulk.files import read_accounts
+from quotad.importers.accounts import BulkError, tables, writing
+from quotad.importers.accounts.files import read_accounts
 
 PLAIN = "name,balance,disabled\nZoë,1500000,false\nbob,-1234,true\n"
 EXPECTED = [("Zoë", 1_500_000, False), ("bob", -1234, True)]

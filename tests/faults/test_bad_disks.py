@@ -5,7 +5,7 @@ from errno import EIO, ENOSPC
 import grpc
 import pytest
 
-from quotad.daemon.tending import EXIT_FAILED
+from quotad.daemon.periodic import EXIT_FAILED
 from quotad.v1.quota_pb2 import BatchRequest, ChargeRequest, CommitRequest, ReleaseRequest, ReserveRequest
 from tests.faults.disk import SYNC, WRITE
 from tests.faults.traffic import Traffic, wait_for

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from quotad.audit.archive import archive_before
 from quotad.audit.audit import audit_directory
-from quotad.audit.backup import back_up
+from quotad.backup.archive import archive_before
+from quotad.backup.backup import back_up
 from quotad.store.archives import archives_in
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError

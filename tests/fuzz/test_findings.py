@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from quotad.pricing.files import PriceFileError, parse_prices
+from quotad.importers.prices.files import PriceFileError, parse_prices
 
 
 @pytest.mark.parametrize(("character", "escaped"), [("\ud800", r"\ud800"), ("\x1b", r"\x1b")], ids=["half", "escape"])

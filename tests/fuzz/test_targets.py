@@ -28,6 +28,6 @@ def test_a_framing_seed_gets_a_balance_back():
 
 
 def test_the_request_fuzzer_notices_a_replay_that_differs(monkeypatch):
-    monkeypatch.setattr(requests.Scene, "sync", lambda scene: scene.ledger.take_group())
+    monkeypatch.setattr(requests.Scene, "sync", lambda scene: scene.ledger.take_block())
     with pytest.raises(AssertionError, match="replay gives another state"):
         requests.check(requests.seeds()[0])

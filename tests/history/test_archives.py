@@ -54,7 +54,7 @@ def test_it_reads_what_it_missed_from_the_archives_and_is_rebuilt_from_them(tmp_
         assert len(list(daemon.data.glob("history.old-*/history.duckdb"))) == 1
         daemon.cli("prices", "set", "unit", "model_ratio=0.5")
         summary = daemon.cli_json("reprice", "unit", "--since", "2025-01", "--apply")
-        # February's group is the checkpoint's anchor, so it is still in the journal.
+        # February's block is the checkpoint's anchor, so it is still in the journal.
         assert (summary["refunded_quota"], summary["skipped"]) == (160, {"it has been archived": 1})
 
 

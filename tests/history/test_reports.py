@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from quotad.ledger.admin import money
+from quotad.admin import money
 from quotad.v1 import admin_pb2, quota_pb2
 from quotad.v1.history_pb2 import GetStatementRequest, ReportUsageRequest
 from tests.support.calls import charge

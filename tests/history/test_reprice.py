@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from quotad.admin.actor import Actor
 from quotad.journal.v1.journal_pb2 import Record
-from quotad.ledger.admin.session import Session
 from quotad.v1 import admin_pb2, quota_pb2
 from quotad.v1.history_pb2 import RepriceRequest
 from tests.support.calls import charge
@@ -166,6 +166,6 @@ def test_the_audit_finds_a_wrong_or_repeated_correction(tmp_path, prices, words)
         terms = {"price_version": 1, "model": "unit", "group": "default"}
         refunded = {"account": 1, "receipt": int(charged.receipt_id.rpartition("-")[2], 16), "quota": 1}
         corrections = [{"terms": terms, "usage": {"input_tokens": 100}, "quota": quota} for quota in prices]
-        books.admin(then, Session.emit, [Record(refunded=refunded | {"correction": one}) for one in corrections])
+        books.admin(then, Actor.emit, [Record(refunded=refunded | {"correction": one}) for one in corrections])
     done = run_cli("audit", "--data", tmp_path / "data", status=1)
     assert words in done.stdout + done.stderr

@@ -1,10 +1,10 @@
 """A ledger with prices, one rich account and a journal in memory, on a clock that the test sets."""
 
-from quotad.ledger import operations, upkeep
-from quotad.ledger.admin.starting import start_ledger
+from quotad.admin.starting import start_ledger
+from quotad.ledger.commands import operations, upkeep
 from quotad.ledger.ledger import record_in
 from quotad.ledger.limits import Limits
-from quotad.ledger.state import State
+from quotad.ledger.state.state import State
 from quotad.v1.admin_pb2 import CreateAccountsRequest, GetAccountRequest, SetPricesRequest
 from quotad.v1.quota_pb2 import BatchRequest, BatchResponse, CommitRequest, ReserveRequest
 from tests.simulation.node import answer
@@ -25,7 +25,7 @@ def commit(reservation_id, tokens=10):
 
 class Desk:
     def __init__(self, state=None, **limits):
-        self.now_ms, self.groups = START_MS, []
+        self.now_ms, self.blocks = START_MS, []
         self.ledger = start_ledger(state or State(), Limits(**limits), self._read_record, self.now_ms)
         if state is None:
             self.ask(SetPricesRequest(document=DOCUMENTS["first"]))
@@ -59,9 +59,9 @@ class Desk:
         self._sync()
 
     def _sync(self):
-        if group := self.ledger.take_group():
-            self.groups.append(group)
+        if block := self.ledger.take_block():
+            self.blocks.append(block)
 
     def _read_record(self, sequence):
-        group = next(group for group in self.groups if group.last >= sequence)
-        return record_in(group.records, sequence - group.first)
+        block = next(block for block in self.blocks if block.last >= sequence)
+        return record_in(block.records, sequence - block.first)

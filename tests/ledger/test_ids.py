@@ -1,7 +1,7 @@
 import pytest
 
-from quotad.ledger.loading import load
-from quotad.ledger.state import siphash_128
+from quotad.ledger.records.snapshot_read import load
+from quotad.ledger.state.state import siphash_128
 from quotad.v1.admin_pb2 import ExpireReservationRequest, RefundRequest
 from quotad.v1.quota_pb2 import CommitRequest, ExtendRequest, ReleaseRequest
 from tests.ledger.desk import RICH, Desk, commit, reserve

@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
-from quotad.ledger.loading import load
-from quotad.ledger.periods import period_end_ms
+from quotad.ledger.commands.periods import period_end_ms
+from quotad.ledger.records.snapshot_read import load
 from quotad.v1.admin_pb2 import (
     CancelGrantRequest,
     CreateGrantRequest,

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from quotad.ledger.periods import period_end_ms
+from quotad.ledger.commands.periods import period_end_ms
 from quotad.v1.account_pb2 import PERIOD_UNIT_DAY as DAY
 from quotad.v1.account_pb2 import PERIOD_UNIT_MONTH as MONTH
 from quotad.v1.account_pb2 import PERIOD_UNIT_WEEK as WEEK

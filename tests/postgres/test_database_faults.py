@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from quotad.daemon.settings import StartError
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import Unreachable
 from quotad.store.postgres.opening import open_journal
@@ -74,7 +74,7 @@ def test_nothing_is_answered_that_the_replica_lacks(cluster, stack, postgres, sc
     replica.stop()
     journal = stack.enter_context(contextlib.closing(open_journal(DataDirectory(only.data, cluster.url))))
     with cancelling_waits(postgres), pytest.raises(Unreachable, match="canceling wait for synchronous replication"):
-        journal.append(Group(journal.last + 1, journal.last + 1, False, b""))
+        journal.append(Block(journal.last + 1, journal.last + 1, False, b""))
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError, Superseded
 from quotad.store.postgres.connection import Connection
@@ -24,7 +24,7 @@ def writer(stack, tmp_path, postgres, schema):
 
 
 def following(journal, content=b"x"):
-    return Group(journal.last + 1, journal.last + 1, False, content)
+    return Block(journal.last + 1, journal.last + 1, False, content)
 
 
 def leading(journal):
@@ -87,8 +87,8 @@ def test_a_row_that_was_replaced_stops_its_writer_and_its_readers(writer, postgr
     postgres.sql("UPDATE quotad_journal SET checksum = checksum + 1", schema)
     with pytest.raises(Superseded):
         journal.append(following(journal))
-    with pytest.raises(StoreError, match="damaged in the group that ends at record 1"):
-        journal.group_holding(1)
+    with pytest.raises(StoreError, match="damaged in the block that ends at record 1"):
+        journal.block_holding(1)
 
 
 def test_the_settings_that_a_session_starts_with_cannot_weaken_an_append(stack, postgres, schema):

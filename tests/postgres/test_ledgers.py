@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 from click.testing import CliRunner
 
-from quotad.audit import move
-from quotad.audit.archive import archive_before
+from quotad.backup import move
+from quotad.backup.archive import archive_before
 from quotad.cli import main
 from quotad.daemon.settings import StartError
 from quotad.store import formats

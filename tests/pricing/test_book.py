@@ -11,11 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quotad.pricing import PriceBook, ProviderUsage, Usage, check_document, schema
+from quotad.pricing import PriceBook, ProviderUsage, Usage, check_document
 from quotad.pricing.book import Book, Tariff
 from quotad.pricing.defaults import default_document, default_prices
-from quotad.pricing.meter import Meter
+from quotad.pricing.kinds import TOKEN_KINDS
 from quotad.pricing.patterns import first_match
+from quotad.pricing.pricer import Pricer
 from quotad.refusals import Refused
 from tests.support.books import book_of, read
 
@@ -68,7 +69,7 @@ def test_group_ratios_and_what_replaces_them():
     assert BOOK.price("chat", THOUSAND, "vip") == 500
     assert BOOK.price("chat", THOUSAND, "vip", account_group="gold") == 250
     assert BOOK.price("chat", THOUSAND, "default", account_group="gold") == 1000
-    negotiated = Meter(Book(read(PRICES).document, 1), "chat", "vip", "0.10")
+    negotiated = Pricer(Book(read(PRICES).document, 1), "chat", "vip", "0.10")
     assert (negotiated.price(THOUSAND.SerializeToString(), 0), negotiated.tariff.ratio) == (100, b"0.10")
 
 
@@ -76,7 +77,7 @@ def test_group_ratios_and_what_replaces_them():
     ("model", "group", "paid"), [("chat", "vip", True), ("chat", "gift", False), ("free", "vip", False)]
 )
 def test_paid(model, group, paid):
-    assert Meter(Book(read(PRICES).document, 1), model, group).tariff.paid is paid
+    assert Pricer(Book(read(PRICES).document, 1), model, group).tariff.paid is paid
 
 
 def test_multipliers_leave_tool_fees_and_other_models_alone():
@@ -124,10 +125,7 @@ def nested(model, **fields):
 @pytest.mark.parametrize(
     ("model", "usage", "reason", "words"),
     [
-        *(
-            ("chat", Usage(**{f"{k}_tokens": -1}), "INVALID_USAGE", f'"{k}_tokens" is negative')
-            for k in schema.TOKEN_KINDS
-        ),
+        *(("chat", Usage(**{f"{k}_tokens": -1}), "INVALID_USAGE", f'"{k}_tokens" is negative') for k in TOKEN_KINDS),
         ("image", Usage(calls=-1), "INVALID_USAGE", "calls"),
         ("image", Usage(calls=2**62), "AMOUNT_OVERFLOW", "overflows"),
         ("video", Usage(duration={"seconds": -1}), "INVALID_USAGE", "duration"),
@@ -173,10 +171,10 @@ def test_a_providers_usage_object_is_priced():
 
 def test_tariffs_are_cached_within_a_bound_and_keep_their_book():
     book = Book(read(PRICES).document, 7)
-    kept = Meter(book, "chat", "vip").tariff
-    assert Meter(book, "chat", "vip").tariff is kept
+    kept = Pricer(book, "chat", "vip").tariff
+    assert Pricer(book, "chat", "vip").tariff is kept
     for number in range(20_000):
-        assert Meter(book, f"chat-{number}", "vip").tariff.model == f"chat-{number}".encode()
+        assert Pricer(book, f"chat-{number}", "vip").tariff.model == f"chat-{number}".encode()
     assert sum(isinstance(item, Tariff) and item.book is book for item in gc.get_objects()) <= 2**14 + 1
     reference = weakref.ref(book)
     del book

@@ -2,9 +2,9 @@
 
 import pytest
 
+from quotad.importers.prices.editing import with_file, with_values, without_models
 from quotad.pricing import schema
 from quotad.pricing.changes import Conflict, Move, differences, merge
-from quotad.pricing.editing import with_file, with_values, without_models
 from tests.support.books import read
 
 BASE = """

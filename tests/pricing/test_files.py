@@ -4,10 +4,10 @@ import gzip
 
 import pytest
 
+from quotad.importers.prices import own_form
+from quotad.importers.prices.files import MAX_FILE_BYTES, PriceFileError, parse_prices, read_prices
 from quotad.pricing import schema
 from quotad.pricing.defaults import default_document
-from quotad.pricing.files import MAX_FILE_BYTES, PriceFileError, parse_prices, read_prices
-from quotad.pricing.importers import own_form
 from tests.support.books import read
 
 PLAIN = '{\n"ModelRatio": {"modèle": 1.5},\n"CompletionRatio": {"modèle": 4}\n}\n'
@@ -68,7 +68,7 @@ def test_equal_books_give_equal_bytes(text, encoding, newline):
         (RULE, "model 'm': rule 1: it has no condition"),
         (RULE.replace("output = 4", "context_above = 9"), "rule 1: .* lacks output"),
         (RULE + 'hours = "9-17"', "rule 1: '9-17' is not a span"),
-        (RULE + 'hours = "09:00-17:00"\nzone = "../etc/passwd"', "not a time zone"),
+        (RULE + 'hours = "09:00-17:00"\nzone = "../etc/passwd"', "unknown time zone"),
         (RULE + 'weekdays = "monday"', "'monday' is not one of"),
         (RULE + 'service_tier = "gold"', "rule 1: .*gold"),
         (RULE + "context_above = 9\ncontext_up_to = 9", "no count is above 9"),

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from quotad.pricing import Usage, schema
 from quotad.pricing.book import Book
 from quotad.pricing.decimals import parse_ratio
-from quotad.pricing.meter import Meter
+from quotad.pricing.kinds import TOKEN_KINDS
+from quotad.pricing.pricer import Pricer
 from quotad.refusals import Refused
 from quotad.v1.itemisation_pb2 import Itemisation
 from tests.support.books import book_of
@@ -82,9 +83,9 @@ def document_of(model, group_ratio="1"):
     return schema.encode(schema.Table(groups={"default": group_ratio}, tools={"search": "2.5"}, models=models))
 
 
-def charge_or_overflow(meter, usage, time_ms=0):
+def charge_or_overflow(pricer, usage, time_ms=0):
     try:
-        return meter.price(usage.SerializeToString(), time_ms)
+        return pricer.price(usage.SerializeToString(), time_ms)
     except Refused as refused:
         return refused.reason
 
@@ -101,10 +102,10 @@ def expected(points):
 def test_token_formula_equals_fractions(tokens, numbers):
     (fresh, cached, output), (model, cache, completion, group) = tokens, numbers
     entry = schema.Model(ratios={"model": model, "cache": cache, "completion": completion})
-    meter = Meter(Book(document_of(entry, group), 1), "m", "default")
+    pricer = Pricer(Book(document_of(entry, group), 1), "m", "default")
     usage = Usage(input_tokens=fresh, cache_read_tokens=cached, output_tokens=output)
     exact = token_charge(fresh, output, cached=cached, model=model, completion=completion, cache=cache, group=group)
-    assert charge_or_overflow(meter, usage) == expected(exact)
+    assert charge_or_overflow(pricer, usage) == expected(exact)
 
 
 @seeded(max_examples=400)
@@ -112,9 +113,9 @@ def test_token_formula_equals_fractions(tokens, numbers):
 def test_a_hair_from_a_half_rounds_the_right_way(count, whole, places, nudge, as_reasoning):
     digits = (2 * whole + 1) * 10**places // (2 * count) + nudge
     ratio = parse_ratio(f"{digits}e-{places}")
-    meter = Meter(Book(document_of(schema.Model(ratios={"model": ratio})), 1), "m", "default")
+    pricer = Pricer(Book(document_of(schema.Model(ratios={"model": ratio})), 1), "m", "default")
     usage = Usage(reasoning_tokens=count) if as_reasoning else Usage(output_tokens=count)
-    assert charge_or_overflow(meter, usage) == token_charge(count, 0, model=Fraction(ratio))
+    assert charge_or_overflow(pricer, usage) == token_charge(count, 0, model=Fraction(ratio))
 
 
 small = st.integers(0, 60)
@@ -144,7 +145,7 @@ instants = st.integers(1_798_761_600_000, 1_810_000_000_000)
 
 def usages(count):
     text = {"input_tokens": st.integers(1, 60), "output_tokens": count, "cache_read_tokens": count}
-    others = {f"{kind}_tokens": count for kind in schema.TOKEN_KINDS if f"{kind}_tokens" not in text}
+    others = {f"{kind}_tokens": count for kind in TOKEN_KINDS if f"{kind}_tokens" not in text}
     others |= {"calls": small, "service_tier": st.integers(0, 4)}
     extras = {
         "duration": st.fixed_dictionaries({"seconds": small, "nanos": st.integers(0, 10**9 - 1)}),
@@ -160,10 +161,10 @@ def usages(count):
 @given(models, ratios, usages(small | counts), instants)
 def test_every_dimension_equals_fractions(model, group_ratio, usage, time_ms):
     document = document_of(model, group_ratio)
-    meter, exact = Meter(Book(document, 1), "m", "default"), Oracle(document).charge("m", usage, time_ms=time_ms)
-    assert charge_or_overflow(meter, usage, time_ms) == expected(exact)
+    pricer, exact = Pricer(Book(document, 1), "m", "default"), Oracle(document).charge("m", usage, time_ms=time_ms)
+    assert charge_or_overflow(pricer, usage, time_ms) == expected(exact)
     if exact <= INT64_MAX:
-        assert Itemisation.FromString(meter.itemise(usage.SerializeToString(), time_ms)).quota == exact
+        assert Itemisation.FromString(pricer.itemise(usage.SerializeToString(), time_ms)).quota == exact
 
 
 @seeded(max_examples=250)
@@ -178,16 +179,16 @@ def test_affordable_output_is_the_longest_affordable_run(model, usage, time_ms, 
         return
     budget = min(data.draw(st.sampled_from(costs)) - data.draw(st.integers(0, 1)), INT64_MAX)
     run = next((count for count, cost in enumerate(costs) if cost > budget), len(costs))
-    found = Meter(Book(document, 1), "m", "default").affordable_output(encoded, time_ms, budget)
+    found = Pricer(Book(document, 1), "m", "default").affordable_output(encoded, time_ms, budget)
     assert found == ((run - 1, max(costs[:run])) if run else None)
 
 
 def test_affordable_output_stops_before_a_dear_tier_though_a_later_one_is_cheap():
     dear = schema.Rule(output_above=100, output_up_to=200, prices={"input": "0", "output": "2000"})
-    meter = Meter(
+    pricer = Pricer(
         Book(document_of(schema.Model(prices={"input": "0", "output": "2"}, rules=(dear,))), 1), "m", "default"
     )
     usage = Usage(output_tokens=INT64_MAX).SerializeToString()
-    assert meter.affordable_output(usage, 0, 5000) == (100, 100)
-    assert meter.affordable_output(usage, 0, 200_000) == (200_000, 200_000)
-    assert meter.affordable_output(usage, 0, INT64_MAX - 1) == (INT64_MAX - 1, INT64_MAX - 1)
+    assert pricer.affordable_output(usage, 0, 5000) == (100, 100)
+    assert pricer.affordable_output(usage, 0, 200_000) == (200_000, 200_000)
+    assert pricer.affordable_output(usage, 0, INT64_MAX - 1) == (INT64_MAX - 1, INT64_MAX - 1)

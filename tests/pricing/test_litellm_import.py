@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import pytest
 
+from quotad.importers.prices.files import PriceFileError, read_prices
 from quotad.pricing import PriceBook, Usage
-from quotad.pricing.files import PriceFileError, read_prices
 from tests.support.books import book_of, read
 from tests.support.oracle import rounded
 

@@ -7,8 +7,8 @@ from fractions import Fraction
 
 import pytest
 
+from quotad.importers.prices.files import PriceFileError, read_prices
 from quotad.pricing import PriceBook, Usage
-from quotad.pricing.files import PriceFileError, read_prices
 from quotad.refusals import Refused
 from tests.support.books import book_of, read
 from tests.support.oracle import rounded, token_charge
@@ -183,7 +183,7 @@ def test_an_inexpressible_model_is_left_out_and_not_priced_by_its_ratio(expressi
         ("p * 2 +", "expected a value"),
         ("len > 1 ? p", "expected ':'"),
         ("p / 0", "divides by zero"),
-        ('hour("Mars/Base") < 1 ? p : c', "not a time zone"),
+        ('hour("Mars/Base") < 1 ? p : c', "unknown time zone"),
         ("(" * 500 + "p" + ")" * 500, "nested over 100"),
         ("p+" * 3000 + "p", "nested over 100"),
         ("(" * 40 + "p" + ("+p" * 50 + ")") * 40, "nested over 100"),

@@ -8,22 +8,34 @@ from pathlib import Path
 
 import pytest
 
+from quotad.pricing.kinds import TOKEN_KINDS
 from quotad.v1.errors_pb2 import ErrorReason
+from quotad.v1.usage_pb2 import Usage
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_cython_imports_point_down_too():
-    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
-    height = {name.strip(" ()"): -index for index, row in enumerate(contracts[0]["layers"]) for name in row.split("|")}
+CONTRACTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+
+
+@pytest.mark.parametrize("contract", [one for one in CONTRACTS if "layers" in one], ids=lambda one: one["name"])
+def test_cython_imports_point_down_too(contract):
+    [package] = contract["containers"]
+    top = ROOT / package.replace(".", "/")
+    height = {name.strip(" ()"): -index for index, row in enumerate(contract["layers"]) for name in row.split("|")}
     imports = [
-        (path.relative_to(ROOT).parts[1], imported)
-        for path in [*ROOT.glob("quotad/**/*.pyx"), *ROOT.glob("quotad/**/*.pxd")]
-        for imported in re.findall(r"^from quotad\.(\w+)", path.read_text(), re.MULTILINE)
-        if imported in height
+        (layer, imported)
+        for path in [*top.rglob("*.pyx"), *top.rglob("*.pxd")]
+        for imported in re.findall(rf"^ *(?:from|c?import) {package}\.(\w+)", path.read_text(), re.MULTILINE)
+        if imported in height and (layer := path.relative_to(top).parts[0].partition(".")[0]) in height
     ]
-    assert ("ledger", "pricing") in imports
-    assert [(package, imported) for package, imported in imports if height[imported] > height[package]] == []
+    assert len(set(imports)) > len(height)
+    assert [(layer, imported) for layer, imported in imports if height[imported] > height[layer]] == []
+
+
+def test_every_count_of_tokens_in_the_proto_is_a_kind():
+    fields = {field.name for field in Usage.DESCRIPTOR.fields if field.name.endswith("_tokens")}
+    assert fields == {f"{kind}_tokens" for kind in TOKEN_KINDS}
 
 
 def test_every_reason_that_python_refuses_with_is_in_the_proto():

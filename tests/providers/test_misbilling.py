@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from quotad.constants import QUOTA_PER_DOLLAR
 from quotad.pricing import checks
 from quotad.pricing.book import Book
-from quotad.pricing.decimals import QUOTA_PER_DOLLAR
-from quotad.pricing.meter import Meter
+from quotad.pricing.pricer import Pricer
 from quotad.pricing.providers.reader import read_usage
 from quotad.pricing.schema import Model, Rule, Table
 from quotad.v1 import provider_usage_pb2 as formats
@@ -88,6 +88,6 @@ def test_the_total_is_right(report, right_dollars):
     (usage_format, response), prices = CASES[report]
     book = Book(checks.encode_checked(Table(groups={"default": "1"}, models={"m": prices})), 1)
     usage, clamped = read_usage(usage_format, json.dumps(response))
-    itemisation = Itemisation.FromString(Meter(book, "m", "default").itemise(usage.SerializeToString(), 0))
+    itemisation = Itemisation.FromString(Pricer(book, "m", "default").itemise(usage.SerializeToString(), 0))
     assert Decimal(itemisation.exact_quota) == right_dollars[report] * QUOTA_PER_DOLLAR
     assert not clamped

@@ -8,7 +8,7 @@ import tracemalloc
 
 import pytest
 
-from quotad.pricing.reconcile.exports import MAX_ROW_CHARS, read_records
+from quotad.importers.reconcile.exports import MAX_ROW_CHARS, read_records
 
 OTHER = {"model_ratio": 2.5, "completion_ratio": 4, "group_ratio": 0.8, "admin_info": {"use_channel": ["1", "2"]}}
 ROWS = [

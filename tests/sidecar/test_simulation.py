@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from quotad.journal.v1.journal_pb2 import Records
-from quotad.ledger import leasing, reports
+from quotad.ledger.leases import lend, node_reports
 from quotad.sidecar import authority, node
 from tests.sidecar.fleet.run import simulate
 
@@ -30,9 +30,9 @@ def test_a_seed_repeats_exactly():
 
 
 def inflate_leases(patch):
-    take = leasing.take_lease
+    take = lend.take_lease
     patch(
-        leasing,
+        lend,
         "take_lease",
         lambda ledger, account, number, quota, *more: take(ledger, account, number, quota * 20, *more),
     )
@@ -47,7 +47,7 @@ def keep_undelivered_leases(patch):
 
 
 def halve_receipts(patch):
-    book = reports.book_report
+    book = node_reports.book_report
 
     def halved(ledger, node, encoded):
         records = Records.FromString(encoded)
@@ -56,7 +56,7 @@ def halve_receipts(patch):
                 record.receipt.quota //= 2
         book(ledger, node, records.SerializeToString())
 
-    patch(reports, "book_report", halved)
+    patch(node_reports, "book_report", halved)
 
 
 @pytest.mark.parametrize(

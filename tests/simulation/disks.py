@@ -6,16 +6,16 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from quotad.ledger.loading import load
-from quotad.ledger.saving import save
-from quotad.ledger.state import State
+from quotad.ledger.records.snapshot_read import load
+from quotad.ledger.records.snapshot_write import save
+from quotad.ledger.state.state import State
 from quotad.store import files, snapshots
 from quotad.store.directory import DataDirectory
 from quotad.store.position import PositionWriter
 from quotad.store.snapshotter import Snapshotter
-from quotad.store.store import Store, anchor_of, replay_group
+from quotad.store.store import Store, anchor_of, replay_block
 
-# For each step of a write: whether a crash there keeps the group.
+# For each step of a write: whether a crash there keeps the block.
 WRITE_STEPS = {"before the write": False, "during the write": False, "after the sync": True, "before the replies": True}
 SNAPSHOT_STEPS = ("snapshot empty", "snapshot half written", "snapshot not renamed", "snapshot renamed")
 
@@ -38,23 +38,23 @@ class MemoryDisk:
 
     def recover(self):
         state = load(self.chunks) if self.chunks else State()
-        for group in self.groups(state.sequence):
-            replay_group(state, group)
+        for block in self.blocks(state.sequence):
+            replay_block(state, block)
         return state
 
-    def write(self, group, crash_step):
+    def write(self, block, crash_step):
         if WRITE_STEPS.get(crash_step, True):
-            self.written.append(group)
+            self.written.append(block)
 
     def snapshot(self, state, crash_step):
         if crash_step in (None, "snapshot renamed"):
             self.chunks = saved(state)
 
-    def groups(self, after):
-        return [group for group in self.written if group.last > after]
+    def blocks(self, after):
+        return [block for block in self.written if block.last > after]
 
-    def group_holding(self, sequence):
-        return self.groups(sequence - 1)[0]
+    def block_holding(self, sequence):
+        return self.blocks(sequence - 1)[0]
 
     def stop(self, crashed):
         pass
@@ -84,14 +84,14 @@ class RealDisk:
         assert not list(self.directory.path.glob("*.partial")), "a half-written file was left behind"
         return state
 
-    def write(self, group, crash_step):
+    def write(self, block, crash_step):
         if crash_step in (None, "before the replies"):
-            self.journal.append(group)
+            self.journal.append(block)
         elif crash_step != "before the write":
             log = self.directory.journal.with_name(self.directory.journal.name + "-wal")
             before = log.read_bytes()
             with mock.patch.object(PositionWriter, "note"):
-                self.journal.append(group)
+                self.journal.append(block)
             if crash_step == "during the write":
                 self._tear(log, before)
 
@@ -108,7 +108,7 @@ class RealDisk:
             Snapshotter(self._store, state, every_records=1).finish()
             return
         partial = self.directory.path / "snapshot.0.0.partial"
-        anchor = anchor_of(self.journal.group_holding(state.sequence))
+        anchor = anchor_of(self.journal.block_holding(state.sequence))
         snapshots.write_snapshot(files.open_private(partial, os.O_WRONLY), state, anchor)
         if crash_step == "snapshot renamed":
             files.publish(partial, self.directory.snapshot)

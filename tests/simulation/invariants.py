@@ -10,13 +10,13 @@ from tests.simulation.disks import saved
 
 
 def records_of(journal):
-    return [record for group in journal.groups(0) for record in Records.FromString(group.records).records]
+    return [record for block in journal.blocks(0) for record in Records.FromString(block.records).records]
 
 
 def check_audit(journal, state):
     auditor = Auditor(journal)
-    for group in journal.groups(0):
-        auditor.add(group)
+    for block in journal.blocks(0):
+        auditor.add(block)
     assert not (faults := auditor.finish().faults), f"the audit fails: {faults}"
     assert saved(auditor.state) == saved(state), "replaying the whole journal gives another state"
 

@@ -4,10 +4,10 @@ import asyncio
 from copy import copy
 from functools import partial
 
-from quotad.ledger import operations, upkeep
-from quotad.ledger.admin import accounts, money, prices, repricing, standings
-from quotad.ledger.admin.session import Session
-from quotad.ledger.admin.starting import start_ledger
+from quotad.admin import accounts, descriptions, money, prices, repricing
+from quotad.admin.actor import Actor
+from quotad.admin.starting import start_ledger
+from quotad.ledger.commands import operations, upkeep
 from quotad.refusals import Refused
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
@@ -17,9 +17,9 @@ from quotad.v1.quota_pb2 import BatchRequest, BatchResponse, Operation
 from tests.simulation.disks import Crash
 
 
-def _reprice(session, request):
-    book = repricing.checked_book(session, request)
-    return RepriceResponse(repricings=[repricing.reprice_one(session, request, book, id) for id in request.receipt_ids])
+def _reprice(actor, request):
+    book = repricing.checked_book(actor, request)
+    return RepriceResponse(repricings=[repricing.reprice_one(actor, request, book, id) for id in request.receipt_ids])
 
 
 VERBS = {field.message_type.name: field.name for field in Operation.DESCRIPTOR.fields}
@@ -36,9 +36,9 @@ COMMANDS = {
     "SetPricesRequest": prices.set_prices,
     "RepriceRequest": _reprice,
     "GetPricesRequest": prices.get_prices,
-    "GetAccountRequest": standings.get_account,
-    "ListAccountsRequest": standings.list_accounts,
-    "ListReservationsRequest": standings.list_reservations,
+    "GetAccountRequest": descriptions.get_account,
+    "ListAccountsRequest": descriptions.list_accounts,
+    "ListReservationsRequest": descriptions.list_reservations,
 }
 
 
@@ -51,7 +51,7 @@ def answer(ledger, request, now_ms):
         return getattr(result, result.WhichOneof("response"))
     upkeep.advance(ledger, now_ms, None)
     try:
-        return COMMANDS[kind](Session(ledger, "operator"), copy(request))
+        return COMMANDS[kind](Actor(ledger, "operator"), copy(request))
     except Refused as refusal:
         return Status(reason=refusal.reason, message=str(refusal))
 
@@ -93,11 +93,11 @@ class Node:
         self._loop.close()
         self.disk.remove()
 
-    def append(self, group):
-        self.disk.write(group, self._crash_step)
+    def append(self, block):
+        self.disk.write(block, self._crash_step)
         if self._crash_step:
             raise Crash
-        self.synced = group.last
+        self.synced = block.last
 
     def _send(self, sequence, reply, response):
         assert sequence <= self.synced, "a reply was sent before what it saw was on disk"

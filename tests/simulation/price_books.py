@@ -2,7 +2,7 @@
 
 import json
 
-from quotad.pricing.files import parse_prices
+from quotad.importers.prices.files import parse_prices
 
 
 def _tokens(input, output, cache_read="0.2", **more):

@@ -9,7 +9,7 @@ from random import Random
 from google.protobuf.text_format import MessageToString
 
 from quotad.ledger.limits import Limits
-from quotad.ledger.loading import load
+from quotad.ledger.records.snapshot_read import load
 from quotad.v1.admin_pb2 import GetAccountRequest, GetAccountResponse, ListAccountsRequest, ListReservationsRequest
 from quotad.v1.errors_pb2 import Status
 from quotad.v1.quota_pb2 import CommitResponse

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from quotad.admin import money, starting
 from quotad.journal.v1.journal_pb2 import Records
 from quotad.journal.v1.snapshot_pb2 import SavedItems
-from quotad.ledger import operations, saving
-from quotad.ledger.admin import money, starting
+from quotad.ledger.commands import operations
+from quotad.ledger.records import snapshot_write
 from quotad.store import snapshots, store
 from quotad.store.group_commit import GroupCommit
 from quotad.store.sqlite import SqliteJournal
@@ -50,7 +51,7 @@ def test_the_ledger_is_off_by_one(monkeypatch, limit):
 
 
 def test_a_retried_credit_is_booked_again(monkeypatch):
-    monkeypatch.setattr(money, "_first_answer", lambda session, account, id, request: (0, None))
+    monkeypatch.setattr(money, "_first_answer", lambda actor, account, id, request: (0, None))
     assert_caught(SEEDS, "the model")
 
 
@@ -73,32 +74,32 @@ def test_replies_do_not_wait_for_the_disk(monkeypatch):
     assert_caught(SEEDS, "sent before what it saw was on disk")
 
 
-def test_the_journal_writes_one_group_behind(monkeypatch):
-    def append(self, group, real=SqliteJournal.append):
+def test_the_journal_writes_one_block_behind(monkeypatch):
+    def append(self, block, real=SqliteJournal.append):
         if waiting := getattr(self, "waiting", None):
             real(self, waiting)
-        self.waiting = group
+        self.waiting = block
 
     monkeypatch.setattr(SqliteJournal, "append", append)
     assert_caught(REAL_DISK_SEEDS, "lacks|another state")
 
 
 def test_the_journal_drops_a_field(monkeypatch):
-    def append(self, group, real=SqliteJournal.append):
-        records = Records.FromString(group.records)
+    def append(self, block, real=SqliteJournal.append):
+        records = Records.FromString(block.records)
         for record in records.records:
             if record.HasField("receipt"):
                 record.receipt.ClearField("fingerprint")
-        real(self, group._replace(records=records.SerializeToString()))
+        real(self, block._replace(records=records.SerializeToString()))
 
     monkeypatch.setattr(SqliteJournal, "append", append)
     assert_caught(REAL_DISK_SEEDS, "another state")
 
 
-def test_recovery_skips_the_last_group(monkeypatch):
+def test_recovery_skips_the_last_block(monkeypatch):
     def recover(self, real=store.Store.recover):
         with monkeypatch.context() as during:
-            during.setattr(self.journal, "groups", lambda after, groups=self.journal.groups: list(groups(after))[:-1])
+            during.setattr(self.journal, "blocks", lambda after, blocks=self.journal.blocks: list(blocks(after))[:-1])
             return real(self)
 
     monkeypatch.setattr(store.Store, "recover", recover)
@@ -131,7 +132,7 @@ def test_a_snapshot_leaves_something_out(monkeypatch, keep):
         def write_rest(chunk):
             write_chunk(SavedItems(items=filter(keep, SavedItems.FromString(chunk).items)).SerializeToString())
 
-        saving.save(state, write_rest)
+        snapshot_write.save(state, write_rest)
 
     monkeypatch.setattr(snapshots, "save", save)
     assert_caught(REAL_DISK_SEEDS, "recovery gives another state|lost the period|cannot be replayed")

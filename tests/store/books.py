@@ -4,12 +4,12 @@ import contextlib
 import shutil
 from functools import partial
 
+from quotad.admin import accounts, prices
+from quotad.admin.actor import Actor
+from quotad.admin.starting import start_ledger
 from quotad.audit.audit import digest_of
-from quotad.ledger.admin import accounts, prices
-from quotad.ledger.admin.session import Session
-from quotad.ledger.admin.starting import start_ledger
+from quotad.ledger.commands.operations import decide
 from quotad.ledger.limits import Limits
-from quotad.ledger.operations import decide
 from quotad.pricing.defaults import default_document
 from quotad.store import files
 from quotad.store.directory import DataDirectory
@@ -28,16 +28,16 @@ class Books:
         self.store = store
         self.now_ms = START_MS
         self.ledger = start_ledger(store.recover(), Limits(), partial(read_record, store.journal), self.now_ms)
-        self.session = Session(self.ledger, "test")
+        self.actor = Actor(self.ledger, "test")
         if not self.ledger.state.accounts:
-            prices.set_prices(self.session, SetPricesRequest(document=default_document()))
+            prices.set_prices(self.actor, SetPricesRequest(document=default_document()))
             specs = [{"name": "ann", "opening_quota": 10**12}, {"name": "key", "parent": "ann"}]
-            accounts.create_accounts(self.session, CreateAccountsRequest(accounts=specs))
+            accounts.create_accounts(self.actor, CreateAccountsRequest(accounts=specs))
         self.sync()
 
     def sync(self):
-        if group := self.ledger.take_group():
-            self.store.journal.append(group)
+        if block := self.ledger.take_block():
+            self.store.journal.append(block)
 
     def run(self, *operations):
         self.now_ms += 1000
@@ -56,7 +56,7 @@ class Books:
     def snapshot(self):
         state, path = self.ledger.state, self.store.directory.snapshot
         path.unlink(missing_ok=True)
-        write_snapshot(files.create(path), state, anchor_of(self.store.journal.group_holding(state.sequence)))
+        write_snapshot(files.create(path), state, anchor_of(self.store.journal.block_holding(state.sequence)))
 
 
 @contextlib.contextmanager
@@ -66,7 +66,7 @@ def open_books(path):
 
 
 def write_books(path, crashed=False):
-    """With a snapshot half way. A crashed directory has its last groups only in the write-ahead log."""
+    """With a snapshot half way. A crashed directory has its last blocks only in the write-ahead log."""
     live = path.with_name(path.name + "-live") if crashed else path
     with open_books(live) as books:
         books.cycles(5)

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from quotad.audit.archive import archive_before
 from quotad.audit.audit import audit_directory
-from quotad.audit.backup import back_up, restore
+from quotad.backup.archive import archive_before
+from quotad.backup.backup import back_up, restore
 from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
@@ -60,15 +60,15 @@ def test_audit_needs_every_archive_and_only_its_own(directory, tmp_path):
 
 def test_a_follower_reads_on_through_the_archives(directory):
     with contextlib.closing(WithArchives(SqliteReader(directory.journal), directory.archives)) as journal:
-        whole, read = list(journal.groups(0)), []
+        whole, read = list(journal.blocks(0)), []
         for seconds in (3, 6, 65):
             archive(directory, START_MS + 1000 * seconds)
         for _ in whole:
-            read.append(next(journal.groups(read[-1].last if read else 0)))
-        assert read == whole == list(journal.groups(0)) == [journal.group_holding(group.first) for group in whole]
+            read.append(next(journal.blocks(read[-1].last if read else 0)))
+        assert read == whole == list(journal.blocks(0)) == [journal.block_holding(block.first) for block in whole]
         shutil.rmtree(directory.archives)
         with pytest.raises(StoreError, match="Put the archives in"):
-            list(journal.groups(0))
+            list(journal.blocks(0))
 
 
 def test_a_stopped_journal_shrinks(tmp_path):

@@ -4,7 +4,7 @@ import contextlib
 
 from quotad.audit.audit import Auditor, audit_directory
 from quotad.journal.v1.journal_pb2 import Record, Records
-from quotad.ledger.apply import replay
+from quotad.ledger.records.apply import replay
 from quotad.store import files
 from quotad.store.snapshots import write_snapshot
 from quotad.store.sqlite import SqliteReader
@@ -28,7 +28,7 @@ def test_a_wrong_charge_fails(tmp_path):
     with open_books(tmp_path) as books:
         terms = {"price_version": 1, "model": "gpt-4o", "group": "default"}
         receipt = {"account": 1, "request_id": "a", "terms": terms, "usage": {"input_tokens": 1000}, "quota": 1251}
-        books.session.emit([Record(receipt=receipt)])
+        books.actor.emit([Record(receipt=receipt)])
         books.sync()
     assert (
         "charged 1251 for 'gpt-4o', and price version 1 gives 1250"
@@ -42,8 +42,8 @@ def test_a_wrong_charge_fails(tmp_path):
 def test_a_wrong_balance_fails(tmp_path):
     with contextlib.closing(SqliteReader(write_books(tmp_path / "data").journal)) as journal:
         auditor = Auditor(journal)
-        for group in journal.groups(0):
-            auditor.add(group)
+        for block in journal.blocks(0):
+            auditor.add(block)
     replay(auditor.state, credit(1))  # As a bug in the ledger would: money that no record explains.
     (fault,) = auditor.finish().faults
     assert fault.startswith("account 'ann' has a balance of")
@@ -55,7 +55,7 @@ def test_a_wrong_snapshot_fails(tmp_path):
         replay(wrong, credit(6))
         books.ledger.submit(credit(5), b"")
         books.sync()
-        directory, anchor = books.store.directory, anchor_of(books.store.journal.group_holding(wrong.sequence))
+        directory, anchor = books.store.directory, anchor_of(books.store.journal.block_holding(wrong.sequence))
     write_snapshot(files.create(directory.snapshot), wrong, anchor)
     assert audit_directory(directory).faults == [
         f"{directory.snapshot} differs from the journal at record {wrong.sequence}"

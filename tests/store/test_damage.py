@@ -7,8 +7,8 @@ import sqlite3
 
 import pytest
 
-from quotad.audit.archive import archive_before
 from quotad.audit.audit import audit_directory
+from quotad.backup.archive import archive_before
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from tests.store.books import START_MS, contents_of, flipped, open_books, recovered, truncated, write_books
@@ -54,7 +54,7 @@ def test_audit_finds_damage_behind_the_snapshot(tmp_path):
     with contextlib.closing(sqlite3.connect(directory.journal)) as database, database:
         last = database.execute("SELECT last FROM journal LIMIT 1 OFFSET 2").fetchone()[0]
         database.execute("UPDATE journal SET records = substr(records, 2) WHERE last = ?", [last])
-    with pytest.raises(StoreError, match=f"damaged in the group that ends at record {last}$"):
+    with pytest.raises(StoreError, match=f"damaged in the block that ends at record {last}$"):
         audit_directory(directory)
 
 

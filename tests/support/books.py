@@ -2,8 +2,8 @@
 
 import json
 
+from quotad.importers.prices.files import parse_prices
 from quotad.pricing import PriceBook
-from quotad.pricing.files import parse_prices
 
 
 def read(content):

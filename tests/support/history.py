@@ -6,10 +6,10 @@ import re
 from datetime import datetime
 from functools import partial
 
-from quotad.ledger import operations, upkeep
-from quotad.ledger.admin import accounts, prices
-from quotad.ledger.admin.session import Session
-from quotad.ledger.admin.starting import start_ledger
+from quotad.admin import accounts, prices
+from quotad.admin.actor import Actor
+from quotad.admin.starting import start_ledger
+from quotad.ledger.commands import operations, upkeep
 from quotad.ledger.limits import Limits
 from quotad.store.directory import DataDirectory
 from quotad.store.journal import read_record
@@ -78,8 +78,8 @@ class Past:
 
     def admin(self, time, command, request):
         upkeep.advance(self._ledger, _ms(time), None)
-        response = command(Session(self._ledger, "test"), request)
-        self._store.journal.append(self._ledger.take_group())
+        response = command(Actor(self._ledger, "test"), request)
+        self._store.journal.append(self._ledger.take_block())
         return response
 
     def create(self, time, name, **spec):
@@ -90,7 +90,7 @@ class Past:
         answer = quota_pb2.BatchResponse.FromString(
             operations.decide(self._ledger, batch.SerializeToString(), _ms(time))
         )
-        self._store.journal.append(self._ledger.take_group())
+        self._store.journal.append(self._ledger.take_block())
         assert all(result.HasField("charge") for result in answer.results), answer
         return [result.charge for result in answer.results]
 

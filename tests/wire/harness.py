@@ -8,7 +8,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from quotad.refusals import Refused
-from quotad.rpc.listeners import Limits, Service, start_listener
+from quotad.rpc.listeners import Service, WireLimits, start_listener
 from tests.support import calls
 
 BEARER = "Bearer right"
@@ -56,7 +56,7 @@ class Served:
             SLOW_SHEDDABLE: probes.FunctionHandler(self._slow, sheddable=True),
         }
         service = Service(handlers, self.authenticator, self._after_sync, self.failures.append)
-        self.listener = self.run(start_listener(kind, address, service, tls, Limits(**limits))).result(WAIT_S)
+        self.listener = self.run(start_listener(kind, address, service, tls, WireLimits(**limits))).result(WAIT_S)
         self.address = self.listener.address
 
     def run(self, coroutine):

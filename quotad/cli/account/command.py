@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from quotad.cli._options import data_option, json_option
+from quotad.cli._options import data_option, json_option, variable_for
 from quotad.cli._output import print_json, printable
 
 
@@ -20,17 +20,13 @@ class _TextCommand(click.Command):
 
 
 def command(*path: str) -> Callable[[Callable[..., None]], click.Command]:
-    """A command with --data and --json, whose other flags have variables of its own.
-
-    With shared ones, a QUOTAD_ID or QUOTAD_GROUP that was set for another command would change what is charged.
-    """
+    """A command with --data and --json, whose other flags have variables of its own."""
 
     def declare(function: Callable[..., None]) -> click.Command:
         declared = click.command(path[-1], cls=_TextCommand)(data_option(json_option(function)))
         for option in declared.params:
             if isinstance(option, click.Option) and option.envvar is None:
-                words = ["quotad", "account", *path, option.opts[0].removeprefix("--")]
-                option.envvar = "_".join(words).replace("-", "_").upper()
+                option.envvar = variable_for(option.opts[0], of=" ".join(["account", *path]))
         return declared
 
     return declare

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
 
+from quotad import times
 from quotad.cli._options import Command
 from quotad.cli._values import Amount, Duration, Moment
 
@@ -170,9 +170,9 @@ def _length_ms(per: str) -> int:
 
 def zone_named(name: str) -> tzinfo:
     try:
-        return ZoneInfo(name) if name else UTC
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise click.UsageError(f"unknown time zone {name!r}") from None
+        return times.time_zone(name or "UTC")
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def timestamp(text: str, zone: tzinfo = UTC) -> "Timestamp":

@@ -15,7 +15,7 @@ from quotad.cli.account.listing import pages
 from quotad.wording.accounts import count
 
 if TYPE_CHECKING:
-    from quotad.bulk.intake import Intake
+    from quotad.importers.accounts.intake import Intake
     from quotad.v1.account_transfer_pb2 import ImportAccountsResponse, PortableAccount
 
 SHOWN = 20
@@ -61,8 +61,8 @@ def import_accounts(files: tuple[Path, ...], dry_run: bool, yes: bool, data: Pat
 
 
 def _read(files: tuple[Path, ...], parent: str, sync: bool, id: str | None, reason: str) -> "Intake":
-    from quotad.bulk import BulkError
-    from quotad.bulk.files import read_accounts
+    from quotad.importers.accounts import BulkError
+    from quotad.importers.accounts.files import read_accounts
 
     if id is not None and not (sync and id):
         raise click.UsageError("--id needs --sync, and must not be empty")
@@ -130,8 +130,8 @@ def export_accounts(file: Path | None, under: str, data: Path, as_json: bool) ->
     """
     if file and file.exists() and not file.is_file():
         raise click.UsageError("FILE must be an ordinary file. Leave it out to write to standard output.")
-    from quotad.bulk import writing
-    from quotad.bulk.intake import Intake
+    from quotad.importers.accounts import writing
+    from quotad.importers.accounts.intake import Intake
     from quotad.store.files import write_whole
     from quotad.v1.account_transfer_pb2 import ExportAccountsRequest
 

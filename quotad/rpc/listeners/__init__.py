@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Literal
 from quotad.rpc.http2 import LibraryMissing
 from quotad.rpc.listeners.address import parse_address
 from quotad.rpc.listeners.grpcio_listener import GrpcioListener
-from quotad.rpc.listeners.service import Limits, Listener, Service
+from quotad.rpc.listeners.service import Listener, Service, WireLimits
 from quotad.rpc.listeners.tls import Tls
 
 if TYPE_CHECKING:
     from quotad.rpc.listeners.native.listener import NativeListener
 
-__all__ = ["Limits", "Listener", "Service", "Tls", "start_listener"]
+__all__ = ["Listener", "Service", "Tls", "WireLimits", "start_listener"]
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +22,10 @@ async def start_listener(
     address: str,
     service: Service,
     tls: Tls | None = None,
-    limits: Limits | None = None,
+    limits: WireLimits | None = None,
 ) -> Listener:
     """Raises OSError or ValueError, naming the cause, if the address, the TLS files or the kind cannot be used."""
-    listener = _implementation(kind)(parse_address(address), service, tls, limits or Limits())
+    listener = _implementation(kind)(parse_address(address), service, tls, limits or WireLimits())
     await listener.start()
     return listener
 

@@ -10,12 +10,12 @@ from typing import Any
 import grpc
 
 from quotad.counters import note_call
-from quotad.later import Later, awaited
+from quotad.deferred import Deferred, awaited
 from quotad.rpc.handler import Handler, Outcome
 from quotad.rpc.listeners.address import Address
 from quotad.rpc.listeners.dispatch import Dispatcher
 from quotad.rpc.listeners.grpcio_server import bind_grpcio_server
-from quotad.rpc.listeners.service import Limits, Service
+from quotad.rpc.listeners.service import Service, WireLimits
 from quotad.rpc.listeners.standard_methods import StandardMethod, StandardMethods, only_message, synced
 from quotad.rpc.listeners.status import CallFailed, unknown_method
 from quotad.rpc.listeners.tls import Tls
@@ -28,7 +28,7 @@ Context = Any  # grpc.aio's stubs do not describe a context that reads and write
 class GrpcioListener(grpc.GenericRpcHandler):
     kind = "grpcio"
 
-    def __init__(self, address: Address, service: Service, tls: Tls | None, limits: Limits) -> None:
+    def __init__(self, address: Address, service: Service, tls: Tls | None, limits: WireLimits) -> None:
         self._service = service
         self._limits = limits
         self._dispatcher = Dispatcher(service.authenticator, service.fail)
@@ -76,7 +76,7 @@ class GrpcioListener(grpc.GenericRpcHandler):
             if context.time_remaining() == 0:
                 raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call ran")
             decided = self._dispatcher.outcome_of(handler, authorization, request)
-            outcome = await awaited(decided) if isinstance(decided, Later) else decided
+            outcome = await awaited(decided) if isinstance(decided, Deferred) else decided
         return await self._answer(outcome)
 
     async def _stream(self, method: StandardMethod, context: Context) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import grpc
 
 from quotad.rpc.listeners.address import Address, owner_only
-from quotad.rpc.listeners.service import Limits
+from quotad.rpc.listeners.service import WireLimits
 from quotad.rpc.listeners.tls import CredentialFiles, Tls
 
 UNREAD_BYTES = 16 << 10
 
 
 def bind_grpcio_server(
-    address: Address, tls: Tls | None, limits: Limits, interceptors: Sequence[grpc.aio.ServerInterceptor] = ()
+    address: Address, tls: Tls | None, limits: WireLimits, interceptors: Sequence[grpc.aio.ServerInterceptor] = ()
 ) -> tuple[grpc.aio.Server, Address]:
     """Returns the server, for the caller to add services to and start, and its address with the real port."""
     credentials = _reloading_credentials(CredentialFiles(tls)) if tls else None
@@ -30,7 +30,7 @@ def bind_grpcio_server(
     return server, address.with_port(port)
 
 
-def _options(limits: Limits) -> list[tuple[str, int]]:
+def _options(limits: WireLimits) -> list[tuple[str, int]]:
     most_calls = limits.streams * 256
     return [
         ("grpc.so_reuseport", 0),  # By default a second daemon would share the port, and half the calls.

@@ -21,7 +21,7 @@ class Service:
 
 
 @dataclass(frozen=True)
-class Limits:
+class WireLimits:
     """docs/grpc.md says what happens at each."""
 
     message_bytes: int = 4 << 20
@@ -48,4 +48,4 @@ class Listener(Protocol):
         """Changes what health says, and nothing else."""
 
     async def close(self) -> None:
-        """Turns health to NOT_SERVING, then lets calls finish for at most `Limits.drain_s`."""
+        """Turns health to NOT_SERVING, then lets calls finish for at most `WireLimits.drain_s`."""

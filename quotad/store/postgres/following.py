@@ -4,7 +4,7 @@ import logging
 import time
 from typing import NamedTuple
 
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import Archived, StoreError
 from quotad.store.formats import check_journal_format
@@ -26,7 +26,7 @@ class Outdated(Exception):
 
 class News(NamedTuple):
     leader: Leader
-    groups: list[Group]
+    blocks: list[Block]
     is_vacant: bool
     """Whether to try to take over now."""
 
@@ -61,17 +61,17 @@ class Following:
         # The leader first: if it has resigned, the rows that follow are all that it wrote.
         leader = read_leader(self._connection)
         try:
-            groups = self._journal.next_groups(self._journal.last)
+            blocks = self._journal.next_blocks(self._journal.last)
         except Archived as error:
             fetch_checkpoint(self._connection, self._directory)
             raise Outdated(str(error)) from None
         # After the rows, since a row of a new format comes after the change.
         check_journal_format(self._journal.place, read_format(self._connection))
-        if groups or self._seen != (leader.term, leader.beat):
+        if blocks or self._seen != (leader.term, leader.beat):
             self._seen, self._seen_since_s = (leader.term, leader.beat), time.monotonic()
         is_silent = time.monotonic() - self._seen_since_s > leader.takeover_ms / 1000
         is_invited = leader.resigned and leader.successor in ("", name)
-        return News(leader, groups, not groups and (is_silent or is_invited))
+        return News(leader, blocks, not blocks and (is_silent or is_invited))
 
     def note_answered(self, sequence: int) -> None:
         """Callers may have been told of every record up to this one, so a journal that lacks it has lost something."""
@@ -99,6 +99,6 @@ class Following:
         if end.sequence > self._journal.read_end().sequence:
             return False
         try:
-            return not end.sequence or end == anchor_of(self._journal.group_holding(end.sequence))
+            return not end.sequence or end == anchor_of(self._journal.block_holding(end.sequence))
         except Archived:
             return False

@@ -6,7 +6,7 @@ statement, so a writer that is paused holds up nobody.
 
 from collections.abc import Sequence
 
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store.errors import Superseded
 from quotad.store.journal import Horizon
 from quotad.store.postgres.connection import Connection, Parameter
@@ -43,17 +43,17 @@ class PostgresJournal(RowReader):
         """Says which row the next append must follow."""
         self.end, self.last, self.synced = end, end.sequence, end.sequence
 
-    def append(self, group: Group) -> None:
-        self.append_by(_APPEND, group)
+    def append(self, block: Block) -> None:
+        self.append_by(_APPEND, block)
 
-    def append_by(self, statement: str, group: Group, *more: Parameter) -> None:
+    def append_by(self, statement: str, block: Block, *more: Parameter) -> None:
         """`statement` holds INSERT and ENDS_AS_KNOWN. Raises Superseded if it inserts nothing."""
-        if group.first != self.last + 1:
-            raise Superseded(f"cannot write records {group.first} to {group.last}: it ends at record {self.last}")
-        row = row_of(group, self._compressor)
+        if block.first != self.last + 1:
+            raise Superseded(f"cannot write records {block.first} to {block.last}: it ends at record {self.last}")
+        row = row_of(block, self._compressor)
         if not self.connection.run(statement, *self.end, *row, *more):
             raise Superseded(f"{self.place} no longer ends at record {self.last}")
-        self.advance_to(Anchor(group.last, row[3]))
+        self.advance_to(Anchor(block.last, row[3]))
 
     def trim(self, through: int, keep: Sequence[int]) -> bool:
         """Any connection may trim, beside the one that appends."""

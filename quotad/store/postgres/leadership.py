@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store.errors import Superseded
 from quotad.store.postgres.connection import Connection
 from quotad.store.postgres.journal import ENDS_AS_KNOWN, INSERT, PostgresJournal
@@ -66,15 +66,15 @@ class Leadership:
         """0 unless it leads."""
         self.successor = ""
 
-    def take_over(self, silent: Leader, name: str, opening: Group) -> None:
+    def take_over(self, silent: Leader, name: str, opening: Block) -> None:
         """Raises Superseded if anything has changed since `silent` and the journal's end were read."""
         self._journal.append_by(_TAKE_OVER, opening, silent.beat, name, self._takeover_ms)
         self.term = opening.first
 
-    def append(self, group: Group) -> None:
+    def append(self, block: Block) -> None:
         if not self.term:
             raise Superseded("this authority is no longer the active one")
-        self._journal.append(group)
+        self._journal.append(block)
 
     def confirm(self) -> None:
         """Call it before any reply leaves. Raises Superseded if another may have answered since."""

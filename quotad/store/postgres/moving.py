@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from quotad.ledger.groups import Group
+from quotad.ledger.records.block import Block
 from quotad.store.journal import Horizon
 from quotad.store.postgres.checkpoints import store_checkpoint
 from quotad.store.postgres.connection import Connection, Parameter
@@ -14,13 +14,13 @@ BYTES_PER_WRITE = 4 << 20
 _COLUMNS = 6
 
 
-def copy_in(connection: Connection, groups: Iterable[Group], horizon: Horizon, checkpoint: Path) -> None:
+def copy_in(connection: Connection, blocks: Iterable[Block], horizon: Horizon, checkpoint: Path) -> None:
     """Call it in the transaction that made the tables."""
     compressor, size = new_compressor(), 0
     values: list[Parameter] = []
-    for group in groups:
-        values += row_of(group, compressor)
-        size += len(group.records)
+    for block in blocks:
+        values += row_of(block, compressor)
+        size += len(block.records)
         if len(values) == ROWS_PER_WRITE * _COLUMNS or size >= BYTES_PER_WRITE:
             _insert(connection, values)
             values, size = [], 0

@@ -4,12 +4,12 @@ import contextlib
 
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
+from quotad.store.location import Location, postgres_url, read_location, write_location
 from quotad.store.postgres.checkpoints import fetch_checkpoint
 from quotad.store.postgres.connection import Connection
 from quotad.store.postgres.journal import PostgresJournal
 from quotad.store.postgres.schema import create_ledger, ledger_in
 from quotad.store.postgres.url import without_secrets
-from quotad.store.whereabouts import Whereabouts, postgres_url, read_whereabouts, write_whereabouts
 
 
 def open_journal(directory: DataDirectory) -> PostgresJournal:
@@ -45,14 +45,14 @@ def adopt_ledger(connection: Connection, directory: DataDirectory) -> None:
     if not check_ledger(connection, directory):
         with connection.transaction():
             create_ledger(connection)
-    whereabouts = Whereabouts(ledger_in(connection), without_secrets(connection.url))
-    if whereabouts != read_whereabouts(directory):
-        write_whereabouts(directory, whereabouts)
+    location = Location(ledger_in(connection), without_secrets(connection.url))
+    if location != read_location(directory):
+        write_location(directory, location)
 
 
 def check_ledger(connection: Connection, directory: DataDirectory) -> str:
     """The id of the database's ledger. It is "" only if the directory knows of none either."""
-    found, noted = ledger_in(connection), read_whereabouts(directory)
+    found, noted = ledger_in(connection), read_location(directory)
     if noted and found != noted.ledger:
         raise StoreError(
             f"{connection.place} holds {'another' if found else 'no'} ledger, and {directory.path} belongs to the one "
@@ -67,5 +67,5 @@ def check_not_sqlite(directory: DataDirectory) -> None:
             f"{directory.path} has a journal of its own. Move it into PostgreSQL with `quotad store move`, "
             "or use an empty data directory"
         )
-    if not directory.whereabouts.exists() and (directory.snapshot.exists() or directory.checkpoint.exists()):
+    if not directory.location.exists() and (directory.snapshot.exists() or directory.checkpoint.exists()):
         raise StoreError(f"{directory.path} has a ledger's files, and does not say whose. Use an empty data directory")

@@ -3,10 +3,10 @@
 import json
 from collections import Counter, defaultdict
 
+from quotad.admin import accounts, money, prices, tokens
 from quotad.audit.audit import Auditor
+from quotad.importers.prices.files import parse_prices
 from quotad.journal.v1.journal_pb2 import Records
-from quotad.ledger.admin import accounts, money, prices, tokens
-from quotad.pricing.files import parse_prices
 from quotad.v1 import admin_pb2
 from quotad.v1.token_pb2 import ROLE_GATEWAY, Token
 from tests.sidecar.fleet.world import EPOCH_MS
@@ -81,7 +81,7 @@ class Books:
             command(money.create_grant, admin_pb2.CreateGrantRequest(account="granted", grant=grant))
         for name, top in (("all", ""), ("team", "team")):
             token = Token(name=name, role=ROLE_GATEWAY, account=top)
-            command(lambda session, token: tokens.store_token(session, token, token.name), token)
+            command(lambda actor, token: tokens.store_token(actor, token, token.name), token)
 
     def change_prices(self):
         if self._authority.ledger:
@@ -135,7 +135,7 @@ class Books:
         """Every job is over, every node has reported, and every hold has expired."""
         receipts, held_at = defaultdict(list), defaultdict(set)
         for machine in (self._authority, *nodes):
-            for record in Records.FromString(b"".join(group.records for group in machine.disk.written)).records:
+            for record in Records.FromString(b"".join(block.records for block in machine.disk.written)).records:
                 if record.HasField("reserved") and not record.reserved.HasField("origin"):
                     held_at[record.reserved.hold.carried.tags["job"]].add(machine.name)
                 elif record.HasField("receipt") and machine is self._authority:
@@ -148,8 +148,8 @@ class Books:
         assert len(limited) <= REQUESTS_PER_MINUTE, "the rate limit was passed"
 
         auditor = Auditor(self._authority.disk)
-        for group in self._authority.disk.written:
-            auditor.add(group)
+        for block in self._authority.disk.written:
+            auditor.add(block)
         report = auditor.finish()
         assert report.faults == []
         assert report.totals["held"] == 0, "money is still held"

@@ -3,11 +3,11 @@
 from bisect import bisect_left
 from functools import partial
 
-from quotad.later import gathered
-from quotad.ledger import operations, upkeep
-from quotad.ledger.admin.session import TOKEN_KEY_PREFIX, Session
-from quotad.ledger.admin.starting import start_ledger
-from quotad.ledger.gate import follow
+from quotad.admin.actor import TOKEN_KEY_PREFIX, Actor
+from quotad.admin.starting import start_ledger
+from quotad.deferred import gathered
+from quotad.ledger.commands import operations, upkeep
+from quotad.ledger.commands.gate import follow
 from quotad.ledger.limits import Limits
 from quotad.link.v1.link_pb2 import ForwardResponse, Outcome
 from quotad.sidecar.authority import Authority
@@ -22,8 +22,8 @@ RETRY_MS = 250
 
 
 class Disk(MemoryDisk):
-    def group_holding(self, sequence):
-        return self.written[bisect_left(self.written, sequence, key=lambda group: group.last)]
+    def block_holding(self, sequence):
+        return self.written[bisect_left(self.written, sequence, key=lambda block: block.last)]
 
 
 class Machine:
@@ -43,12 +43,12 @@ class Machine:
         """Returns whether the machine is still alive, and so may send what it has decided."""
         if self.ledger is None:
             return False
-        group = self.ledger.take_group()
-        if group and self.dies_at_write:
-            self.disk.write(group, self.world.random.choice(("before the write", "after the sync")))
+        block = self.ledger.take_block()
+        if block and self.dies_at_write:
+            self.disk.write(block, self.world.random.choice(("before the write", "after the sync")))
             self.crash()
-        elif group:
-            self.disk.write(group, None)
+        elif block:
+            self.disk.write(block, None)
         return self.ledger is not None
 
     def crash(self):
@@ -95,7 +95,7 @@ class AuthorityMachine(Machine):
         if self.ledger is None:
             return None
         upkeep.advance(self.ledger, self.now, None)
-        response = command(Session(self.ledger, "operator"), request)
+        response = command(Actor(self.ledger, "operator"), request)
         return response if self.write() else None
 
     def receive(self, method, request, send):
@@ -116,7 +116,7 @@ class AuthorityMachine(Machine):
 class NodeMachine(Machine):
     def start(self, authority):
         self.open_ledger(sidecar=True)
-        self.authority, self.core = authority, Sidecar(self.ledger, self.disk.group_holding, self.name)
+        self.authority, self.core = authority, Sidecar(self.ledger, self.disk.block_holding, self.name)
         self.number, self._syncing, self._watching, self._poll_at = self.ledger.state.node, False, False, None
         self.core.on_work = partial(self._poll_in, 0)
         self._poll_in(0)

@@ -2,7 +2,7 @@
 
 import random
 
-from quotad.ledger.admin import money
+from quotad.admin import money
 from quotad.refusals import Refused
 from quotad.sidecar.admin import NodeCommands
 from quotad.v1 import admin_pb2, node_pb2

@@ -20,7 +20,7 @@ cdef class Call:
     cdef bint admitted
     cdef bint decided
     cdef bint held
-    cdef bint ends_group
+    cdef bint ends_block
     cdef bint closed
     cdef size_t counted_bytes
     cdef Py_ssize_t slot

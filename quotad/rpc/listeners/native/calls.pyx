@@ -44,7 +44,7 @@ cdef int recycle(Call call) except -1:
         call.exchange = call.response.when_sent = None
         return 0
     call.response.reset()
-    call.foreign = call.admitted = call.decided = call.ends_group = call.closed = False
+    call.foreign = call.admitted = call.decided = call.ends_block = call.closed = False
     call.counted_bytes = 0
     call.handler = None
     if pooled < MAX_POOLED_CALLS and is_small(call):
@@ -114,9 +114,9 @@ cdef class Calls:
 
     cdef bint end_group(self) noexcept:
         """Whether any call was held since the last time."""
-        if self.last_held is None or self.last_held.ends_group:
+        if self.last_held is None or self.last_held.ends_block:
             return False
-        self.last_held.ends_group = True
+        self.last_held.ends_block = True
         return True
 
     cdef Call take_held(self):

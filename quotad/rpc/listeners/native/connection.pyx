@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from quotad.codec.memory cimport Buffer, Text, text_at
 from quotad.rpc.http2.session cimport collect_output
 from quotad.rpc.listeners.native.server cimport Server
-from quotad.rpc.listeners.native.session cimport Session
+from quotad.rpc.listeners.native.session cimport Http2Session
 from quotad.rpc.listeners.native.turns cimport Turns, monotonic_ns
 
 import logging
@@ -30,7 +30,7 @@ cdef Buffer output = Buffer()
 @cython.final
 cdef class Connection:
     cdef Server server
-    cdef Session session  # None before the transport is ready, and once there is nothing more to say.
+    cdef Http2Session session  # None before the transport is ready, and once there is nothing more to say.
     cdef object transport
     cdef object write
     cdef object release
@@ -54,7 +54,7 @@ cdef class Connection:
         self.release = self.send_group
         self.reading = True
         transport.set_write_buffer_limits(WRITE_BYTES)
-        self.session = Session(self.server, self.wake)
+        self.session = Http2Session(self.server, self.wake)
         self.phase_since_ns = self.session.last_call_ns = monotonic_ns()
         self.flush()
 
@@ -103,7 +103,7 @@ cdef class Connection:
             return
         self.server.turns.end_turn()
         try:
-            self.session.router.release_group()
+            self.session.router.release_block()
             self.flush()
         except Exception as error:
             self.drop(error)
@@ -236,7 +236,7 @@ cdef class Connection:
         return self.transport is not None and self.transport.get_write_buffer_size() > 0
 
     cdef int close_session(self) except -1:
-        cdef Session session = self.session
+        cdef Http2Session session = self.session
         self.session = None
         self.skip(self.unparsed_bytes())
         return 0 if session is None else session.close()

@@ -9,7 +9,7 @@ import socket
 from quotad.rpc.listeners.address import Address
 from quotad.rpc.listeners.native.connection import Connection
 from quotad.rpc.listeners.native.server import Server
-from quotad.rpc.listeners.service import Limits, Service
+from quotad.rpc.listeners.service import Service, WireLimits
 from quotad.rpc.listeners.standard_methods import StandardMethods
 from quotad.rpc.listeners.tls import CredentialFiles, Tls
 
@@ -23,7 +23,7 @@ KEEPALIVE_IDLE_S = 60
 class NativeListener:
     kind = "native"
 
-    def __init__(self, address: Address, service: Service, tls: Tls | None, limits: Limits) -> None:
+    def __init__(self, address: Address, service: Service, tls: Tls | None, limits: WireLimits) -> None:
         self._loop = asyncio.get_running_loop()
         self._limits = limits
         self._files = CredentialFiles(tls) if tls else None

@@ -23,6 +23,6 @@ cdef class Router:
     cdef int refuse_for_memory(self, Call call) except -1
     cdef int answer(self, Call call) except -1
     cdef int finish(self, Call call, object failure) except -1
-    cdef int release_group(self) except -1
+    cdef int release_block(self) except -1
     cdef int expire(self, int64_t now_ns) except -1
     cdef int close(self, Call call) except -1

@@ -103,9 +103,9 @@ cdef class Router:
         cdef Text message = call.request.only_message(self.server.message_bytes)
         cdef bint shed = call.handler.sheddable and self.server.turns.should_shed(message.size)
         self.server.dispatcher.run(call.handler, call.request.authorization, message, shed)
-        if self.server.dispatcher.reply.later is None:
+        if self.server.dispatcher.reply.deferred is None:
             return self.answer(call)
-        call.exchange = Postponed(self, call, self.server.dispatcher.reply.later)
+        call.exchange = Postponed(self, call, self.server.dispatcher.reply.deferred)
         return 0
 
     cdef bint admit(self, Call call) except -1:
@@ -138,14 +138,14 @@ cdef class Router:
         self.calls.hold(call)
         return 0
 
-    cdef int release_group(self) except -1:
-        """The oldest group of held calls is on disk."""
+    cdef int release_block(self) except -1:
+        """The block that the oldest held calls wait for is on disk."""
         cdef Call call
         cdef bint last = False
         cdef int64_t now_ns = monotonic_ns()
         while not last:
             call = self.calls.take_held()
-            last = call.ends_group
+            last = call.ends_block
             if call.handler is not None and call.handler.timed:
                 count_call(&counters, now_ns - call.waiting_since_ns)
             if call.closed:
@@ -186,10 +186,10 @@ cdef class Postponed:
     cdef Router router
     cdef Call call
 
-    def __init__(self, Router router, Call call, later):
+    def __init__(self, Router router, Call call, deferred):
         self.router = router
         self.call = call
-        later.then(self.schedule)
+        deferred.then(self.schedule)
 
     def schedule(self, outcome):
         # The outcome may be given from inside one of the library's callbacks, where nothing may be sent.

@@ -1,7 +1,7 @@
-from quotad.rpc.listeners.service import Limits, Service
+from quotad.rpc.listeners.service import Service, WireLimits
 from quotad.rpc.listeners.standard_methods import StandardMethods
 
 class Server:
-    def __init__(self, service: Service, standard: StandardMethods, limits: Limits) -> None: ...
+    def __init__(self, service: Service, standard: StandardMethods, limits: WireLimits) -> None: ...
     @property
     def buffered_bytes(self) -> int: ...

@@ -8,7 +8,7 @@ from quotad.rpc.listeners.native.router cimport Router
 
 
 @cython.final
-cdef class Session:
+cdef class Http2Session:
     cdef nghttp2_session* handle
     cdef Router router
     cdef Call opening  # The call whose headers are arriving.

@@ -23,7 +23,7 @@ cdef enum:
 
 
 cdef int on_begin_headers(nghttp2_session* handle, const nghttp2_frame* frame, void* user) except -902:
-    cdef Session session = <Session>user
+    cdef Http2Session session = <Http2Session>user
     cdef int32_t stream_id = frame_header(frame).stream_id
     session.opening = None
     if stream_id <= session.highest_stream_id:
@@ -41,10 +41,10 @@ cdef int on_header(
     nghttp2_session* handle, const nghttp2_frame* frame, nghttp2_rcbuf* name, nghttp2_rcbuf* value, uint8_t flags,
     void* user,
 ) except -902:
-    if (<Session>user).opening is None:
+    if (<Http2Session>user).opening is None:
         return 0
-    (<Session>user).opening.request.add_header(name, value)
-    if (<Session>user).opening.request.header_bytes > HOPELESS_HEADERS * (<Session>user).router.server.header_bytes:
+    (<Http2Session>user).opening.request.add_header(name, value)
+    if (<Http2Session>user).opening.request.header_bytes > HOPELESS_HEADERS * (<Http2Session>user).router.server.header_bytes:
         raise Http2Error("the headers are far past the limit")
     return 0
 
@@ -52,14 +52,14 @@ cdef int on_header(
 cdef int on_data(
     nghttp2_session* handle, uint8_t flags, int32_t stream_id, const uint8_t* data, size_t size, void* user
 ) except -902:
-    cdef Call call = (<Session>user).call_of(stream_id)
+    cdef Call call = (<Http2Session>user).call_of(stream_id)
     if call is not None and is_undecided(call):
-        (<Session>user).router.add_data(call, h2.text_of_bytes(data, size))
+        (<Http2Session>user).router.add_data(call, h2.text_of_bytes(data, size))
     return 0
 
 
 cdef int on_frame_received(nghttp2_session* handle, const nghttp2_frame* frame, void* user) except -902:
-    cdef Session session = <Session>user
+    cdef Http2Session session = <Http2Session>user
     cdef const nghttp2_frame_hd* header = frame_header(frame)
     cdef Call call
     if header.type == h2.NGHTTP2_SETTINGS:
@@ -81,16 +81,16 @@ cdef int on_frame_received(nghttp2_session* handle, const nghttp2_frame* frame, 
 cdef int on_frame_sent(nghttp2_session* handle, const nghttp2_frame* frame, void* user) except -902:
     """Tells a client that is still sending to a call that has been answered to stop."""
     cdef const nghttp2_frame_hd* header = frame_header(frame)
-    if not (<Session>user).router.answered_early or header.type != h2.NGHTTP2_HEADERS:
+    if not (<Http2Session>user).router.answered_early or header.type != h2.NGHTTP2_HEADERS:
         return 0
-    cdef Call call = (<Session>user).call_of(header.stream_id)
+    cdef Call call = (<Http2Session>user).call_of(header.stream_id)
     if header.flags & h2.NGHTTP2_FLAG_END_STREAM and call is not None and not call.request.ended:
         check(h2.nghttp2_submit_rst_stream(handle, 0, header.stream_id, h2.NGHTTP2_NO_ERROR))
     return 0
 
 
 cdef int on_stream_closed(nghttp2_session* handle, int32_t stream_id, uint32_t error_code, void* user) except -902:
-    cdef Session session = <Session>user
+    cdef Http2Session session = <Http2Session>user
     cdef Call call = session.call_of(stream_id)
     if call is None:
         return 0
@@ -118,7 +118,7 @@ if h2.limits_resets():
 
 
 @cython.final
-cdef class Session:
+cdef class Http2Session:
     def __init__(self, Server server not None, wake):
         self.router = Router(server, wake)
         check(h2.nghttp2_session_server_new3(&self.handle, callbacks, <void*>self, options, pooled_memory()))

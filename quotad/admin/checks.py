@@ -1,0 +1,158 @@
+"""Validates what operators send, so that nothing in the journal can upset the ledger later."""
+
+import re
+from collections.abc import Sequence
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from quotad.admin.actor import Actor
+from quotad.constants import LAST_SECOND, MAX_NAME_BYTES
+from quotad.pricing.decimals import parse_ratio
+from quotad.refusals import Refused, invalid
+from quotad.times import time_zone
+from quotad.v1.account_pb2 import AccountRules, Budget, Grant, Period, PeriodUnit
+
+MAX_REASON_BYTES = 1024
+MAX_PATTERNS = 1000
+MAX_BUDGETS = 16
+MAX_RATE = 10**15
+MAX_PERIOD_SECONDS = 100 * 366 * 86_400
+
+WALLET_RULES = ("credit_line_quota", "unlimited", "low_balance_quota")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def check_name(field: str, name: str) -> None:
+    if not name:
+        raise invalid(f"{field} is required")
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise invalid(f"{field} is longer than {MAX_NAME_BYTES} bytes")
+    if _CONTROL.search(name) or name != name.strip():
+        raise invalid(f"{field} {name!r} has a control character, or a space at one end")
+
+
+def check_reason(reason: str) -> None:
+    if len(reason.encode()) > MAX_REASON_BYTES:
+        raise invalid(f"reason is longer than {MAX_REASON_BYTES} bytes")
+
+
+def check_positive(field: str, quota: int) -> None:
+    if quota <= 0:
+        raise invalid(f"{field} must be above zero, not {quota}")
+
+
+def checked_rules(actor: Actor, rules: AccountRules, has_wallet: bool, before: AccountRules | None = None) -> bytes:
+    """The stored form of an account's rules. It completes `rules` in place; `before` is what they replace."""
+    rules.DiscardUnknownFields()
+    for descriptor, value in rules.ListFields():
+        field = descriptor.name
+        if field in WALLET_RULES and not has_wallet:
+            raise Refused("NO_WALLET", f"{field} needs an account with a wallet of its own")
+        if field == "group":
+            if before is None or value != before.group:
+                _check_group(actor, value)
+        elif field == "expire_time":
+            _check_time(field, value)
+        elif field in ("allowed_models", "allowed_groups"):
+            _check_patterns(field, value)
+        elif field == "ratios":
+            _complete_ratios(rules)
+        elif field == "budgets":
+            _complete_budgets(actor, rules, before)
+        elif value < 0 or (value > MAX_RATE and not field.endswith("_quota")):
+            raise invalid(f"{field} is out of range: {value}")
+    return rules.SerializeToString(deterministic=True)
+
+
+def complete_grant(actor: Actor, grant: Grant) -> None:
+    check_positive("grant.quota", grant.quota)
+    check_reason(grant.reason)
+    _check_patterns("grant.models", grant.models)
+    _check_patterns("grant.groups", grant.groups)
+    if grant.HasField("renewal"):
+        _complete_period(actor, "grant.renewal", grant.renewal)
+    if grant.HasField("expire_time"):
+        _check_time("grant.expire_time", grant.expire_time)
+        if grant.expire_time.ToMilliseconds() <= actor.ledger.now_ms:
+            raise invalid(f"grant.expire_time {grant.expire_time.ToJsonString()} has passed")
+
+
+def _check_group(actor: Actor, group: str) -> None:
+    if not actor.state.has_group(group):
+        raise Refused("UNKNOWN_GROUP", f'unknown group "{group}"')
+
+
+def _check_time(field: str, time: Timestamp) -> None:
+    if not (0 <= time.seconds <= LAST_SECOND and 0 <= time.nanos < 10**9):
+        raise invalid(f"{field} must be between the years 1970 and 9998")
+
+
+def _check_patterns(field: str, patterns: Sequence[str]) -> None:
+    if len(patterns) > MAX_PATTERNS:
+        raise invalid(f"{field} has {len(patterns)} entries, and {MAX_PATTERNS} at most")
+    for pattern in patterns:
+        check_name(f"an entry of {field}", pattern)
+
+
+def _complete_ratios(rules: AccountRules) -> None:
+    _check_patterns("ratios", list(rules.ratios))
+    for pattern, ratio in list(rules.ratios.items()):
+        try:
+            rules.ratios[pattern] = parse_ratio(ratio)
+        except ValueError as error:
+            raise invalid(f'the ratio for "{pattern}": {error}') from None
+
+
+def _complete_budgets(actor: Actor, rules: AccountRules, before: AccountRules | None) -> None:
+    if len(rules.budgets) > MAX_BUDGETS:
+        raise invalid(f"there are {len(rules.budgets)} budgets, and {MAX_BUDGETS} at most")
+    for name, budget in rules.budgets.items():
+        check_name("a budget's name", name)
+        field = f'budget "{name}"'
+        if budget.limit_quota < 0:
+            raise invalid(f"{field}: limit_quota is negative")
+        if not 0 <= budget.alert_percent <= 100:
+            raise invalid(f"{field}: alert_percent must be from 1 to 100")
+        _check_patterns(f"{field}: models", budget.models)
+        budget.models[:] = sorted(set(budget.models))
+        if budget.HasField("period"):
+            _keep_start(budget, before.budgets.get(name) if before else None)
+            _complete_period(actor, field, budget.period)
+
+
+def _keep_start(budget: Budget, before: Budget | None) -> None:
+    """Setting a budget again with no start time must not restart it."""
+    period = budget.period
+    if (
+        before
+        and period.HasField("every")
+        and period.every == before.period.every
+        and not period.HasField("start_time")
+    ):
+        period.start_time.CopyFrom(before.period.start_time)
+
+
+def _complete_period(actor: Actor, field: str, period: Period) -> None:
+    if period.HasField("every") == bool(period.unit) or period.unit not in PeriodUnit.values():
+        raise invalid(f"{field}: a period needs either a unit (day, week or month) or a length")
+    if period.HasField("start_time"):
+        _check_time(f"{field}: start_time", period.start_time)
+    if period.unit:
+        _complete_time_zone(field, period)
+        return
+    if period.time_zone:
+        raise invalid(f"{field}: a period of fixed length takes no time zone")
+    if not (1 <= period.every.seconds <= MAX_PERIOD_SECONDS and 0 <= period.every.nanos < 10**9):
+        raise invalid(f"{field}: a period lasts from a second to 100 years")
+    if not period.HasField("start_time"):
+        period.start_time.FromMilliseconds(actor.ledger.now_ms)
+
+
+def _complete_time_zone(field: str, period: Period) -> None:
+    if period.time_zone == "UTC":
+        period.time_zone = ""
+    if period.time_zone:
+        try:
+            time_zone(period.time_zone)
+        except ValueError as error:
+            raise invalid(f"{field}: {error}") from None

@@ -1,0 +1,155 @@
+"""Describes accounts and holds as they stand."""
+
+from collections.abc import Iterator
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from quotad.admin.actor import Actor
+from quotad.journal.v1.journal_pb2 import Carried
+from quotad.ledger.commands import admission, upkeep
+from quotad.ledger.state import ids
+from quotad.ledger.state.accounts import Account
+from quotad.ledger.state.grants import spending_order
+from quotad.ledger.state.reservations import Reservation
+from quotad.paging import MAX_SCANNED_PER_PAGE, read_page
+from quotad.v1 import account_pb2, admin_pb2
+from quotad.v1.errors_pb2 import ErrorReason
+
+NEVER = 2**63 - 1
+
+
+def timestamp(time_ms: int) -> Timestamp | None:
+    return None if time_ms == NEVER else Timestamp(seconds=time_ms // 1000, nanos=time_ms % 1000 * 1_000_000)
+
+
+def describe(actor: Actor, account: Account) -> account_pb2.Account:
+    upkeep.refresh(actor.ledger, account)
+    wallet = account.wallet
+    balance, held = (wallet.balance, wallet.held) if actor.sees(wallet) else (0, 0)
+    return account_pb2.Account(
+        name=account.name.decode(),
+        parent=actor.name_of(account.parent),
+        wallet=actor.name_of(wallet),
+        test=account.test,
+        rules=account_pb2.AccountRules.FromString(account.rules.encoded),
+        group=account.group,
+        create_time=timestamp(account.created_ms),
+        balance_quota=balance,
+        held_quota=held,
+        available_quota=admission.standing(actor.ledger, account, b"", b"")[0],
+        open_reservations=account.open_reservations,
+    )
+
+
+def get_account(actor: Actor, request: admin_pb2.GetAccountRequest) -> admin_pb2.GetAccountResponse:
+    account = actor.account(request.account)
+    response = admin_pb2.GetAccountResponse(account=describe(actor, account))
+    if actor.sees(account.wallet):
+        response.grants.extend(grant_standings(account.wallet))
+    available, binding, meter, refusal = admission.standing(
+        actor.ledger, account, request.model.encode(), request.group.encode()
+    )
+    response.account.available_quota = available
+    response.binding_account = actor.name_of(binding)
+    response.binding_budget = meter.name.decode() if meter and actor.sees(binding) else ""
+    if refusal:
+        response.refusal.ParseFromString(refusal)
+    for level in filter(actor.sees, account.path()):
+        response.budgets.extend(_budgets(level))
+        if level.rate_window or level.rules.max_open_reservations:
+            response.rates.append(_rates(level, actor.ledger.now_ms))
+    for reason, count in actor.state.waivers.get(account.number, {}).items():
+        response.shadow_refusals[ErrorReason.Name(ErrorReason.ValueType(reason)).removeprefix("ERROR_REASON_")] = count
+    return response
+
+
+def grant_standings(wallet: Account) -> Iterator[account_pb2.GrantStanding]:
+    for pot in sorted(wallet.grants.pots.values() if wallet.grants else (), key=spending_order):
+        grant = account_pb2.Grant.FromString(pot.encoded)
+        if pot.remaining or grant.HasField("renewal"):
+            yield account_pb2.GrantStanding(
+                grant=grant,
+                remaining_quota=pot.remaining,
+                held_quota=pot.held,
+                end_time=timestamp(pot.end_ms),
+                ended=pot.ended,
+            )
+
+
+def _budgets(account: Account) -> Iterator[account_pb2.BudgetStanding]:
+    budgets = account_pb2.AccountRules.FromString(account.rules.encoded).budgets
+    meter = account.meters
+    while meter is not None:
+        yield account_pb2.BudgetStanding(
+            account=account.name.decode(),
+            name=meter.name.decode(),
+            budget=budgets[meter.name.decode()],
+            spent_quota=meter.spent,
+            held_quota=meter.held,
+            end_time=timestamp(meter.end_ms),
+        )
+        meter = meter.next
+
+
+def _rates(account: Account, now_ms: int) -> account_pb2.RateStanding:
+    requests, tokens = account.rate_window.requests_and_tokens(now_ms) if account.rate_window else (0, 0)
+    return account_pb2.RateStanding(
+        account=account.name.decode(),
+        requests=requests,
+        requests_per_minute=account.rules.requests_per_minute,
+        tokens=tokens,
+        tokens_per_minute=account.rules.tokens_per_minute,
+        open_reservations=account.open_reservations,
+        max_open_reservations=account.rules.max_open_reservations,
+    )
+
+
+def list_accounts(actor: Actor, request: admin_pb2.ListAccountsRequest) -> admin_pb2.ListAccountsResponse:
+    accounts, token = page_of_accounts(actor, request)
+    return admin_pb2.ListAccountsResponse(accounts=[describe(actor, each) for each in accounts], next_page_token=token)
+
+
+def page_of_accounts(actor: Actor, request: admin_pb2.ListAccountsRequest) -> tuple[list[Account], str]:
+    """The accounts, and the next page's token."""
+    size, after = read_page(request.page_size, request.page_token)
+    top = actor.subtree(request.under)
+    after = max(after, top.number - 1 if top else 0)
+    page = []
+    for account in actor.state.accounts[after : after + MAX_SCANNED_PER_PAGE]:
+        after = account.number
+        if (request.include_test or not account.test or (top and top.test)) and account.within(top):
+            page.append(account)
+            if len(page) == size:
+                break
+    return page, str(after) if after < len(actor.state.accounts) else ""
+
+
+def list_reservations(actor: Actor, request: admin_pb2.ListReservationsRequest) -> admin_pb2.ListReservationsResponse:
+    size, after = read_page(request.page_size, request.page_token)
+    top = actor.subtree(request.under)
+    response = admin_pb2.ListReservationsResponse()
+    for reservation in actor.state.reservations.after(after, MAX_SCANNED_PER_PAGE):
+        after = reservation.key
+        if not reservation.expired and reservation.account.within(top):
+            response.reservations.append(_reservation(actor, reservation))
+            if len(response.reservations) == size:
+                break
+    if actor.state.reservations.after(after, 1):
+        response.next_page_token = str(after)
+    return response
+
+
+def _reservation(actor: Actor, reservation: Reservation) -> account_pb2.Reservation:
+    carried = Carried.FromString(reservation.carried)
+    return account_pb2.Reservation(
+        reservation_id=ids.reservation_id(actor.state, reservation.key),
+        account=reservation.account.name.decode(),
+        request_id=carried.request_id,
+        model=reservation.tariff.model.decode(),
+        group=reservation.tariff.group.decode(),
+        price_version=reservation.tariff.book.version,
+        held_quota=reservation.quota,
+        create_time=timestamp(reservation.created_ms),
+        expire_time=timestamp(reservation.deadline_ms),
+        tags=carried.tags,
+    )

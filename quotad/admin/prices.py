@@ -1,0 +1,60 @@
+"""Versions of the price book."""
+
+from quotad.admin.actor import Actor
+from quotad.admin.checks import check_reason
+from quotad.admin.descriptions import timestamp
+from quotad.journal.v1.journal_pb2 import PricesSet, Record, Setting, StoredPriceVersion
+from quotad.paging import read_page
+from quotad.refusals import Refused
+from quotad.v1 import admin_pb2
+from quotad.v1.price_version_pb2 import PriceVersion
+
+
+def current_version(actor: Actor) -> int:
+    return actor.state.book.version if actor.state.book else 0
+
+
+def set_prices(actor: Actor, request: admin_pb2.SetPricesRequest) -> admin_pb2.SetPricesResponse:
+    """The document must have passed `pricing.check_document`."""
+    check_reason(request.note)
+    version = current_version(actor)
+    if actor.state.book is None or request.document != actor.state.book.document:
+        if request.base_version != version:
+            raise Refused("PRICES_CHANGED", f"the prices are at version {version} now, not {request.base_version}")
+        version += 1
+        described = PriceVersion(
+            version=version, create_time=timestamp(actor.ledger.now_ms), actor=actor.name, note=request.note
+        )
+        stored = StoredPriceVersion(version=described, sequence=actor.state.sequence + 1)
+        actor.emit(
+            [
+                Record(prices_set=PricesSet(version=version, document=request.document)),
+                Record(setting=Setting(key=f"prices/{version}", price_version=stored)),
+            ]
+        )
+    return admin_pb2.SetPricesResponse(version=_described(actor, version))
+
+
+def get_prices(actor: Actor, request: admin_pb2.GetPricesRequest) -> admin_pb2.GetPricesResponse:
+    book = actor.ledger.book_at(request.version or current_version(actor))
+    if book is None:
+        raise Refused("UNKNOWN_PRICE_VERSION", f"unknown price version {request.version}")
+    return admin_pb2.GetPricesResponse(version=_described(actor, book.version), document=book.document)
+
+
+def list_price_versions(
+    actor: Actor, request: admin_pb2.ListPriceVersionsRequest
+) -> admin_pb2.ListPriceVersionsResponse:
+    size, newest = read_page(request.page_size, request.page_token)
+    newest = min(newest or current_version(actor), current_version(actor))
+    rest = max(0, newest - size)
+    return admin_pb2.ListPriceVersionsResponse(
+        versions=[_described(actor, version) for version in range(newest, rest, -1)],
+        next_page_token=str(rest) if rest else "",
+    )
+
+
+def _described(actor: Actor, version: int) -> PriceVersion:
+    """Who set the prices, and why, is not a confined token's business."""
+    described = actor.state.settings[f"prices/{version}"].price_version.version
+    return PriceVersion(version=version, create_time=described.create_time) if actor.scope else described

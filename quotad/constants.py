@@ -1,0 +1,5 @@
+"""Numbers that the API promises, and that several packages need."""
+
+QUOTA_PER_DOLLAR = 500_000
+MAX_NAME_BYTES = 256
+LAST_SECOND = 253_370_764_799  # The end of 9998, so that any zone can show it.

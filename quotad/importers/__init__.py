@@ -1,0 +1,1 @@
+"""Reads other programs' files, and quotad's own: prices, accounts and logs."""

@@ -1,0 +1,75 @@
+"""Reads a price file in any form that quotad knows."""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from quotad.importers.prices import litellm, newapi_forms, own_form
+from quotad.importers.prices.draft import Draft, PriceFileError, parse_json
+from quotad.pricing import checks, schema
+
+__all__ = ["PriceFile", "PriceFileError", "parse_prices", "read_prices"]
+
+MAX_FILE_BYTES = 32 << 20
+_BLANK = r"(?:\s|//.*+)*+"
+_JSON_START = re.compile(rf"{_BLANK}(\[{_BLANK})?\{{")
+# People who edit JSON leave comments and trailing commas in it. Strings are matched so as to be kept whole.
+_HAND_EDITS = re.compile(rf"""("(?:[^"\\]++|\\.)*+"?)|//.*|,(?={_BLANK}[}}\]])""")
+
+
+@dataclass(frozen=True)
+class PriceFile:
+    document: bytes
+    # What the file held, model by model, and what it did not speak of.
+    draft: Draft
+
+    @property
+    def notes(self) -> list[str]:
+        """Lines to log: the models left out, the ratios filled in, and what the form lacks."""
+        return self.draft.notes(in_full=False)
+
+
+def read_prices(path: str | Path) -> PriceFile:
+    """Raises PriceFileError, which names the file and the place in it."""
+    try:
+        with gzip.open(path) if Path(path).suffix == ".gz" else Path(path).open("rb") as file:
+            return parse_prices(file.read(MAX_FILE_BYTES + 1))
+    except (OSError, EOFError, zlib.error, PriceFileError) as error:
+        raise PriceFileError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def parse_prices(data: bytes) -> PriceFile:
+    if len(data) > MAX_FILE_BYTES:
+        raise PriceFileError(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeError as error:
+        raise PriceFileError(f"save the file as UTF-8: {error}") from None
+    draft = _read_draft(text)
+    if not draft.models and not draft.groups:
+        raise PriceFileError("; ".join(["the file has no prices", *draft.notes(in_full=False)]))
+    table = schema.Table(
+        groups=schema.DEFAULT_GROUP | (draft.groups or {}),
+        group_for_group=draft.group_for_group or {},
+        tools=draft.tools_or_defaults(),
+        models=draft.models,
+    )
+    try:
+        return PriceFile(checks.encode_checked(table), draft)
+    except ValueError as error:
+        raise PriceFileError(str(error)) from None
+
+
+def _read_draft(text: str) -> Draft:
+    if not _JSON_START.match(text):
+        return own_form.read(text)
+    content = parse_json(_HAND_EDITS.sub(r"\1", text))
+    if isinstance(content, list):
+        content = {"data": content}
+    if "models" in content and "data" not in content:
+        return own_form.read_content(content)
+    return litellm.read(content) if litellm.recognises(content) else newapi_forms.read(content)

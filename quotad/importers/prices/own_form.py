@@ -1,0 +1,192 @@
+"""quotad's own price file: TOML, with comments, for editing by hand. Reading what `write` gives loses nothing."""
+
+import json
+import re
+import textwrap
+import tomllib
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import msgspec
+
+from quotad.importers.prices.draft import (
+    MAX_NESTING,
+    Draft,
+    PriceFileError,
+    check_structure,
+    mapping,
+    number,
+    numbers,
+    quoted,
+    reject_unknown,
+)
+from quotad.pricing.schedule import instant_text
+from quotad.pricing.schema import PRICE_KINDS, RATIO_KINDS, Model, Numbers, Rule, Table
+
+FORMAT = 1
+RATIO_KEYS = {f"{kind}_ratio": kind for kind in RATIO_KINDS}
+_CONDITIONS = tuple(field for field in Rule.__struct_fields__ if field != "prices")
+_MODEL_KEYS = ("alias", *PRICE_KINDS, *RATIO_KEYS, "tools", "rules")
+_SECTIONS = ("format", "groups", "group_for_group", "tools", "models")
+# tomllib's time grows with the square of a dotted key's length.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{MAX_NESTING}}}", re.MULTILINE)
+
+_HEADER = """\
+# A quotad price book. Try it with `quotad prices check FILE`, and apply it with `quotad prices import FILE`.
+#
+# A model has dollar prices (per million tokens, per_call, per_second), or ratios, or is an alias.
+#   prices: {prices}
+#   ratios: {ratios}
+# A `*` in a model's name matches anything. A name without one wins, and then the longest pattern.
+# The first [[models.NAME.rules]] whose conditions all hold replaces the model's prices.
+#   conditions: {conditions}
+"""
+
+
+def read(text: str) -> Draft:
+    return read_content(_parse_toml(text))
+
+
+def read_content(content: dict[str, Any]) -> Draft:
+    reject_unknown(content, _SECTIONS, "the section")
+    if str(content.get("format", FORMAT)) != str(FORMAT):
+        raise PriceFileError(f"format: this quotad reads format {FORMAT}, not {quoted(content['format'])}")
+    draft = Draft("quotad's own form")
+    if "groups" in content:
+        draft.groups = numbers(content["groups"], "groups")
+    if "groups" in content or "group_for_group" in content:
+        pairs = mapping(content.get("group_for_group", {}), "group_for_group")
+        draft.group_for_group = {name: numbers(pairs[name], f"group_for_group: {quoted(name)}") for name in pairs}
+    if "tools" in content:
+        draft.tools = numbers(content["tools"], "tools")
+    for name, keys in mapping(content.get("models", {}), "models").items():
+        draft.add(name, model := _read_model(keys, f"model {quoted(name)}"))
+        if model.ratios and "completion" not in model.ratios and "output" not in model.prices:
+            draft.remark("with no completion_ratio, so that output costs the same as input", name)
+    return draft
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        if _DEEP_KEY.search(text):
+            raise RecursionError
+        content = tomllib.loads(text, parse_float=Decimal)
+    except RecursionError:
+        raise PriceFileError(f"nested over {MAX_NESTING} deep") from None
+    except (ValueError, InvalidOperation) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        shown = f": {quoted(text.splitlines()[int(line[1]) - 1])}" if line else ""
+        raise PriceFileError(f"neither JSON nor valid TOML: {error}{shown}") from None
+    check_structure(content)
+    return content
+
+
+def _read_model(value: Any, place: str) -> Model:
+    keys = mapping(value, place)
+    if any(isinstance(keys[key], dict) for key in keys.keys() - _MODEL_KEYS if key[:1].isdigit()):
+        raise PriceFileError(f'{place}: a name with a dot needs quotes, as in [models."gpt-4.1"]')
+    reject_unknown(keys, _MODEL_KEYS, f"{place}: the key")
+    alias, rules = keys.get("alias", ""), keys.get("rules", [])
+    if not isinstance(alias, str) or not isinstance(rules, list):
+        raise PriceFileError(f"{place}: alias must be a name in quotes, and each rule needs [[two brackets]]")
+    return Model(
+        alias=alias,
+        ratios={kind: number(keys[key], f"{place}: {key}") for key, kind in RATIO_KEYS.items() if key in keys},
+        prices=_read_prices(keys, place),
+        rules=tuple(_read_rule(rule, f"{place}: rule {index}") for index, rule in enumerate(rules, 1)),
+        tools=numbers(keys.get("tools", {}), f"{place}: tools"),
+    )
+
+
+def _read_rule(value: Any, place: str) -> Rule:
+    keys = mapping(value, place)
+    reject_unknown(keys, (*_CONDITIONS, *PRICE_KINDS), f"{place}: the key")
+    conditions = {key: keys[key] for key in _CONDITIONS if key in keys}
+    if isinstance(since := conditions.get("since"), datetime) and since.tzinfo:
+        conditions["since"] = instant_text(since)
+    for key, condition in conditions.items():
+        if key in ("hours", "weekdays", "uncounted") and isinstance(condition, str):
+            conditions[key] = [condition]
+        elif isinstance(condition, Decimal) and re.fullmatch(r"[0-9]{1,18}", str(condition)):
+            conditions[key] = int(condition)
+    try:
+        return msgspec.convert(conditions | {"prices": _read_prices(keys, place)}, Rule)
+    except msgspec.ValidationError as error:
+        raise PriceFileError(f"{place}: {error}") from None
+
+
+def _read_prices(keys: dict[str, Any], place: str) -> Numbers:
+    return {kind: number(keys[kind], f"{place}: {kind}") for kind in PRICE_KINDS if kind in keys}
+
+
+def write(table: Table) -> str:
+    header = _HEADER.format(prices=_listed(PRICE_KINDS), ratios=_listed(RATIO_KEYS), conditions=_listed(_CONDITIONS))
+    lines = [header, f"format = {FORMAT}", "", "# Each group's ratio multiplies the whole charge."]
+    lines += ["[groups]", *_assignments(table.groups), ""]
+    for account_group, ratios in table.group_for_group.items():
+        lines += ["# For accounts of this group, in place of the ratio of the group used."]
+        lines += [f"[group_for_group.{_key(account_group)}]", *_assignments(ratios), ""]
+    lines += ['# Dollars per thousand calls, by "tool" or "tool:model pattern".']
+    lines += ["[tools]", *_assignments(table.tools), ""]
+    for name, model in table.models.items():
+        lines += [*_model_lines(name, model), ""]
+    return "\n".join(lines)
+
+
+def write_json(table: Table) -> str:
+    """The same sections and keys, for programs. Numbers are in quotes, so that no reader makes floats of them."""
+    models = {}
+    for name, model in table.models.items():
+        ratios = {key: model.ratios[kind] for key, kind in RATIO_KEYS.items() if kind in model.ratios}
+        rules = [_conditions(rule) | rule.prices for rule in model.rules]
+        others = {"alias": model.alias, "tools": model.tools, "rules": rules}
+        models[name] = ratios | model.prices | {key: value for key, value in others.items() if value}
+    sections = {
+        "format": FORMAT,
+        "groups": table.groups,
+        "group_for_group": table.group_for_group,
+        "tools": table.tools,
+    }
+    return json.dumps(sections | {"models": models}, indent=2) + "\n"
+
+
+def _conditions(rule: Rule) -> dict[str, Any]:
+    return {key: value for key, value in msgspec.to_builtins(rule).items() if key != "prices"}
+
+
+def _model_lines(name: str, model: Model) -> Iterator[str]:
+    section = f"models.{_key(name)}"
+    yield f"[{section}]"
+    if model.alias:
+        yield f"alias = {_literal(model.alias)}"
+    yield from (f"{key} = {model.ratios[kind]}" for key, kind in RATIO_KEYS.items() if kind in model.ratios)
+    yield from _price_lines(model.prices)
+    yield from (f"tools.{line}" for line in _assignments(model.tools))
+    for rule in model.rules:
+        yield f"[[{section}.rules]]"
+        yield from (f"{key} = {_literal(value)}" for key, value in _conditions(rule).items())
+        yield from _price_lines(rule.prices)
+
+
+def _listed(keys: Iterable[str]) -> str:
+    return "\n#     ".join(textwrap.wrap(", ".join(keys), 90))
+
+
+def _price_lines(prices: Numbers) -> list[str]:
+    return [f"{kind} = {prices[kind]}" for kind in PRICE_KINDS if kind in prices]
+
+
+def _assignments(values: Numbers) -> list[str]:
+    return [f"{_key(name)} = {value}" for name, value in values.items()]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _literal(name)
+
+
+def _literal(value: object) -> str:
+    """For printable text, whole numbers and lists of them, JSON is TOML."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,3 +1,0 @@
-from quotad.ledger.state import State
-
-def replay(state: State, group: bytes) -> None: ...

@@ -1,0 +1,1 @@
+"""Decides QuotaService's operations, and what the passing of time does. Each emits records or refuses."""

@@ -1,0 +1,76 @@
+"""Emits an alert when a change has just crossed a line. Each is called after the record that made the change."""
+
+from libc.string cimport memset
+
+from quotad.codec.memory cimport text_of
+from quotad.codec.messages cimport (
+    ALERT_KIND_BUDGET_SPENT,
+    ALERT_KIND_BUDGET_THRESHOLD,
+    ALERT_KIND_DEBT,
+    ALERT_KIND_HOLD_EXPIRED,
+    ALERT_KIND_LOW_BALANCE,
+    Alert,
+    Record,
+)
+from quotad.ledger.state.accounts cimport balance_of
+from quotad.ledger.state.budgets cimport Meter, Spending, spending_of
+from quotad.ledger.state.ids cimport write_reservation_id
+from quotad.ledger.ledger cimport blank_record
+from quotad.ledger.containers.numbers cimport int128
+from quotad.ledger.state.rules cimport covers
+
+
+cpdef int alert_on_fall(Ledger ledger, Account wallet, int64_t fall) except -1:
+    cdef int64_t after = balance_of(wallet), mark = wallet.rules.low_balance
+    cdef int128 before = <int128>after + fall
+    if mark and after <= mark < before:
+        emit(ledger, alert_of(ALERT_KIND_LOW_BALANCE, wallet, after, mark))
+    if after < 0 <= before and not wallet.rules.unlimited:
+        emit(ledger, alert_of(ALERT_KIND_DEBT, wallet, after, 0))
+    return 0
+
+
+cdef int alert_on_budgets(Ledger ledger, Account account, Text model, int64_t counted_at, int64_t quota) except -1:
+    cdef Meter meter
+    cdef const Spending* spending
+    while account is not None:
+        meter = account.meters
+        while meter is not None:
+            spending = spending_of(meter, counted_at)
+            if spending == &meter.current and spending.spent >= meter.alert_at and covers(meter.models, model):
+                if spending.spent - quota < meter.alert_at < meter.limit:
+                    emit_for_budget(ledger, ALERT_KIND_BUDGET_THRESHOLD, account, meter)
+                if spending.spent - quota < meter.limit <= spending.spent:
+                    emit_for_budget(ledger, ALERT_KIND_BUDGET_SPENT, account, meter)
+            meter = meter.next
+        account = account.parent
+    return 0
+
+
+cdef int alert_on_expiry(Ledger ledger, Reservation reservation) except -1:
+    cdef Alert alert = alert_of(ALERT_KIND_HOLD_EXPIRED, reservation.account, reservation.quota, 0)
+    alert.reservation_id = write_reservation_id(ledger.state, reservation.key, ledger.arena)
+    return emit(ledger, alert)
+
+
+cdef int emit_for_budget(Ledger ledger, int kind, Account account, Meter meter) except -1:
+    cdef Alert alert = alert_of(kind, account, meter.current.spent, meter.limit)
+    alert.budget = text_of(meter.name)
+    return emit(ledger, alert)
+
+
+cdef Alert alert_of(int kind, Account account, int64_t quota, int64_t limit) noexcept:
+    """Its sequence and time are left out, since they are the record's."""
+    cdef Alert alert
+    memset(&alert, 0, sizeof(Alert))
+    alert.kind = kind
+    alert.account = text_of(account.name)
+    alert.quota = quota
+    alert.limit_quota = limit
+    return alert
+
+
+cdef int emit(Ledger ledger, Alert alert) except -1:
+    cdef Record record = blank_record()
+    record.alert = &alert
+    return ledger.emit(&record)

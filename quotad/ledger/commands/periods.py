@@ -1,0 +1,41 @@
+"""When the current period of a budget or subscription ends."""
+
+import calendar
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
+
+from quotad.times import time_zone
+from quotad.v1.account_pb2 import PERIOD_UNIT_DAY, PERIOD_UNIT_MONTH, Period
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
+A_MONDAY_THE_FIRST = date(2024, 1, 1)
+
+
+@lru_cache(maxsize=1024)  # Many accounts roll over at one instant.
+def period_end_ms(encoded_period: bytes, now_ms: int) -> int:
+    """The first boundary after `now_ms`."""
+    period = Period.FromString(encoded_period)
+    if period.HasField("every"):
+        every_ms = period.every.ToMilliseconds()
+        return now_ms + every_ms - (now_ms - period.start_time.ToMilliseconds()) % every_ms
+
+    zone = time_zone(period.time_zone or "UTC")
+    if period.HasField("start_time"):
+        anchor = period.start_time.ToDatetime(zone)
+    else:
+        anchor = datetime.combine(A_MONDAY_THE_FIRST, time(), zone)
+    # From the day before, since a boundary that daylight saving skips can land on the next day.
+    day = (EPOCH + now_ms * MILLISECOND).astimezone(zone).date() - timedelta(days=1)
+    while True:
+        if _starts_a_period(day, anchor.date(), period):
+            boundary = datetime.combine(day, anchor.time().replace(fold=0), zone)
+            if (end_ms := (boundary - EPOCH) // MILLISECOND) > now_ms:
+                return end_ms
+        day += timedelta(days=1)
+
+
+def _starts_a_period(day: date, anchor: date, period: Period) -> bool:
+    if period.unit == PERIOD_UNIT_MONTH:
+        return day.day == min(anchor.day, calendar.monthrange(day.year, day.month)[1])
+    return period.unit == PERIOD_UNIT_DAY or day.weekday() == anchor.weekday()

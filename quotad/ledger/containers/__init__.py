@@ -1,0 +1,1 @@
+"""Hash tables, queues and arithmetic that cannot wrap. They know nothing of billing."""

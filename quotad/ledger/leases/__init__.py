@@ -1,0 +1,1 @@
+"""Lends money to sidecars, and books what they report."""

@@ -1,0 +1,1 @@
+"""Applies records to the state, and writes and reads the state as a snapshot."""

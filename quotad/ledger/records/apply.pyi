@@ -1,0 +1,3 @@
+from quotad.ledger.state.state import State
+
+def replay(state: State, block: bytes) -> None: ...

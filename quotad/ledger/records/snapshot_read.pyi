@@ -1,0 +1,5 @@
+from collections.abc import Iterable
+
+from quotad.ledger.state.state import State
+
+def load(chunks: Iterable[bytes]) -> State: ...

@@ -1,5 +1,0 @@
-from collections.abc import Callable
-
-from quotad.ledger.state import State
-
-def save(state: State, write_chunk: Callable[[bytes], object]) -> None: ...

@@ -1,0 +1,102 @@
+"""A Meter counts spending against one budget. An account's meters form a chain, in the order of their names.
+
+A hold keeps the period that it was taken in, so a past period is kept while any of its holds is open.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from libc.stdint cimport INT64_MAX
+
+from quotad.codec.memory cimport Arena, Buffer, text_of, to_bytes
+from quotad.codec.messages cimport AccountRules, AccountRulesBudgetsEntry, Budget, decode_AccountRules, encode_Period
+from quotad.ledger.containers.numbers cimport clamped
+from quotad.ledger.state.rules cimport patterns_from
+
+cdef enum:
+    DEFAULT_ALERT_PERCENT = 80
+
+cdef Arena arena = Arena()
+cdef Buffer scratch = Buffer()
+
+
+@cython.final
+@cython.no_gc
+cdef class Meter:
+    def __dealloc__(self):
+        PyMem_Free(self.past)
+
+    cdef int open_period(self, int64_t sequence, int64_t end_ms) except -1:
+        cdef size_t index, kept = 0
+        if self.current.end_ms:
+            for index in range(self.past_count):
+                if self.past[index].open_reservations:
+                    self.past[kept] = self.past[index]
+                    kept += 1
+            self.past_count = kept
+            if self.current.open_reservations:
+                self.current.until = sequence
+                self.keep_past(self.current)
+            self.current = Spending(held=0, spent=0, open_reservations=0, end_ms=0, first=sequence, until=0)
+        self.current.end_ms = end_ms
+        return 0
+
+    cdef int keep_past(self, Spending spending) except -1:
+        cdef void* larger = PyMem_Realloc(self.past, (self.past_count + 1) * sizeof(Spending))
+        if larger == NULL:
+            raise MemoryError
+        self.past = <Spending*>larger
+        self.past[self.past_count] = spending
+        self.past_count += 1
+        return 0
+
+    @property
+    def spent(self):
+        return self.current.spent
+
+    @property
+    def held(self):
+        return clamped(self.current.held)
+
+    @property
+    def end_ms(self):
+        return self.current.end_ms
+
+
+cdef Meter meters_for(Rules rules, Meter previous, int64_t sequence):
+    """The chain for `rules`. It reuses each meter of `previous` whose budget kept its name, period and models."""
+    if not rules.has_budgets:
+        return None
+    cdef dict reusable = {}
+    while previous is not None:
+        reusable[previous.name, previous.period, previous.models] = previous
+        previous = previous.next
+    arena.reset()
+    cdef const AccountRules* given = decode_AccountRules(text_of(rules.encoded), arena)
+    cdef Meter meter, chain = None
+    cdef size_t index
+    for index in reversed(range(given.budgets_count)):
+        meter = meter_for(&given.budgets[index], reusable, sequence)
+        meter.next = chain
+        chain = meter
+    return chain
+
+
+cdef Meter meter_for(const AccountRulesBudgetsEntry* entry, dict reusable, int64_t sequence):
+    cdef const Budget* budget = entry.value
+    cdef Meter meter = Meter.__new__(Meter)
+    meter.name = to_bytes(entry.key)
+    meter.models = patterns_from(budget.models, budget.models_count)
+    meter.sequence = sequence
+    if budget.period == NULL:
+        meter.current.end_ms = INT64_MAX
+    else:
+        encode_Period(budget.period, scratch)
+        meter.period = scratch.take()
+    if reusable:
+        meter = reusable.get((meter.name, meter.period, meter.models), meter)
+    meter.limit = budget.limit_quota
+    meter.soft = budget.soft
+    meter.alert_at = <int64_t>cython.cdiv(
+        <int128>budget.limit_quota * (budget.alert_percent or DEFAULT_ALERT_PERCENT) + 99, <int128>100
+    )
+    return meter

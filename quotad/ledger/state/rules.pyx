@@ -1,0 +1,70 @@
+"""An account's rules, decoded once into the form that admission reads. Accounts with equal rules share one object."""
+
+cimport cython
+from libc.stdint cimport INT64_MAX
+
+from quotad.codec.memory cimport Arena, to_bytes
+from quotad.codec.messages cimport AccountRules, decode_AccountRules
+from quotad.ledger.containers.numbers cimport ms_or_never
+
+cdef enum:
+    MAX_SHARED = 4096
+
+cdef dict shared = {}
+cdef Arena arena = Arena()
+
+
+@cython.final
+@cython.no_gc
+cdef class Rules:
+    pass
+
+
+cdef Rules rules_from(Text encoded):
+    cdef bytes key = to_bytes(encoded)
+    cdef Rules rules = shared.get(key)
+    if rules is None:
+        if len(shared) == MAX_SHARED:
+            shared.clear()
+        rules = shared[key] = decode(key)
+    return rules
+
+
+cdef tuple patterns_from(const Text* patterns, size_t count):
+    return tuple([to_bytes(patterns[index]) for index in range(count)]) if count else None
+
+
+cdef Rules decode(bytes encoded):
+    arena.reset()
+    cdef const AccountRules* given = decode_AccountRules(text_of(encoded), arena)
+    cdef Rules rules = Rules.__new__(Rules)
+    rules.encoded = encoded
+    rules.group = to_bytes(given.group)
+    rules.disabled = given.disabled
+    rules.closed = given.closed
+    rules.unlimited = given.unlimited
+    rules.shadow = given.shadow
+    rules.expire_ms = ms_or_never(given.expire_time)
+    rules.requests_per_minute = given.requests_per_minute
+    rules.tokens_per_minute = given.tokens_per_minute
+    rules.max_open_reservations = given.max_open_reservations
+    rules.credit_line = given.credit_line_quota
+    rules.low_balance = given.low_balance_quota
+    rules.allowed_models = patterns_from(given.allowed_models, given.allowed_models_count)
+    rules.allowed_groups = patterns_from(given.allowed_groups, given.allowed_groups_count)
+    rules.has_budgets = given.budgets_count > 0
+    rules.restricts = (
+        given.disabled
+        or given.closed
+        or rules.expire_ms != INT64_MAX
+        or given.allowed_models_count
+        or given.allowed_groups_count
+    )
+    if given.ratios_count:
+        rules.ratios = [(to_bytes(entry.key), to_bytes(entry.value)) for entry in given.ratios[:given.ratios_count]]
+        rules.ratios.sort(key=most_specific_first)
+    return rules
+
+
+def most_specific_first(tuple entry):
+    return b"*" in entry[0], -len(entry[0])

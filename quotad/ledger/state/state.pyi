@@ -1,0 +1,32 @@
+from collections.abc import MutableMapping
+
+from quotad.journal.v1.journal_pb2 import Setting
+from quotad.ledger.state.accounts import Account
+from quotad.ledger.state.fleet import Fleet
+from quotad.ledger.state.reservations import Request, Reservations
+from quotad.pricing.book import Book
+
+class State:
+    sequence: int
+    secret_bytes: bytes
+    node: int
+    fleet: Fleet
+    start_nonce: int
+    accounts: list[Account]
+    waivers: dict[int, dict[int, int]]
+    refunded: dict[int, int]
+    corrected: dict[int, tuple[int, int]]
+    reservations: Reservations
+    book: Book | None
+    books: MutableMapping[int, Book]
+    settings: dict[str, Setting]
+    settings_changes: int
+    token_keys: dict[bytes, str]
+    def nonce_at(self, sequence: int) -> int: ...
+    def account(self, name: str) -> Account | None: ...
+    def has_group(self, group: str) -> bool: ...
+    def adjustment(self, account: Account, id: str) -> Request | None: ...
+    def fingerprint(self, content: bytes) -> int: ...
+
+def reservation_tag(secret: bytes, untagged_id: bytes) -> int: ...
+def siphash_128(key: bytes, message: bytes, for_show: bool) -> bytes: ...
