@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-from quotad.codec.memory cimport Arena, Text
-from quotad.codec.messages cimport Itemisation, Usage
+from quotad.codec.memory cimport Arena, Text, text_of
+from quotad.codec.messages cimport Itemisation, Terms, Usage
 from quotad.codec.refusal cimport Refusal
 from quotad.pricing.kernel cimport Counts, Rates
 
@@ -64,3 +64,12 @@ cdef class Tariff:
     cdef int64_t end_of_tier(self, const Usage* usage, int64_t output_tokens) noexcept
     cdef Tariff sibling(self, Text model)
     cdef list parts(self, const Usage* usage, int64_t time_ms)
+
+
+cdef inline Terms terms_of(Tariff tariff) noexcept:
+    return Terms(
+        price_version=tariff.book.version,
+        model=text_of(tariff.model),
+        group=text_of(tariff.group),
+        ratio=text_of(tariff.ratio),
+    )

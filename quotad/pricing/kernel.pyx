@@ -3,10 +3,10 @@
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT64_MAX
 from libc.string cimport memset
 
-from quotad.pricing.decimals import EXACT, product
 from quotad.constants import QUOTA_PER_DOLLAR
-from quotad.pricing.schema import PRICE_KINDS, SERVICE_TIERS
+from quotad.pricing.decimals import EXACT, product
 from quotad.pricing.kinds import TEXT_KINDS, TOKEN_KINDS
+from quotad.pricing.schema import PRICE_KINDS, SERVICE_TIERS
 
 
 cdef int compile_rates(Rates* rates, object tier, object group_ratio) except -1:

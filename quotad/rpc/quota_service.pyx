@@ -33,9 +33,9 @@ from quotad.codec.messages cimport (
     encode_ReleaseResponse,
     encode_ReserveResponse,
 )
-from quotad.ledger.ledger cimport Ledger
 from quotad.ledger.commands.operations cimport get_balance, quote, run, run_batch
 from quotad.ledger.commands.upkeep cimport advance
+from quotad.ledger.ledger cimport Ledger
 from quotad.rpc.auth cimport Bearer
 from quotad.rpc.handler cimport Caller, Handler, Reply
 

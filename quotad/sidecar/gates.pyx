@@ -17,19 +17,19 @@ from quotad.codec.messages cimport (
     ReserveRequest,
     Result,
 )
-from quotad.ledger.state.accounts cimport Account
-from quotad.ledger.records.apply_fleet cimport was_forwarded
-from quotad.ledger.state.fleet cimport Lending
-from quotad.ledger.state.funds cimport Headroom, headroom
 from quotad.ledger.commands.gate cimport Gate
-from quotad.ledger.state.grants cimport Purpose
-from quotad.ledger.state.ids cimport node_in
+from quotad.ledger.commands.lookup cimport check_name, find_reservation, has_capacity
+from quotad.ledger.commands.operations cimport run_here
+from quotad.ledger.containers.table cimport length
 from quotad.ledger.leases.lend cimport change_of, emit_change
 from quotad.ledger.ledger cimport Ledger, refused
-from quotad.ledger.commands.operations cimport run_here
-from quotad.ledger.commands.lookup cimport check_name, find_reservation, has_capacity
+from quotad.ledger.records.apply_fleet cimport was_forwarded
+from quotad.ledger.state.accounts cimport Account
+from quotad.ledger.state.fleet cimport Lending
+from quotad.ledger.state.funds cimport Headroom, headroom
+from quotad.ledger.state.grants cimport Purpose
+from quotad.ledger.state.ids cimport node_in
 from quotad.ledger.state.state cimport REQUEST_ID
-from quotad.ledger.containers.table cimport length
 
 cdef enum:
     INVALID_ARGUMENT = 3

@@ -39,7 +39,9 @@ def read_filter(
     for field, name in names.items():
         setattr(chosen, field, as_utf8(name))
     for key, equals, value in (as_utf8(tag).partition("=") for tag in tags):
-        if not (key and equals) or key in chosen.tags:
+        if not (key and equals):
+            raise FilterError("tag", f'"{(key + equals + value)[:80]}" is not KEY=VALUE')
+        if key in chosen.tags:
             raise FilterError("tag", "it takes KEY=VALUE, once for each key")
         chosen.tags[key] = value
     fill_period(chosen, since, until, time_zone)

@@ -61,7 +61,7 @@ def use_everything(desk, cycle):
         UpdateAccountRequest(account="key", rules={"budgets": {"b": budget}}, update_mask={"paths": ["budgets.b"]})
     )
     desk.wait(7000)
-    desk.groups.clear()
+    desk.blocks.clear()
 
 
 def test_memory_levels_off():

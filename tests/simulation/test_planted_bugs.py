@@ -42,9 +42,9 @@ def test_the_ledger_ignores_a_field(monkeypatch, verb, field):
 
 @pytest.mark.parametrize("limit", ["default_ttl_ms", "late_commit_ms", "charge_id_ms", "max_reservations"])
 def test_the_ledger_is_off_by_one(monkeypatch, limit):
-    def ledger(state, limits, read_record, real=starting.Ledger):
+    def ledger(state, limits, *rest, real=starting.Ledger):
         error = 1000 if limit == "charge_id_ms" else 1  # Those ids are forgotten a second at a time.
-        return real(state, replace(limits, **{limit: getattr(limits, limit) - error}), read_record)
+        return real(state, replace(limits, **{limit: getattr(limits, limit) - error}), *rest)
 
     monkeypatch.setattr(starting, "Ledger", ledger)
     assert_caught(SEEDS, "the model")

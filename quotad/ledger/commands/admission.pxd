@@ -1,9 +1,9 @@
 from libc.stdint cimport int64_t
 
+from quotad.ledger.ledger cimport Ledger
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.funds cimport Headroom
 from quotad.ledger.state.grants cimport Purpose
-from quotad.ledger.ledger cimport Ledger
 from quotad.ledger.state.reservations cimport Reservation
 
 

@@ -19,11 +19,11 @@ from quotad.codec.messages cimport (
     encode_Status,
 )
 from quotad.codec.refusal cimport Refusal
+from quotad.ledger.containers.numbers cimport clamped, fits, int128
+from quotad.ledger.ledger cimport refused
 from quotad.ledger.state.accounts cimport is_within, wallet_of
 from quotad.ledger.state.budgets cimport Meter, Spending
 from quotad.ledger.state.funds cimport headroom, spending_for
-from quotad.ledger.ledger cimport refused
-from quotad.ledger.containers.numbers cimport clamped, fits, int128
 from quotad.ledger.state.rates cimport Load
 from quotad.ledger.state.rules cimport Rules, covers
 

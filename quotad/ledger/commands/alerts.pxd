@@ -1,8 +1,8 @@
 from libc.stdint cimport int64_t
 
 from quotad.codec.memory cimport Text
-from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.ledger cimport Ledger
+from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.reservations cimport Reservation
 
 cpdef int alert_on_fall(Ledger ledger, Account wallet, int64_t fall) except -1

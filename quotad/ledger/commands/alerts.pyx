@@ -12,11 +12,11 @@ from quotad.codec.messages cimport (
     Alert,
     Record,
 )
+from quotad.ledger.containers.numbers cimport int128
+from quotad.ledger.ledger cimport blank_record
 from quotad.ledger.state.accounts cimport balance_of
 from quotad.ledger.state.budgets cimport Meter, Spending, spending_of
 from quotad.ledger.state.ids cimport write_reservation_id
-from quotad.ledger.ledger cimport blank_record
-from quotad.ledger.containers.numbers cimport int128
 from quotad.ledger.state.rules cimport covers
 
 

@@ -2,8 +2,8 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from quotad.codec.messages cimport Operation, Result
-from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.ledger cimport Ledger
+from quotad.ledger.state.accounts cimport Account
 
 
 @cython.final

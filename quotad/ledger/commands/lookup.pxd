@@ -2,8 +2,8 @@ from libc.stdint cimport int64_t, uint32_t
 
 from quotad.codec.memory cimport Text
 from quotad.codec.messages cimport Duration, ProviderUsage, StringEntry, Terms, Usage
-from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.ledger cimport Ledger
+from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.reservations cimport Reservation
 from quotad.pricing.book cimport Book, Tariff
 
@@ -39,6 +39,5 @@ cdef Tariff price(
 cdef Tariff price_pinned(
     Ledger ledger, Reservation reservation, Text model, Text group, const Usage* usage, Priced* priced
 )
-cdef Terms terms_of(Tariff tariff) noexcept
 cdef bint refuse_conflict(Ledger ledger, Account account, Text request_id) except -1
 cdef bint has_capacity(Ledger ledger, size_t used, size_t limit, const char* template) except -1

@@ -19,11 +19,12 @@ from quotad.codec.messages cimport (
     Record,
     decode_Record,
 )
+from quotad.ledger.containers.table cimport find
+from quotad.ledger.ledger cimport refused
 from quotad.ledger.state.accounts cimport group_of, is_within, tariff_for
 from quotad.ledger.state.ids cimport read_reservation_id
-from quotad.ledger.ledger cimport refused
 from quotad.ledger.state.settlements cimport Settlement
-from quotad.ledger.containers.table cimport find
+from quotad.pricing.book cimport terms_of
 from quotad.pricing.providers.reader cimport read_provider_usage
 
 from quotad.ledger.first_use import TEMPLATE_KEY
@@ -191,15 +192,6 @@ cdef inline Tariff price_at(Ledger ledger, Tariff tariff, const Usage* usage, in
     priced.quota = tariff.price(usage, time_ms, ledger.refusal)
     priced.terms = terms_of(tariff)
     return None if priced.quota < 0 else tariff
-
-
-cdef Terms terms_of(Tariff tariff) noexcept:
-    return Terms(
-        price_version=tariff.book.version,
-        model=text_of(tariff.model),
-        group=text_of(tariff.group),
-        ratio=text_of(tariff.ratio),
-    )
 
 
 cdef bint refuse_conflict(Ledger ledger, Account account, Text request_id) except -1:

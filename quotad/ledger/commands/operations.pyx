@@ -21,16 +21,16 @@ from quotad.codec.messages cimport (
     encode_QuoteResponse,
 )
 from quotad.counters cimport CHARGE, COMMIT, EXTEND, RELEASE, RESERVE, Verb, counters
-from quotad.ledger.state.accounts cimport Account, balance_of, is_within, wallet_of
-from quotad.ledger.state.funds cimport headroom
 from quotad.ledger.commands.gate cimport Errand, Gate
-from quotad.ledger.state.grants cimport Purpose
-from quotad.ledger.ledger cimport refused
-from quotad.ledger.commands.prefetch cimport LOOKAHEAD, prefetch_for
 from quotad.ledger.commands.lookup cimport Priced, check_name, find_account, price, read_usage
+from quotad.ledger.commands.prefetch cimport LOOKAHEAD, prefetch_for
 from quotad.ledger.commands.reserve cimport extend, reserve
 from quotad.ledger.commands.settle cimport charge, commit, name_marks, release
 from quotad.ledger.commands.upkeep cimport advance, refresh
+from quotad.ledger.ledger cimport refused
+from quotad.ledger.state.accounts cimport Account, balance_of, is_within, wallet_of
+from quotad.ledger.state.funds cimport headroom
+from quotad.ledger.state.grants cimport Purpose
 from quotad.pricing.book cimport Book, Tariff
 
 cdef enum:

@@ -7,11 +7,11 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
 from quotad.codec.memory cimport Text
+from quotad.ledger.containers.table cimport bucket_of, with_key
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.ids cimport sequence_in
 from quotad.ledger.state.reservations cimport Reservation
 from quotad.ledger.state.state cimport ACCOUNT_NAME
-from quotad.ledger.containers.table cimport bucket_of, with_key
 
 
 cdef extern from *:

@@ -18,13 +18,7 @@ from quotad.codec.messages cimport (
     encode_ReserveRequest,
 )
 from quotad.codec.refusal cimport reason_name
-from quotad.ledger.state.accounts cimport Account, wallet_of
 from quotad.ledger.commands.admission cimport Demand, admits, can_hold, in_shadow
-from quotad.ledger.state.funds cimport Headroom, available_to, headroom, purpose_of, share_out
-from quotad.ledger.state.grants cimport Shares
-from quotad.ledger.state.ids cimport write_reservation_id
-from quotad.ledger.ledger cimport blank_record, refused
-from quotad.ledger.state.rates cimport tokens_in
 from quotad.ledger.commands.lookup cimport (
     RESERVE,
     Priced,
@@ -37,12 +31,17 @@ from quotad.ledger.commands.lookup cimport (
     price_pinned,
     read_ttl_ms,
     refuse_conflict,
-    terms_of,
 )
+from quotad.ledger.commands.upkeep cimport expire, lapse_freed, refresh
+from quotad.ledger.ledger cimport blank_record, refused
+from quotad.ledger.state.accounts cimport Account, wallet_of
+from quotad.ledger.state.funds cimport Headroom, available_to, headroom, purpose_of, share_out
+from quotad.ledger.state.grants cimport Shares
+from quotad.ledger.state.ids cimport write_reservation_id
+from quotad.ledger.state.rates cimport tokens_in
 from quotad.ledger.state.reservations cimport Request, Reservation
 from quotad.ledger.state.state cimport REQUEST_ID
-from quotad.ledger.commands.upkeep cimport expire, lapse_freed, refresh
-from quotad.pricing.book cimport Tariff
+from quotad.pricing.book cimport Tariff, terms_of
 
 
 cdef bint reserve(Ledger ledger, const ReserveRequest* request, ReserveResponse* response) except -1:

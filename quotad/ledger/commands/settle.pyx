@@ -23,12 +23,7 @@ from quotad.codec.messages cimport (
     encode_CommitRequest,
 )
 from quotad.codec.wire cimport sort_map
-from quotad.ledger.state.accounts cimport Account, is_within, wallet_of
 from quotad.ledger.commands.alerts cimport alert_on_budgets, alert_on_fall
-from quotad.ledger.state.funds cimport can_lose, share_out
-from quotad.ledger.state.grants cimport Purpose, Shares
-from quotad.ledger.state.ids cimport write_receipt_id
-from quotad.ledger.ledger cimport blank_record, refused
 from quotad.ledger.commands.lookup cimport (
     CHARGE,
     COMMIT,
@@ -43,11 +38,16 @@ from quotad.ledger.commands.lookup cimport (
     read_usage,
     refuse_conflict,
 )
+from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
+from quotad.ledger.containers.table cimport length
+from quotad.ledger.ledger cimport blank_record, refused
+from quotad.ledger.state.accounts cimport Account, is_within, wallet_of
+from quotad.ledger.state.funds cimport can_lose, share_out
+from quotad.ledger.state.grants cimport Purpose, Shares
+from quotad.ledger.state.ids cimport write_receipt_id
 from quotad.ledger.state.reservations cimport Request, Reservation
 from quotad.ledger.state.settlements cimport Settlement
 from quotad.ledger.state.state cimport REQUEST_ID
-from quotad.ledger.containers.table cimport length
-from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
 from quotad.pricing.book cimport Tariff
 
 from quotad.refusals import Refused

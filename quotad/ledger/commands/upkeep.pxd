@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
-from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.ledger cimport Ledger
+from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.reservations cimport Reservation
 
 cpdef bint advance(Ledger ledger, int64_t now_ms, Account scope) except -1

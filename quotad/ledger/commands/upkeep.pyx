@@ -16,15 +16,15 @@ from quotad.codec.messages cimport (
     decode_Grant,
     encode_Period,
 )
-from quotad.ledger.state.accounts cimport wallet_of
 from quotad.ledger.commands.alerts cimport alert_on_expiry, alert_on_fall
+from quotad.ledger.containers.numbers cimport ms_or_never
+from quotad.ledger.containers.table cimport Queue, length
+from quotad.ledger.ledger cimport blank_record
+from quotad.ledger.state.accounts cimport wallet_of
 from quotad.ledger.state.budgets cimport Meter
 from quotad.ledger.state.funds cimport can_gain
 from quotad.ledger.state.grants cimport Pot
-from quotad.ledger.ledger cimport blank_record
-from quotad.ledger.containers.numbers cimport ms_or_never
 from quotad.ledger.state.reservations cimport Request
-from quotad.ledger.containers.table cimport Queue, length
 
 from heapq import heappop
 

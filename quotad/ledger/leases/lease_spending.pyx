@@ -6,15 +6,15 @@ from libc.string cimport memset
 from quotad.codec.memory cimport text_of
 from quotad.codec.messages cimport FleetChange, Hold, NodeHold, PricesSet, Record, Reserved, Share, decode_NodeHold
 from quotad.codec.wire cimport add_item
+from quotad.ledger.commands.upkeep cimport expire, refresh
+from quotad.ledger.containers.numbers cimport fits, int128
+from quotad.ledger.leases.lend cimport change_of, emit_change
+from quotad.ledger.ledger cimport Ledger, blank_record
 from quotad.ledger.state.accounts cimport wallet_of
 from quotad.ledger.state.fleet cimport Lease
 from quotad.ledger.state.funds cimport share_out
 from quotad.ledger.state.grants cimport Claim
-from quotad.ledger.leases.lend cimport change_of, emit_change
-from quotad.ledger.ledger cimport Ledger, blank_record
-from quotad.ledger.containers.numbers cimport fits, int128
 from quotad.ledger.state.reservations cimport Reservation
-from quotad.ledger.commands.upkeep cimport expire, refresh
 from quotad.pricing.book cimport Book
 
 cdef Arena hold_arena = Arena()

@@ -2,9 +2,9 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
 from quotad.codec.messages cimport FleetChange
+from quotad.ledger.ledger cimport Ledger
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.fleet cimport Lease, Node
-from quotad.ledger.ledger cimport Ledger
 
 
 cdef inline FleetChange change_of(uint32_t node) noexcept:

@@ -4,13 +4,13 @@ from libc.stdint cimport INT64_MAX
 
 from quotad.codec.memory cimport text_at
 from quotad.codec.messages cimport Leased, LeaseTaken, Record, Result, Share, Status, append_to_BatchResponse
-from quotad.ledger.state.accounts cimport wallet_of
 from quotad.ledger.commands.admission cimport Demand, admits, can_hold
+from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
+from quotad.ledger.ledger cimport blank_record
+from quotad.ledger.state.accounts cimport wallet_of
 from quotad.ledger.state.budgets cimport Meter
 from quotad.ledger.state.funds cimport Headroom, headroom, share_out
 from quotad.ledger.state.grants cimport Pot, Purpose, Shares
-from quotad.ledger.ledger cimport blank_record
-from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
 
 from quotad.ledger.commands.upkeep import end_grant
 

@@ -26,18 +26,18 @@ from quotad.codec.messages cimport (
     next_in_Records,
 )
 from quotad.codec.wire cimport add_item
-from quotad.ledger.state.accounts cimport Account, wallet_of
 from quotad.ledger.commands.alerts cimport alert_on_budgets, alert_on_fall
+from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
+from quotad.ledger.containers.numbers cimport counted
+from quotad.ledger.containers.table cimport find
 from quotad.ledger.leases.lease_spending cimport draw
+from quotad.ledger.leases.lend cimport change_of, emit_change, take_back
+from quotad.ledger.ledger cimport Ledger, blank_record
+from quotad.ledger.state.accounts cimport Account, wallet_of
 from quotad.ledger.state.fleet cimport Node
 from quotad.ledger.state.funds cimport can_lose, share_out
 from quotad.ledger.state.grants cimport Purpose, Shares
-from quotad.ledger.leases.lend cimport change_of, emit_change, take_back
-from quotad.ledger.ledger cimport Ledger, blank_record
-from quotad.ledger.containers.numbers cimport counted
 from quotad.ledger.state.reservations cimport Reservation
-from quotad.ledger.containers.table cimport find
-from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
 from quotad.pricing.book cimport Book, Tariff
 
 from quotad.refusals import Refused

@@ -17,7 +17,7 @@ from quotad.codec.messages cimport (
     encode_Setting,
     next_in_Records,
 )
-from quotad.ledger.state.accounts cimport balance_of, is_within, wallet_of
+from quotad.ledger.containers.numbers cimport counted
 from quotad.ledger.records.apply_fleet cimport apply_adoption, apply_fleet, apply_reported_receipt, note_for_fleet
 from quotad.ledger.records.apply_holds cimport (
     apply_expired,
@@ -29,10 +29,10 @@ from quotad.ledger.records.apply_holds cimport (
     count_in_budget,
     spend,
 )
+from quotad.ledger.state.accounts cimport balance_of, is_within, wallet_of
 from quotad.ledger.state.budgets cimport Meter, Spending, meters_for, spending_of
 from quotad.ledger.state.fleet cimport Lease
 from quotad.ledger.state.grants cimport Pot
-from quotad.ledger.containers.numbers cimport counted
 from quotad.ledger.state.rates cimport RateWindow
 from quotad.ledger.state.reservations cimport Request, Reservation
 from quotad.ledger.state.rules cimport covers, rules_from

@@ -15,11 +15,11 @@ from quotad.codec.messages cimport (
     SavedNode,
     encode_NodeHold,
 )
-from quotad.ledger.state.accounts cimport Account, wallet_of
+from quotad.ledger.containers.numbers cimport clamped, counted, int128
 from quotad.ledger.records.apply_holds cimport add_reservation, count_hold, count_spent, set_claims, spend
+from quotad.ledger.state.accounts cimport Account, wallet_of
 from quotad.ledger.state.fleet cimport Lease, Node
 from quotad.ledger.state.grants cimport Claim, Grants
-from quotad.ledger.containers.numbers cimport clamped, counted, int128
 from quotad.ledger.state.reservations cimport Request, Reservation
 from quotad.ledger.state.state cimport REQUEST_ID
 from quotad.pricing.book cimport Book, Tariff

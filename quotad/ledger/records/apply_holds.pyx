@@ -4,17 +4,17 @@ from libc.stdint cimport uint64_t
 
 from quotad.codec.memory cimport text_at, text_of
 from quotad.codec.messages cimport encode_Carried
+from quotad.ledger.containers.numbers cimport counted
+from quotad.ledger.containers.table cimport find
 from quotad.ledger.state.accounts cimport wallet_of
 from quotad.ledger.state.budgets cimport Spending, spending_of
 from quotad.ledger.state.funds cimport available_to, purpose_of, spending_for
 from quotad.ledger.state.grants cimport Claim, Purpose
-from quotad.ledger.containers.numbers cimport counted
 from quotad.ledger.state.rates cimport Load, tokens_in
 from quotad.ledger.state.reservations cimport Request
 from quotad.ledger.state.rules cimport covers
 from quotad.ledger.state.settlements cimport Settlement
 from quotad.ledger.state.state cimport REQUEST_ID
-from quotad.ledger.containers.table cimport find
 
 
 cdef int apply_reserved(State state, const Reserved* record, int64_t time_ms) except -1:

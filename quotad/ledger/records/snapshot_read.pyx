@@ -13,16 +13,16 @@ from quotad.codec.messages cimport (
     decode_SavedItem,
     next_in_SavedItems,
 )
-from quotad.ledger.state.accounts cimport Account
+from quotad.ledger.containers.table cimport Table
 from quotad.ledger.records.apply cimport add_account, apply_setting, grants_of, schedule_grant_end
 from quotad.ledger.records.apply_fleet cimport apply_fleet
 from quotad.ledger.records.apply_holds cimport add_reservation
+from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.budgets cimport Meter, Spending
 from quotad.ledger.state.grants cimport Pot
 from quotad.ledger.state.reservations cimport Request, Reservation
 from quotad.ledger.state.settlements cimport Settlement, Settlements
 from quotad.ledger.state.state cimport State
-from quotad.ledger.containers.table cimport Table
 from quotad.pricing.book cimport Book
 
 

@@ -33,11 +33,10 @@ from quotad.codec.wire cimport add_item
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.budgets cimport Meter, Spending
 from quotad.ledger.state.grants cimport Claim, Pot
-from quotad.ledger.commands.lookup cimport terms_of
 from quotad.ledger.state.reservations cimport Request, Reservation
 from quotad.ledger.state.settlements cimport Settlement, settlement_at
 from quotad.ledger.state.state cimport State
-from quotad.pricing.book cimport Book
+from quotad.pricing.book cimport Book, terms_of
 
 from quotad.ledger.records.snapshot_write_fleet import fleet_changes
 

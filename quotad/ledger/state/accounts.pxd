@@ -2,11 +2,11 @@ cimport cython
 from libc.stdint cimport int64_t, uint32_t
 
 from quotad.codec.memory cimport Text
+from quotad.ledger.containers.table cimport Entry
 from quotad.ledger.state.budgets cimport Meter
 from quotad.ledger.state.grants cimport Grants
 from quotad.ledger.state.rates cimport RateWindow
 from quotad.ledger.state.rules cimport Rules
-from quotad.ledger.containers.table cimport Entry
 from quotad.pricing.book cimport Book, Tariff
 
 

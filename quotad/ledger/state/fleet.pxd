@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.containers.numbers cimport int128
+from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.reservations cimport Reservation
 
 

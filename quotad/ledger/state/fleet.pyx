@@ -2,9 +2,9 @@
 
 cimport cython
 
+from quotad.ledger.containers.numbers cimport clamped
 from quotad.ledger.state.accounts cimport wallet_of
 from quotad.ledger.state.grants cimport Claim
-from quotad.ledger.containers.numbers cimport clamped
 
 
 @cython.final

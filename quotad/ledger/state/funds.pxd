@@ -2,10 +2,10 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
 from quotad.codec.memory cimport Arena, text_of
+from quotad.ledger.containers.numbers cimport int128
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.budgets cimport Meter, Spending
 from quotad.ledger.state.grants cimport Purpose, Shares
-from quotad.ledger.containers.numbers cimport int128
 from quotad.ledger.state.reservations cimport Reservation
 from quotad.pricing.book cimport Tariff
 

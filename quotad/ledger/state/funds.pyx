@@ -5,10 +5,10 @@
 
 from libc.stdint cimport INT64_MAX
 
+from quotad.ledger.containers.numbers cimport clamped, fits
 from quotad.ledger.state.accounts cimport balance_of, wallet_of
 from quotad.ledger.state.budgets cimport spending_of
 from quotad.ledger.state.grants cimport Claim
-from quotad.ledger.containers.numbers cimport clamped, fits
 from quotad.ledger.state.rules cimport covers
 
 

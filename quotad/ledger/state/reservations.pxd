@@ -2,9 +2,9 @@ cimport cython
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
+from quotad.ledger.containers.table cimport Entry, Table
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.grants cimport Claim
-from quotad.ledger.containers.table cimport Entry, Table
 from quotad.pricing.book cimport Tariff
 
 

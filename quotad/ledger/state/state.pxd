@@ -3,12 +3,12 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from quotad.codec.memory cimport Arena, Buffer, Text
 from quotad.codec.messages cimport Terms
+from quotad.ledger.containers.siphash cimport Digest
+from quotad.ledger.containers.table cimport Queue, Table
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.fleet cimport Fleet
 from quotad.ledger.state.reservations cimport Request, Reservations
 from quotad.ledger.state.settlements cimport Settlements
-from quotad.ledger.containers.siphash cimport Digest
-from quotad.ledger.containers.table cimport Queue, Table
 from quotad.pricing.book cimport Book, Tariff
 
 # What a keyed hash is for. It fills the top byte of the hash's prefix.

@@ -44,7 +44,8 @@ cdef int on_header(
     if (<Http2Session>user).opening is None:
         return 0
     (<Http2Session>user).opening.request.add_header(name, value)
-    if (<Http2Session>user).opening.request.header_bytes > HOPELESS_HEADERS * (<Http2Session>user).router.server.header_bytes:
+    cdef size_t hopeless_bytes = HOPELESS_HEADERS * (<Http2Session>user).router.server.header_bytes
+    if (<Http2Session>user).opening.request.header_bytes > hopeless_bytes:
         raise Http2Error("the headers are far past the limit")
     return 0
 
