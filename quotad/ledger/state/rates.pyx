@@ -27,7 +27,7 @@ cdef int64_t tokens_in(const Usage* usage) noexcept:
     cdef int128 total = 0
     cdef size_t index
     read_tokens(usage, counts)
-    for index in range(TOKEN_KIND_COUNT):
+    for index in range(<size_t>TOKEN_KIND_COUNT):
         total += counts[index]
     for index in range(usage.other_models_count):
         total += tokens_in(usage.other_models[index].usage)
