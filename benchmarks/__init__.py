@@ -1,1 +1,1 @@
-"""Speed measurements. docs/load-testing.md says how to run them."""
+"""Speed measurements. docs/reference/speed.md says how to run them."""

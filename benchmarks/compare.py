@@ -1,4 +1,4 @@
-"""quotad beside its peers, in one run: `python -m benchmarks.compare`. docs/load-testing.md has the method."""
+"""quotad beside its peers, in one run: `python -m benchmarks.compare`. docs/reference/speed.md has the method."""
 
 import os
 import platform

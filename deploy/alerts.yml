@@ -1,4 +1,4 @@
-# Example Prometheus rules for a scrape job named quotad. docs/monitoring.md describes the metrics.
+# Example Prometheus rules for a scrape job named quotad. docs/operate/running.md describes the metrics.
 groups:
   - name: quotad
     rules:

@@ -1,1 +1,1 @@
-"""Coverage-guided fuzzers of the parsers that quotad has of its own. docs/fuzzing.md describes them."""
+"""Coverage-guided fuzzers of the parsers that quotad has of its own. CONTRIBUTING.md describes them."""

@@ -1,4 +1,4 @@
-"""pytest fixtures that start a real daemon. Installing quotad registers them: see docs/python.md."""
+"""pytest fixtures that start a real daemon. Installing quotad registers them: see docs/integrate/python.md."""
 
 import subprocess
 import sys

@@ -107,7 +107,7 @@ def _errors(files: list[FileDescriptorProto]) -> Iterator[str]:
     yield from ("# Error reasons", NOTICE.format("the comments in errors.proto"))
     yield (
         "A refusal is a gRPC error with a `google.rpc.ErrorInfo`, whose `reason` is one of these. In a Batch it is a\n"
-        "[Status](api.md#status). See also [retries](../gateway.md#retries) and [wire failures](../grpc.md#calls)."
+        "[Status](api.md#status). See also [retries](../integrate/calls.md#retries) and [wire failures](grpc.md#calls)."
     )
     rows = [
         (f"`{value.name.removeprefix('ERROR_REASON_')}`", *_comment(file, ENUMS, 0, MEMBERS, index).split(": ", 1))

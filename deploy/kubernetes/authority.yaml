@@ -1,4 +1,4 @@
-# The authority, with its journal on a volume. It needs the Secret quotad-tls: see docs/deploying.md.
+# The authority, with its journal on a volume. It needs the Secret quotad-tls: see docs/operate/deploying.md.
 apiVersion: v1
 kind: Service
 metadata:

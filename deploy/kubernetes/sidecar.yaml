@@ -1,4 +1,5 @@
-# Your gateway, with a sidecar in each pod. It needs the Secrets quotad-tls and quotad-tokens: see docs/deploying.md.
+# Your gateway, with a sidecar in each pod. It needs the Secrets quotad-tls and quotad-tokens:
+# see docs/operate/deploying.md.
 # It is a StatefulSet because a sidecar's journal has charges that the authority may not have yet.
 apiVersion: apps/v1
 kind: StatefulSet

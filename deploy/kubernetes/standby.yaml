@@ -1,5 +1,5 @@
 # Two authorities on PostgreSQL, one of them active. It needs the Secrets quotad-tls and quotad-store: see
-# docs/deploying.md.
+# docs/operate/deploying.md.
 apiVersion: v1
 kind: Service
 metadata:

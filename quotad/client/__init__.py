@@ -1,4 +1,4 @@
-"""The Python SDK: see docs/python.md. It loads nothing of the server."""
+"""The Python SDK: see docs/integrate/python.md. It loads nothing of the server."""
 
 from quotad.client.asynchronous import AsyncClient, AsyncReservation
 from quotad.client.blocking import Client, Reservation

@@ -1,4 +1,4 @@
-"""The LiteLLM proxy plug-in. List `quotad.litellm.billing` under `litellm_settings.callbacks`: see docs/litellm.md."""
+"""The LiteLLM proxy plug-in, `quotad.litellm.billing`: see docs/integrate/litellm.md."""
 
 from quotad.litellm.hooks import Billing
 

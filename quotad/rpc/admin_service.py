@@ -56,7 +56,7 @@ class AdminService:
         streams = JournalStreams(self.journal, self.commits)
         history = HistoryCalls(self.history)
         nodes = NodeCommands(self.authority.contacts if self.authority else defaultdict(Contact))
-        # A new RPC also needs a row in tests/access/test_roles.py, and one in docs/security.md.
+        # A new RPC also needs a row in tests/access/test_roles.py, and one in docs/operate/security.md.
         return {
             "CreateAccounts": Method(accounts.create_accounts, MANAGERS, confinable=True),
             "ImportAccounts": Method(partial(_import_accounts, self.pausing), ADMINS),

@@ -1,1 +1,1 @@
-"""Both ends of the link between the authority and its sidecars. docs/sidecars.md describes it."""
+"""Both ends of the link between the authority and its sidecars. docs/operate/sidecars.md describes it."""

@@ -3,7 +3,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.docs.blocks import PAGES
+from tests.docs.blocks import PAGES, ROOT
 
 
 def anchors_in(page):
@@ -35,3 +35,14 @@ def test_links_resolve(page):
 def test_broken_links_are_found(tmp_path):
     (page := tmp_path / "page.md").write_text("# A title\n\n[1](#a-title) [2](#other) [3](page.md#a-title) [4](no.md)")
     assert list(broken_links(page)) == ["#other", "no.md"]
+
+
+def test_pages_that_comments_name_exist():
+    folders = ("benchmarks", "deploy", "fuzz", "proto", "quotad", "scripts")
+    suffixes = (".py", ".pyx", ".pxd", ".proto", ".yml", ".yaml", ".env", ".service")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*") if file.suffix in suffixes]
+    named = {
+        (file, page) for file in files for page in re.findall(r"(?<![\w/])docs/[\w/-]+\.md", file.read_text("utf-8"))
+    }
+    assert named
+    assert [(file, page) for file, page in named if not (ROOT / page).is_file()] == []

@@ -1,4 +1,4 @@
-"""Serves a table of handlers over gRPC: natively on libnghttp2, or on grpcio. docs/grpc.md describes the wire."""
+"""Serves a table of handlers over gRPC: natively on libnghttp2, or on grpcio. See docs/reference/grpc.md."""
 
 import logging
 from typing import TYPE_CHECKING, Literal

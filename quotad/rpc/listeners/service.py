@@ -22,7 +22,7 @@ class Service:
 
 @dataclass(frozen=True)
 class WireLimits:
-    """docs/grpc.md says what happens at each."""
+    """docs/reference/grpc.md says what happens at each."""
 
     message_bytes: int = 4 << 20
     header_bytes: int = 16 << 10
