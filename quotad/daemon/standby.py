@@ -7,6 +7,7 @@ import logging
 import signal
 import socket
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import metadata
@@ -32,6 +33,7 @@ from quotad.rpc.auth import Door
 from quotad.rpc.listeners import Tls
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import Superseded, Unreachable
+from quotad.store.formats import FORMATS
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
 from quotad.store.postgres import roster
@@ -41,7 +43,7 @@ from quotad.store.postgres.following import Following, News, Outdated
 from quotad.store.postgres.journal import ROWS_PER_READ, PostgresJournal
 from quotad.store.postgres.leadership import Leader, Leadership
 from quotad.store.postgres.opening import adopt_ledger, check_not_sqlite
-from quotad.store.postgres.schema import has_only_async_replicas
+from quotad.store.postgres.schema import has_only_async_replicas, read_format
 from quotad.store.snapshotter import Snapshotter
 from quotad.store.store import Store, anchor_of, replay_block
 
@@ -177,6 +179,7 @@ class Candidate:
             self._problem = ""
             self._shut(STANDBY)
             log.info("the database is answering again")
+        self._ledger.journal_format = news.format
         for block in news.blocks:
             self._apply(block)
         self._snapshotter.tend()
@@ -235,7 +238,9 @@ class Candidate:
         self._door.shut_because = ""
         await services.gateway.set_serving(True)
         services.announce()
-        chores = self._snapshotter.tend, self._sign_in, self._heed_handover, lambda: services.authority.tend(now_ms())
+        chores: tuple[Callable[[], None], ...]
+        chores = self._snapshotter.tend, self._sign_in, self._heed_upgrade, self._heed_handover
+        chores += (lambda: services.authority.tend(now_ms()),)
         upkeeping = asyncio.create_task(periodic.tend(self._ledger, self._commits, *chores, fail=self._fail))
         await self._leaving.wait()
 
@@ -248,6 +253,10 @@ class Candidate:
         except Unreachable as error:
             self._fail(error)
         await services.gateway.set_serving(False)
+
+    def _heed_upgrade(self) -> None:
+        if self._ledger.journal_format != FORMATS[-1]:
+            self._ledger.journal_format = read_format(self._journal.connection)
 
     def _heed_handover(self) -> None:
         if self._leadership.successor:

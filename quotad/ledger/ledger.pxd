@@ -16,6 +16,7 @@ cdef class Ledger:
     cdef object read_record, first_use
     cdef int64_t default_ttl_ms, late_commit_ms, charge_id_ms
     cdef size_t max_reservations, max_charge_ids
+    cdef public int journal_format  # Records must be ones that every reader of this format understands.
     cdef public bytes overload  # If set, why new Reserves and Charges are refused for now.
     cdef public object on_unbooked  # If set, takes the id and message of a Commit that could not be booked.
     cdef public object gate  # If set, a Gate that may send operations elsewhere.
@@ -36,6 +37,7 @@ cdef class Ledger:
 
     cdef int emit(self, Record* record) except -1
     cdef uint64_t fingerprint_scratch(self, int verb) noexcept
+    cpdef int require_format(self, int format, str feature) except -1
     cpdef bytes record_at(self, int64_t sequence)
     cpdef Book book_at(self, int64_t version)
 

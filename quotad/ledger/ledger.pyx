@@ -11,7 +11,8 @@ from quotad.codec.messages cimport append_to_Records, decode_Record, next_in_Rec
 from quotad.ledger.records.apply cimport apply_record
 from quotad.ledger.state.state cimport CONTENT
 
-from quotad.ledger.records.block import Block
+from quotad.ledger.records.block import FORMATS, Block
+from quotad.refusals import Refused
 
 
 class BrokenInvariant(Exception):
@@ -25,6 +26,7 @@ cdef class Ledger:
         self.state = state
         self.read_record = read_record
         self.first_use = first_use
+        self.journal_format = FORMATS[len(FORMATS) - 1]
         self.default_ttl_ms = limits.default_ttl_ms
         self.late_commit_ms = limits.late_commit_ms
         self.charge_id_ms = limits.charge_id_ms
@@ -51,6 +53,16 @@ cdef class Ledger:
         cdef uint64_t fingerprint = self.state.hash(CONTENT, verb, contents(self.scratch))
         self.scratch.size = 0
         return fingerprint
+
+    cpdef int require_format(self, int format, str feature) except -1:
+        """Raises Refused if an older quotad, which would misread the feature's records, may still read the journal."""
+        if self.journal_format < format:
+            raise Refused(
+                "STORE_NOT_UPGRADED",
+                f"{feature} needs journal format {format}, and the store is of format {self.journal_format}. "
+                "Upgrade every authority, then run `quotad store upgrade`",
+            )
+        return 0
 
     cpdef bytes record_at(self, int64_t sequence):
         """An encoded record, by its sequence number."""

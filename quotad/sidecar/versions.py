@@ -2,7 +2,7 @@
 
 from quotad.refusals import Refused
 
-LINK_VERSIONS = [1]
+LINK_VERSIONS = [1, 2]
 """Those that an authority serves, oldest first. A sidecar speaks the last."""
 
 

@@ -1,9 +1,9 @@
-"""The versions of the journal. Opening a journal never changes its format: only `quotad store upgrade` does."""
+"""The versions of the journal. A directory's own is raised as it opens, and PostgreSQL's by `quotad store upgrade`."""
 
+from quotad.ledger.records.block import FORMATS
 from quotad.store.errors import StoreError
 
-FORMATS = [1]
-"""Those that this quotad reads and writes, oldest first. A new journal has the last."""
+__all__ = ["FORMATS", "check_journal_format"]
 
 
 def check_journal_format(place: object, found: int) -> None:

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from quotad.store import files
+from quotad.store.formats import FORMATS
 
-FORMAT_VERSION = 1
 SYNC_EVERY_BYTES = 4 << 20  # One large sync would hold up the journal's.
 _FRAME = struct.Struct("<II")
 
@@ -39,7 +39,7 @@ def writing_frames(descriptor: int, kind: str, keep_free_bytes: int = 0) -> Iter
             synced_bytes = file.tell()
 
     with files.writing(descriptor) as file:
-        file.write(_first_line(kind))
+        file.write(_first_line(kind, FORMATS[-1]))
         yield write_frame
         write_frame(b"")
 
@@ -49,8 +49,8 @@ def reading_frames(path: Path, kind: str) -> Iterator[Iterator[bytes]]:
     """The frames raise ValueError at the first damage."""
 
     def frames() -> Iterator[bytes]:
-        if file.read(len(_first_line(kind))) != _first_line(kind):
-            raise ValueError(f"it is not a quotad {kind} of format {FORMAT_VERSION}")
+        if file.readline(100) not in (_first_line(kind, format) for format in FORMATS):
+            raise ValueError(f"it is not a quotad {kind} of format {FORMATS[-1]} or older")
         running, size = 0, os.fstat(file.fileno()).st_size
         while True:
             offset, header = file.tell(), file.read(_FRAME.size)
@@ -69,5 +69,5 @@ def reading_frames(path: Path, kind: str) -> Iterator[Iterator[bytes]]:
         yield frames()
 
 
-def _first_line(kind: str) -> bytes:
-    return f"quotad {kind} {FORMAT_VERSION}\n".encode()
+def _first_line(kind: str, format: int) -> bytes:
+    return f"quotad {kind} {format}\n".encode()

@@ -124,6 +124,8 @@ class SqliteJournal(SqliteReader):
                 PRAGMA journal_size_limit = {WAL_LIMIT_BYTES};
                 PRAGMA wal_checkpoint(PASSIVE);
             """)
+            if self.format != FORMATS[-1]:
+                self._database.execute(f"PRAGMA user_version = {FORMATS[-1]}")
             self._position = PositionWriter(self.position_path, self.last)
         return self._position
 

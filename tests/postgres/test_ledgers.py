@@ -144,7 +144,7 @@ def test_a_move_that_is_cut_short_is_finished_by_the_next(cluster, tmp_path, mon
 
 @contextlib.contextmanager
 def a_newer_quotad():
-    formats.FORMATS.append(2)
+    formats.FORMATS.append(3)
     try:
         yield
     finally:
@@ -159,23 +159,11 @@ def test_the_format_changes_only_by_command_and_once_every_authority_knows_it(cl
         invoke("audit", *place)
         old.kill()
         postgres.sql("UPDATE quotad_authorities SET seen = now() + interval '1 hour'", schema)
-        assert "cannot read format 2" in invoke("store", "upgrade", *place, status=1)
-    assert "is of format 1" in invoke("store", "status", *place)
+        assert "cannot read format 3" in invoke("store", "upgrade", *place, status=1)
+    assert "is of format 2" in invoke("store", "status", *place)
 
     postgres.sql("DELETE FROM quotad_authorities", schema)
     with a_newer_quotad():
-        assert "is now of format 2" in invoke("store", "upgrade", *place)
-    with pytest.raises(StartError, match="is of format 2, and this quotad reads format 1"):
+        assert "is now of format 3" in invoke("store", "upgrade", *place)
+    with pytest.raises(StartError, match="is of format 3, and this quotad reads format 1 and 2"):
         cluster.start("old")
-
-
-def test_a_sqlite_journals_format_changes_only_by_command(tmp_path):
-    directory = write_books(tmp_path / "data")
-    with a_newer_quotad():
-        state = recovered(directory)
-    assert recovered(directory) == state
-    with a_newer_quotad():
-        assert "is now of format 2" in invoke("store", "upgrade", "--data", directory.path)
-        assert recovered(directory) == state
-    with pytest.raises(StoreError, match="is of format 2"):
-        recovered(directory)

@@ -88,7 +88,7 @@ def test_a_bad_report_is_booked_up_to_the_bad_record_and_only_once(fleet):
             assert fleet.authority.balance("alice").balance_quota == 100 - 5 * node
         request.key = b"x" * 16
         assert refusal_of(link.Sync, request, metadata=header).reason == "FOREIGN_NODE"
-        request.link_version = 2
+        request.link_version = 3
         newer = refusal_of(link.Sync, request, metadata=header)
         assert (newer.reason, newer.code) == ("LINK_VERSION", grpc.StatusCode.FAILED_PRECONDITION)
     assert "4 nodes are named" in fleet.authority.cli("node", "retire", "n", status=1).stderr

@@ -78,11 +78,11 @@ def test_another_ledgers_snapshot_is_refused(tmp_path):
 
 def test_newer_formats_are_refused_untouched(tmp_path):
     directory = write_books(tmp_path / "data")
-    directory.snapshot.write_bytes(directory.snapshot.read_bytes().replace(b"snapshot 1", b"snapshot 2", 1))
-    assert "not a quotad snapshot of format 1" in refusal_of(directory)
+    directory.snapshot.write_bytes(directory.snapshot.read_bytes().replace(b"snapshot 2", b"snapshot 3", 1))
+    assert "not a quotad snapshot of format 2" in refusal_of(directory)
     with contextlib.closing(sqlite3.connect(directory.journal)) as database:
-        database.execute("PRAGMA user_version = 2")
-    assert "is of format 2" in refusal_of(directory)
+        database.execute("PRAGMA user_version = 3")
+    assert "is of format 3" in refusal_of(directory)
     directory.lock.write_text("quotad data directory, format 2\n")
     before = contents_of(directory)
     assert "format 2" in run_cli("serve", "--data", directory.path, "--listen", "127.0.0.1:0", status=1).stderr

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+FORMATS = [1, 2]
+"""The versions of the journal that this quotad reads and writes, oldest first. A new journal has the last."""
+
 
 class Block(NamedTuple):
     """Consecutive records that reach the disk together or not at all."""

@@ -29,6 +29,7 @@ class News(NamedTuple):
     blocks: list[Block]
     is_vacant: bool
     """Whether to try to take over now."""
+    format: int
 
 
 class Following:
@@ -66,12 +67,13 @@ class Following:
             fetch_checkpoint(self._connection, self._directory)
             raise Outdated(str(error)) from None
         # After the rows, since a row of a new format comes after the change.
-        check_journal_format(self._journal.place, read_format(self._connection))
+        format = read_format(self._connection)
+        check_journal_format(self._journal.place, format)
         if blocks or self._seen != (leader.term, leader.beat):
             self._seen, self._seen_since_s = (leader.term, leader.beat), time.monotonic()
         is_silent = time.monotonic() - self._seen_since_s > leader.takeover_ms / 1000
         is_invited = leader.resigned and leader.successor in ("", name)
-        return News(leader, blocks, not blocks and (is_silent or is_invited))
+        return News(leader, blocks, not blocks and (is_silent or is_invited), format)
 
     def note_answered(self, sequence: int) -> None:
         """Callers may have been told of every record up to this one, so a journal that lacks it has lost something."""
