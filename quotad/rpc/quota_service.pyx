@@ -13,6 +13,7 @@ from quotad.codec.messages cimport (
     ROLE_NODE,
     ROLE_VIEWER,
     GetBalanceResponse,
+    GetLedgerResponse,
     Operation,
     QuoteResponse,
     Result,
@@ -22,6 +23,7 @@ from quotad.codec.messages cimport (
     decode_CommitRequest,
     decode_ExtendRequest,
     decode_GetBalanceRequest,
+    decode_GetLedgerRequest,
     decode_QuoteRequest,
     decode_ReleaseRequest,
     decode_ReserveRequest,
@@ -29,11 +31,12 @@ from quotad.codec.messages cimport (
     encode_CommitResponse,
     encode_ExtendResponse,
     encode_GetBalanceResponse,
+    encode_GetLedgerResponse,
     encode_QuoteResponse,
     encode_ReleaseResponse,
     encode_ReserveResponse,
 )
-from quotad.ledger.commands.operations cimport get_balance, quote, run, run_batch
+from quotad.ledger.commands.operations cimport get_balance, get_ledger, quote, run, run_batch
 from quotad.ledger.commands.upkeep cimport advance
 from quotad.ledger.ledger cimport Ledger
 from quotad.rpc.auth cimport Bearer
@@ -190,6 +193,12 @@ cdef bint serve_get_balance(Ledger ledger, Text request, Arena arena, Buffer out
     )
 
 
+cdef bint serve_get_ledger(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
+    cdef GetLedgerResponse response
+    decode_GetLedgerRequest(request, arena)
+    return get_ledger(ledger, &response) and encode_GetLedgerResponse(&response, out) == 0
+
+
 cdef bint serve_batch(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
     return run_batch(ledger, decode_BatchRequest(request, arena), out)
 
@@ -212,6 +221,7 @@ def quota_handlers(Ledger ledger not None):
         "Charge": handler(ledger, arena, serve_charge, BILLERS),
         "Quote": handler(ledger, arena, serve_quote, READERS),
         "GetBalance": handler(ledger, arena, serve_get_balance, READERS),
+        "GetLedger": handler(ledger, arena, serve_get_ledger, READERS),
         "Batch": handler(ledger, arena, serve_batch, BILLERS, True),
     }
     return {f"/quotad.v1.QuotaService/{method}": made for method, made in by_method.items()}

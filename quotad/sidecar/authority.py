@@ -49,7 +49,6 @@ class Authority:
 
     def begin(self) -> None:
         """A standby calls it again when it takes over."""
-        self._identity = self._state.fingerprint(b"authority")
         self._recalls = Recalls(self.ledger, self.contacts)
         self._relay_ids = count(self._state.start_nonce >> 1)
         self._announced = self._settings_version()
@@ -94,7 +93,7 @@ class Authority:
         self._recalls.tend(now_ms)
 
         upkeep.advance(self.ledger, now_ms, None)
-        response = SyncResponse(authority=self._identity, epoch=self._state.start_nonce, reported=_position_of(node))
+        response = SyncResponse(authority=self._state.identity, epoch=self._state.start_nonce, reported=_position_of(node))
         if same_epoch and in_step and request.last_lease == node.last_lease:
             self._free_undelivered(node, request.last_taken)
             sharers = max(1, sum(other.is_in_touch(now_ms) for other in self.contacts.values()))
@@ -116,7 +115,7 @@ class Authority:
             raise invalid("node, key or last_taken is not what a sidecar sends")
         if len(request.asks) > MOST_ASKS:
             raise invalid(f"there are {len(request.asks)} asks, and {MOST_ASKS} at most")
-        if request.authority not in (0, self._identity):
+        if request.authority not in (0, self._state.identity):
             raise Refused("FOREIGN_NODE", "this sidecar's data directory belongs to another authority")
         node = self._state.fleet.nodes.get(request.node)
         if node is not None and not hmac.compare_digest(node.key, request.key):

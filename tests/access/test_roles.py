@@ -22,6 +22,7 @@ ALLOWED = {
     "Batch": ("gateway node admin", True),
     "Quote": ("gateway node accounts viewer admin", True),
     "GetBalance": ("gateway node accounts viewer admin", True),
+    "GetLedger": ("gateway node accounts viewer admin", True),
     "CreateAccounts": ("accounts admin", True),
     "ImportAccounts": ("admin", False),
     "ExportAccounts": ("viewer admin", False),

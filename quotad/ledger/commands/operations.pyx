@@ -5,6 +5,7 @@ from libc.string cimport memset
 
 from quotad.codec.memory cimport Arena, allocate, text_of, to_str
 from quotad.codec.messages cimport (
+    ERROR_REASON_AUTHORITY_UNREACHABLE,
     ERROR_REASON_INVALID_FIELD,
     ERROR_REASON_UNKNOWN_PRICE_VERSION,
     ChargeResponse,
@@ -145,6 +146,14 @@ cdef bint get_balance(Ledger ledger, const GetBalanceRequest* request, GetBalanc
     response.leased_quota = ledger.state.fleet.leased_from(wallet_of(account)) if response.held_quota else 0
     response.available_quota = headroom(account, Purpose(request.model, request.group, True), None).quota
     return True
+
+
+cdef bint get_ledger(Ledger ledger, GetLedgerResponse* response) except -1:
+    identity = ledger.state.identity
+    response.ledger_id = ledger.arena.keep(b"%016x" % identity)
+    return identity != 0 or refused(
+        ledger.refusal.start(ERROR_REASON_AUTHORITY_UNREACHABLE, "this sidecar has not met its authority yet")
+    )
 
 
 cdef Arena request_arena = Arena()

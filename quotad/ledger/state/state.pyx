@@ -109,6 +109,11 @@ cdef class State:
             raise RuntimeError(f"price version {book.version} cannot price {to_str(terms.model)!r}")
         return tariff
 
+    @property
+    def identity(self):
+        """Tells one authority's ledger from another. A sidecar has that of its authority, or 0 until they have met."""
+        return self.fleet.authority if self.node else self.fingerprint(b"authority")
+
     def account(self, str name):
         cdef bytes encoded = name.encode()
         return self.named(text_of(encoded))
