@@ -92,13 +92,14 @@ def _functions(message: Message) -> Iterator[tuple[str, list[str]]]:
 
 def _merger(message: Message) -> list[str]:
     name = message.name
-    branches = [
-        line for field in message.fields for line in (f"if tag == {field.tag}:", *_indent([*_read(field), "continue"]))
-    ]
+    reads = [(field.tag, _read(field)) for field in message.fields]
+    reads += [(field.packed_tag, _read_packed(field, name)) for field in message.fields if field.packed_tag]
+    branches = [line for tag, read in reads for line in (f"if tag == {tag}:", *_indent([*read, "continue"]))]
     body = [
         f'cdef Reader reader = reader_of(data, "{name}")',
         "cdef uint64_t tag, number",
         "cdef Text text",
+        *["cdef Reader packed"] * any(field.packed_tag for field in message.fields),
         "check_depth(&reader, depth)",
         "while reader.at < reader.end:",
         "    read_prefix(&reader, &tag)",
@@ -116,7 +117,12 @@ def _array(field: Field) -> str:
     return f"<void**>&message.{field.name}, &message.{field.name}_count, sizeof({field.c_type}), arena"
 
 
-def _read(field: Field) -> Iterator[str]:
+def _read_packed(field: Field, message_name: str) -> Iterator[str]:
+    yield from ("read_bytes(&reader, &text)", f'packed = reader_of(text, "{message_name}")')
+    yield from ("while packed.at < packed.end:", *_indent(_read(field, "packed")))
+
+
+def _read(field: Field, reader: str = "reader") -> Iterator[str]:
     member = f"message.{field.name}"
     new_item = f"<{field.c_type}*>add_item({_array(field)})"
     if field.kind == "message":
@@ -129,8 +135,9 @@ def _read(field: Field) -> Iterator[str]:
     elif field.c_type == "Text":
         yield f"read_{field.kind}(&reader, {new_item if field.repeated else '&' + member})"
     else:
-        yield f"read_{field.kind}(&reader, &number)"
-        yield f"{member} = " + ("number != 0" if field.c_type == "bint" else f"<{field.c_type}>number")
+        yield f"read_{field.kind}(&{reader}, &number)"
+        target = f"({new_item})[0]" if field.repeated else member
+        yield f"{target} = " + ("number != 0" if field.c_type == "bint" else f"<{field.c_type}>number")
     if field.optional:
         yield f"message.has_{field.name} = True"
 
@@ -146,6 +153,9 @@ def _write(message: Message) -> Iterator[str]:
             if not field.repeated:
                 yield from [f"if {member} != NULL:", *_indent(_write_nested(field, member))]
                 continue
+            if field.packed_tag:
+                yield from [f"if {member}_count:", *_indent(_write_packed(field, member))]
+                continue
             yield f"for index in range({member}_count):"
             if field.kind == "message":
                 yield from _indent(_write_nested(field, f"&{member}[index]"))
@@ -157,6 +167,17 @@ def _write_nested(field: Field, value: str) -> list[str]:
     return [
         f"start = open_message(out, {field.tag})",
         f"encode_{field.c_type}({value}, out)",
+        "close_message(out, start)",
+    ]
+
+
+def _write_packed(field: Field, member: str) -> list[str]:
+    return [
+        f"start = open_message(out, {field.packed_tag})",
+        f"at = room(out, {member}_count * MAX_VARINT_BYTES)",
+        f"for index in range({member}_count):",
+        f"    at = put_{field.kind}(at, <uint64_t>{member}[index])",
+        "out.size = at - out.data",
         "close_message(out, start)",
     ]
 

@@ -34,6 +34,11 @@ class Field:
     optional: bool  # A scalar that tracks whether it is set.
     rivals: tuple[str, ...]  # The other fields of its oneof.
 
+    @property
+    def packed_tag(self) -> int | None:
+        """Repeated numbers are written as one run under this tag, and read both so and one by one."""
+        return self.tag & ~7 | DELIMITED if self.repeated and self.tag & 7 != DELIMITED else None
+
 
 @dataclass(frozen=True)
 class Message:
@@ -96,14 +101,8 @@ def _read_field(
     repeated = field.label == Descriptor.LABEL_REPEATED
     is_map = is_message and known[field.type_name].options.map_entry
     in_oneof = field.HasField("oneof_index") and not field.proto3_optional
-    if (
-        (repeated and wire_type != DELIMITED)
-        or (in_oneof and not is_message)
-        or (is_map and known[field.type_name].field[0].type != Descriptor.TYPE_STRING)
-    ):
-        raise ValueError(
-            f"{owner.name}.{field.name}: the codec has no repeated numbers, scalar oneofs or maps keyed by numbers"
-        )
+    if (in_oneof and not is_message) or (is_map and known[field.type_name].field[0].type != Descriptor.TYPE_STRING):
+        raise ValueError(f"{owner.name}.{field.name}: the codec has no scalar oneofs or maps keyed by numbers")
     rivals = tuple(
         _c_name(other.name)
         for other in owner.field
