@@ -47,6 +47,7 @@
 
 /* NULL where the library is too old. Distributions backport fixes, so the version number does not tell. */
 #define QUOTAD_NGHTTP2_OPTIONAL(F) \
-    F(void, nghttp2_option_set_stream_reset_rate_limit, (nghttp2_option *, uint64_t, uint64_t))
+    F(void, nghttp2_option_set_stream_reset_rate_limit, (nghttp2_option *, uint64_t, uint64_t)) \
+    F(void, nghttp2_option_set_glitch_rate_limit, (nghttp2_option *, uint64_t, uint64_t))
 
 #endif

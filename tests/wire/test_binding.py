@@ -43,7 +43,9 @@ def evaluate(header, expressions, program):
 
 def check_signatures(functions):
     same = "_Static_assert(__builtin_types_compatible_p(__typeof__(name), result parameters), #name);"
-    checks = "QUOTAD_NGHTTP2_REQUIRED(SAME) QUOTAD_NGHTTP2_OPTIONAL(SAME)"
+    declared = compile_c(REAL_HEADER, "-E").stdout
+    optional = re.findall(r"F(\(\w+, (\w+), .*\))", functions.partition("QUOTAD_NGHTTP2_OPTIONAL")[2])
+    checks = "QUOTAD_NGHTTP2_REQUIRED(SAME)" + "".join(f" SAME{entry}" for entry, name in optional if name in declared)
     header_first = '_Static_assert(offsetof(nghttp2_frame, hd) == 0, "hd");'
     source = f"{REAL_HEADER}{functions}\n#define SAME(result, name, parameters) {same}\n{checks}{header_first}"
     return compile_c(source, "-fsyntax-only")

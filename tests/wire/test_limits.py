@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from h2.errors import ErrorCodes
+from hyperframe.frame import DataFrame
 
 from tests.wire.harness import PAD, SLOW, SLOW_SHEDDABLE, WAIT_S, error_info, eventually
 from tests.wire.raw_client import dial, prefixed, wait_until_closed
@@ -179,3 +180,14 @@ def test_a_call_whose_deadline_passes_while_it_waits_for_a_turn_never_runs(serve
     served.sync()
     assert late.answer(stream_id).status == DEADLINE_EXCEEDED
     assert b"late" not in served.ran
+
+
+def test_data_still_on_its_way_to_refused_calls_does_not_close_the_connection(served, connect):
+    client = connect(served)
+    refused = client.open(headers={"authorization": "Bearer wrong"})
+    client.h2.send_data(refused, bytes(1000))
+    client.send()
+    late = b"".join(DataFrame(refused, b"x").serialize() for _ in range(20_000))
+    assert client.answer(refused).status == 16
+    client.socket.sendall(late)
+    assert client.call(HELLO).body == HELLO

@@ -97,7 +97,8 @@ cdef extern from "nghttp2_loader.h":
         void* (*calloc)(size_t, size_t, void*) noexcept
         void* (*realloc)(void*, size_t, void*) noexcept
 
-    const char* quotad_nghttp2_load()
+    const char* quotad_nghttp2_load(const char* path)
+    bint limits_glitches "quotad_nghttp2_limits_glitches"()
     bint limits_resets "quotad_nghttp2_limits_resets"()
 
     const char* nghttp2_strerror(int)
@@ -119,6 +120,8 @@ cdef extern from "nghttp2_loader.h":
     void nghttp2_option_set_no_http_messaging(nghttp2_option*, int)
     # Only if limits_resets().
     void nghttp2_option_set_stream_reset_rate_limit(nghttp2_option*, uint64_t burst, uint64_t per_second)
+    # Only if limits_glitches().
+    void nghttp2_option_set_glitch_rate_limit(nghttp2_option*, uint64_t burst, uint64_t per_second)
 
     void nghttp2_rcbuf_incref(nghttp2_rcbuf*)
     void nghttp2_rcbuf_decref(nghttp2_rcbuf*)
@@ -158,9 +161,9 @@ cdef extern from "nghttp2_loader.h":
 
 
 cdef inline int load_nghttp2() except -1:
-    cdef const char* problem = quotad_nghttp2_load()
+    from quotad.rpc.http2 import LIBRARY, LibraryMissing
+    cdef const char* problem = quotad_nghttp2_load(LIBRARY)
     if problem != NULL:
-        from quotad.rpc.http2 import LibraryMissing
         raise LibraryMissing(problem.decode(errors="replace"))
     return 0
 

@@ -18,6 +18,9 @@ cdef enum:
     # Every deadline that passes is a reset, so the library's 1,000 would drop a healthy client after one slow sync.
     # A reset call costs no more than any other, and counts against the budget until its work is done.
     RESETS_PER_SECOND = 10_000_000
+    # The library counts each frame for a stream that has been answered as a glitch, and a healthy client has a window
+    # full of them on the way when a large call is refused. Ignoring a frame costs less than any other use of its bytes.
+    GLITCHES_PER_SECOND = 10_000_000
     # Headers this many times over the limit are not worth reading to the end for the sake of a polite refusal.
     HOPELESS_HEADERS = 4
 
@@ -116,6 +119,8 @@ check(h2.nghttp2_option_new(&options))
 h2.nghttp2_option_set_no_closed_streams(options, 1)
 if h2.limits_resets():
     h2.nghttp2_option_set_stream_reset_rate_limit(options, RESETS_PER_SECOND, RESETS_PER_SECOND)
+if h2.limits_glitches():
+    h2.nghttp2_option_set_glitch_rate_limit(options, GLITCHES_PER_SECOND, GLITCHES_PER_SECOND)
 
 
 @cython.final
