@@ -1,8 +1,13 @@
 """Time zones, durations and times as people type them. Each reader raises ValueError, with a message for them."""
 
+import importlib.resources
+import logging
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from functools import cache
+from zoneinfo import ZoneInfo
+
+log = logging.getLogger(__name__)
 
 _UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _DURATION_PART = re.compile(r"([0-9]{1,12})(ms|s|m|h|d)")
@@ -10,10 +15,27 @@ _LONGEST_MS = 100 * 366 * _UNIT_MS["d"]
 
 
 def time_zone(name: str) -> tzinfo:
+    """Only a name that every host knows: the system's own files, such as `localtime`, differ from one to the next."""
+    if name == "UTC":
+        return UTC
+    if name not in _zone_names():
+        raise ValueError(f'unknown time zone "{name}"')
+    return ZoneInfo(name)
+
+
+@cache
+def stored_time_zone(name: str) -> tzinfo:
+    """A zone that the journal holds. It was accepted once, so it must not stop a ledger on a host that lacks it."""
     try:
         return UTC if name == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f'unknown time zone "{name}"') from None
+    except (KeyError, ValueError, OSError):
+        log.warning('this host has no time zone "%s", so UTC stands in for it. Set an IANA name in its place', name)
+        return UTC
+
+
+@cache
+def _zone_names() -> frozenset[str]:
+    return frozenset(importlib.resources.files("tzdata").joinpath("zones").read_text("utf-8").split())
 
 
 def duration_ms(text: str) -> int:

@@ -4,7 +4,7 @@ import calendar
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 
-from quotad.times import time_zone
+from quotad.times import stored_time_zone
 from quotad.v1.account_pb2 import PERIOD_UNIT_DAY, PERIOD_UNIT_MONTH, Period
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -20,7 +20,7 @@ def period_end_ms(encoded_period: bytes, now_ms: int) -> int:
         every_ms = period.every.ToMilliseconds()
         return now_ms + every_ms - (now_ms - period.start_time.ToMilliseconds()) % every_ms
 
-    zone = time_zone(period.time_zone or "UTC")
+    zone = stored_time_zone(period.time_zone or "UTC")
     if period.HasField("start_time"):
         anchor = period.start_time.ToDatetime(zone)
     else:
