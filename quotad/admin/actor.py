@@ -6,7 +6,7 @@ from functools import cached_property
 
 from quotad.admin.permits import permitted
 from quotad.journal.v1.journal_pb2 import Record, Records
-from quotad.ledger.ledger import Ledger
+from quotad.ledger.ledger import BrokenInvariant, Ledger
 from quotad.ledger.state.accounts import Account
 from quotad.ledger.state.state import State
 from quotad.refusals import Refused
@@ -61,7 +61,17 @@ class Actor:
         if self.token:
             self.check_token()
             records = permitted(self.state, self.token, self.ledger.now_ms, list(records))
-        self.ledger.submit(Records(records=records).SerializeToString(), self.name.encode())
+        self.submit(Records(records=records))
+
+    def submit(self, records: Records) -> None:
+        """Applies all of them or none, with no check of the token."""
+        sequence = self.state.sequence
+        try:
+            self.ledger.submit(records.SerializeToString(), self.name.encode())
+        except Exception as error:
+            if self.state.sequence == sequence:
+                raise
+            raise BrokenInvariant(f"a change was cut short after record {sequence}: {error!r}") from error
 
 
 def spends_from(wallet_name: str) -> str:

@@ -4,9 +4,9 @@ import contextlib
 import logging
 
 import grpc
-from grpc_reflection.v1alpha import reflection
 
-from quotad.rpc.admin_service import SERVICE, AdminService
+from quotad.rpc.admin_grpc import grpc_handlers
+from quotad.rpc.admin_service import AdminService
 from quotad.rpc.auth import TokenAuthenticator
 from quotad.rpc.listeners import Tls, WireLimits
 from quotad.rpc.listeners.address import Address, UnixAddress, parse_address
@@ -24,8 +24,7 @@ async def start_admin_socket(
     running: contextlib.AsyncExitStack, service: AdminService, directory: DataDirectory
 ) -> None:
     server, address = bind_grpcio_server(UnixAddress(directory.admin_socket), None, SOCKET_LIMITS)
-    server.add_generic_rpc_handlers(service.handlers(None))
-    reflection.enable_server_reflection([SERVICE.full_name, reflection.SERVICE_NAME], server)  # type: ignore[no-untyped-call]
+    server.add_generic_rpc_handlers(grpc_handlers(service.calls(None)))
     await _start(running, server, address)
 
 
@@ -33,7 +32,7 @@ async def start_admin_port(
     running: contextlib.AsyncExitStack, service: AdminService, listen: str, tls: Tls | None
 ) -> None:
     server, address = bind_grpcio_server(parse_address(listen), tls, PORT_LIMITS)
-    server.add_generic_rpc_handlers(service.handlers(TokenAuthenticator(service.ledger.state)))
+    server.add_generic_rpc_handlers(grpc_handlers(service.calls(TokenAuthenticator(service.ledger.state))))
     await _start(running, server, address)
     log.info("the admin port is %s", address)
 
@@ -43,7 +42,7 @@ async def start_viewer_socket(
 ) -> None:
     """The console passes each visitor's token on here, so it can show only what that token may read."""
     server, address = bind_grpcio_server(UnixAddress(directory.viewer_socket), None, PORT_LIMITS)
-    server.add_generic_rpc_handlers(service.handlers(TokenAuthenticator(service.ledger.state)))
+    server.add_generic_rpc_handlers(grpc_handlers(service.calls(TokenAuthenticator(service.ledger.state))))
     await _start(running, server, address)
 
 

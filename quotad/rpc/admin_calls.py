@@ -1,16 +1,12 @@
 """What is done around every call of AdminService: check the token and its role, run the command, wait for the disk."""
 
-import asyncio
 import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Awaitable, Callable, Sequence, Set
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import grpc
-from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message import DecodeError
+from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
 from quotad.admin.actor import Actor
@@ -20,19 +16,12 @@ from quotad.ledger.commands import upkeep
 from quotad.ledger.ledger import Ledger
 from quotad.refusals import Refused
 from quotad.rpc.auth import Door, TokenAuthenticator
-from quotad.rpc.listeners.grpcio_listener import (
-    STATUS_BY_NUMBER,
-    Context,
-    authorization_of,
-    requests_of,
-    streaming_method,
-    unary_method,
-)
-from quotad.rpc.listeners.standard_methods import only_message
-from quotad.rpc.listeners.status import CallFailed
-from quotad.rpc.statuses import status_of
-from quotad.store.errors import Archived
+from quotad.rpc.faults import FATAL, refusal_for
 from quotad.store.group_commit import GroupCommit
+from quotad.v1.token_pb2 import ROLE_VIEWER
+
+Write = Callable[[bytes], Awaitable[bool]]
+"""Sends one response of a stream. False means that the reader has left."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +31,15 @@ class Method:
     roles: Set[int]
     confinable: bool = False
     """Whether the command keeps to the actor's subtree, so that a confined token may call it."""
+
+
+class Route(NamedTuple):
+    rpc: MethodDescriptor
+    method: Method
+
+    @property
+    def only_reads(self) -> bool:
+        return ROLE_VIEWER in self.method.roles or self.rpc.name.startswith(("Get", "List"))
 
 
 def resume(actor: Actor) -> Actor:
@@ -58,70 +56,59 @@ class AdminCalls:
     fail: Callable[[BaseException], None]
     authenticator: TokenAuthenticator | None
     door: Door | None
+    routes: Sequence[Route]
 
-    def handler(self, service: ServiceDescriptor, methods: Mapping[str, Method]) -> grpc.GenericRpcHandler:
-        handlers = {}
-        for name, method in methods.items():
-            rpc = service.methods_by_name[name]
-            wrap = streaming_method if rpc.server_streaming else unary_method
-            handlers[name] = wrap(partial(self._serve, rpc, method))
-        return grpc.method_handlers_generic_handler(service.full_name, handlers)
-
-    async def _serve(self, rpc: MethodDescriptor, method: Method, context: Context) -> bytes | None:
-        """Holds the answer, a refusal too, until what it saw is on disk."""
+    async def serve(
+        self, route: Route, authorization: bytes, read: Callable[[], Awaitable[bytes]], write: Write
+    ) -> bytes | None:
+        """The response, or None after a stream. Holds it, and a Refused too, until what it saw is on disk."""
         try:
-            actor = self._admit(rpc.name, method, context)
+            actor = self._admit(route, authorization)
             # Only now is the request read, so a caller who may not make the call cannot have it buffered.
-            request = await only_message(requests_of(context))
-            with self._failing():
-                outcome = method.command(resume(actor), GetMessageClass(rpc.input_type).FromString(request))
-                if inspect.isasyncgen(outcome):
-                    await _write_all(actor, outcome, context)
-                    return None
-                response: bytes = (await outcome if inspect.isawaitable(outcome) else outcome).SerializeToString()
-        except Refused as refused:
+            response = await self._run(route, actor, await read(), write)
+        except Refused:
             await self.commits.synced()
-            code, message, details = status_of(refused)
-            raise CallFailed(STATUS_BY_NUMBER[code], message, details) from None
+            raise
         await self.commits.synced()
         return response
 
-    def _admit(self, name: str, method: Method, context: Context) -> Actor:
+    def identify(self, authorization: bytes) -> Actor:
         if self.door:
             self.door.check_open()
         if self.authenticator is None:
             return Actor(self.ledger, "local admin")
-        bearer = self.authenticator.bearer_of(authorization_of(context))
+        bearer = self.authenticator.bearer_of(authorization)
         if bearer is None:
             raise Refused("INVALID_TOKEN", "the call needs one header `authorization: Bearer TOKEN`, with a live token")
-        token = bearer.token
-        if token.role not in method.roles:
-            raise Refused("ROLE_NOT_ALLOWED", f'the role "{role_name(token.role)}" may not call {name}')
-        if token.account and not method.confinable:
-            raise Refused("TOKEN_CONFINED", f'a token confined to "{token.account}" may not call {name}')
-        return Actor(self.ledger, f"token:{token.name}", token)
+        return Actor(self.ledger, f"token:{bearer.token.name}", bearer.token)
 
-    @contextlib.contextmanager
-    def _failing(self) -> Iterator[None]:
-        """Anything but a refusal is a broken invariant."""
+    def _admit(self, route: Route, authorization: bytes) -> Actor:
+        actor, name = self.identify(authorization), route.rpc.name
+        token = actor.token
+        if token and token.role not in route.method.roles:
+            raise Refused("ROLE_NOT_ALLOWED", f'the role "{role_name(token.role)}" may not call {name}')
+        if token and token.account and not route.method.confinable:
+            raise Refused("TOKEN_CONFINED", f'a token confined to "{token.account}" may not call {name}')
+        return actor
+
+    async def _run(self, route: Route, actor: Actor, request: bytes, write: Write) -> bytes | None:
         try:
-            yield
-        except DecodeError as error:
-            raise Refused("MALFORMED_MESSAGE", str(error)) from None
-        except Archived as error:
-            raise Refused("RECORD_ARCHIVED", str(error)) from None
-        except Refused:
-            raise
-        except Exception as error:
+            outcome = route.method.command(resume(actor), GetMessageClass(route.rpc.input_type).FromString(request))
+            if inspect.isasyncgen(outcome):
+                await _write_all(actor, outcome, write)
+                return None
+            response: bytes = (await outcome if inspect.isawaitable(outcome) else outcome).SerializeToString()
+            return response
+        except FATAL as error:
             self.fail(error)
             raise
+        except Exception as error:
+            raise refusal_for(error) from None
 
 
-async def _write_all(actor: Actor, responses: Any, context: Context) -> None:
+async def _write_all(actor: Actor, responses: Any, write: Write) -> None:
     async with contextlib.aclosing(responses):
         async for response in responses:
             actor.check_token()
-            try:
-                await context.write(response.SerializeToString())
-            except (grpc.aio.BaseError, asyncio.InvalidStateError):
-                return  # The reader has left.
+            if not await write(response.SerializeToString()):
+                return

@@ -7,15 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-import grpc
-
 from quotad.admin import accounts, descriptions, exporting, importing, money, prices, tokens
 from quotad.admin.actor import Actor
 from quotad.history.link import HistoryLink
 from quotad.ledger.commands.operations import answer_quote
 from quotad.ledger.ledger import Ledger
 from quotad.pricing.checks import check_document
-from quotad.rpc.admin_calls import AdminCalls, Method, resume
+from quotad.rpc.admin_calls import AdminCalls, Method, Route, resume
 from quotad.rpc.admin_streams import JournalStreams
 from quotad.rpc.auth import Door, TokenAuthenticator
 from quotad.rpc.history_calls import HistoryCalls, reprice
@@ -93,12 +91,12 @@ class AdminService:
             "Reprice": Method(reprice, ADMINS),
         }
 
-    def handlers(self, authenticator: TokenAuthenticator | None) -> list[grpc.GenericRpcHandler]:
+    def calls(self, authenticator: TokenAuthenticator | None) -> AdminCalls:
         """With no authenticator every caller is the local admin, which is right only for admin.sock."""
-        calls = AdminCalls(self.ledger, self.commits, self.fail, authenticator, self.door)
+        routes = [Route(SERVICE.methods_by_name[name], method) for name, method in self.methods().items()]
         # `quotad quote --account` has this connection alone, and none to the gateway port.
-        quoting = {"Quote": Method(_quote, READERS, confinable=True)}
-        return [calls.handler(SERVICE, self.methods()), calls.handler(QUOTA_SERVICE, quoting)]
+        routes.append(Route(QUOTA_SERVICE.methods_by_name["Quote"], Method(_quote, READERS, confinable=True)))
+        return AdminCalls(self.ledger, self.commits, self.fail, authenticator, self.door, routes)
 
 
 def _quote(actor: Actor, request: quota_pb2.QuoteRequest) -> quota_pb2.QuoteResponse:

@@ -17,9 +17,8 @@ from quotad.counters cimport counters
 
 from collections import namedtuple
 
-from quotad.codec.memory import MalformedMessage
 from quotad.deferred import Deferred
-from quotad.refusals import Refused
+from quotad.rpc.faults import refusal_for
 
 cdef enum:
     OVERLOAD_RETRY_MS = 250
@@ -112,10 +111,8 @@ cdef class Handler:
         reply.reset()
         try:
             return self.shed(caller, request, reply) if shed else self.handle(caller, request, reply)
-        except MalformedMessage as error:
-            return reply.refuse(reply.adopted.adopt(Refused("MALFORMED_MESSAGE", str(error))))
-        except Refused as refused:
-            return reply.refuse(reply.adopted.adopt(refused))
+        except Exception as error:
+            return reply.refuse(reply.adopted.adopt(refusal_for(error)))
 
     def answer(self, Caller caller not None, bytes request not None):
         """Runs a call that came by way of another machine. Returns a Deferred of its Outcome."""

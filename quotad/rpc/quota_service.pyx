@@ -65,6 +65,7 @@ cdef class QuotaHandler(Handler):
         if not self.roles & bearer.role_bit:
             return refuse_role(bearer, reply)
         self.arena.reset()
+        self.ledger.errands = None  # Those of a call that broke off.
         advance(self.ledger, now_ms(), bearer.scope)
         cdef bint served = self.serve(self.ledger, request, self.arena, reply.body)
         if self.ledger.errands is None:

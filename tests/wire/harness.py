@@ -7,6 +7,7 @@ from functools import partial
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from quotad.ledger.ledger import BrokenInvariant
 from quotad.refusals import Refused
 from quotad.rpc.listeners import Service, WireLimits, start_listener
 from tests.support import calls
@@ -36,7 +37,7 @@ def _refuse(request):
 
 
 def _break(request):
-    raise ZeroDivisionError
+    raise ZeroDivisionError if request else BrokenInvariant
 
 
 class Served:

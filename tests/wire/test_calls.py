@@ -8,6 +8,8 @@ import pytest
 from google.rpc import status_pb2
 from grpc import StatusCode
 
+from quotad.ledger.ledger import BrokenInvariant
+from quotad.rpc import faults
 from tests.wire.harness import BEARER, BREAK, ECHO, PAD, REFUSE, TOKEN, WAIT_S, eventually, reason_of
 
 MESSAGE_LIMIT = 4 << 20
@@ -127,8 +129,19 @@ def test_a_deadline_during_a_slow_sync_spares_the_connection(served, channel):
 def test_a_broken_invariant_is_reported_and_nothing_runs_after_it(served, channel):
     assert failure(channel, BREAK).code() == StatusCode.UNAVAILABLE
     assert failure(channel, ECHO).code() == StatusCode.UNAVAILABLE
-    assert [type(error) for error in served.failures] == [ZeroDivisionError]
+    assert [type(error) for error in served.failures] == [BrokenInvariant]
     assert served.ran == []
+
+
+def test_any_other_fault_ends_only_its_call_and_is_logged_once(served, channel, caplog, monkeypatch):
+    monkeypatch.setattr(faults, "_logged_s", {})
+    for _ in range(3):
+        error = failure(channel, BREAK, b"lightly")
+        assert (error.code(), reason_of(error)) == (StatusCode.INTERNAL, "INTERNAL")
+    assert channel.unary_unary(ECHO)(b"next", metadata=TOKEN) == b"next"
+    assert served.failures == []
+    assert [record.exc_info[0] for record in caplog.records if record.exc_info] == [ZeroDivisionError]
+    caplog.clear()
 
 
 def test_a_reply_may_be_larger_than_a_request(served):

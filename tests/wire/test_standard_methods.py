@@ -75,6 +75,13 @@ def test_reflection_answers_each_request_of_a_stream(channel, version):
     assert missing.error_response.error_code == 5
 
 
+def test_reflection_finds_a_method_by_its_symbol(channel):
+    requests = [ServerReflectionRequest(file_containing_symbol=f"{SERVICE}.{name}") for name in ("Reserve", "Nope")]
+    found, missing = reflect(channel, "v1alpha", requests)
+    file = FileDescriptorProto.FromString(found.file_descriptor_response.file_descriptor_proto[0])
+    assert (file.name, missing.error_response.error_code) == ("quotad/v1/quota.proto", 5)
+
+
 def test_an_empty_reflection_stream_succeeds(channel):
     assert reflect(channel, "v1", []) == []
 

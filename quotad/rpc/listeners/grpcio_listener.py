@@ -17,10 +17,8 @@ from quotad.rpc.listeners.dispatch import Dispatcher
 from quotad.rpc.listeners.grpcio_server import bind_grpcio_server
 from quotad.rpc.listeners.service import Service, WireLimits
 from quotad.rpc.listeners.standard_methods import StandardMethod, StandardMethods, only_message, synced
-from quotad.rpc.listeners.status import CallFailed, unknown_method
+from quotad.rpc.listeners.status import STATUS_BY_NUMBER, CallFailed, unknown_method
 from quotad.rpc.listeners.tls import Tls
-
-STATUS_BY_NUMBER = {status.value[0]: status for status in grpc.StatusCode}
 
 Context = Any  # grpc.aio's stubs do not describe a context that reads and writes raw bytes.
 

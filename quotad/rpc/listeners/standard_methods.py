@@ -2,26 +2,20 @@
 
 import asyncio
 import contextlib
-import importlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from types import SimpleNamespace
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from grpc import StatusCode
 from grpc_health.v1 import health, health_pb2
-from grpc_reflection.v1alpha import reflection, reflection_pb2
 
+from quotad.rpc.listeners import reflection
 from quotad.rpc.listeners.service import Service
-from quotad.rpc.listeners.status import CallFailed, not_one_message
-
-# Reflection describes only what has been imported. Clients need the details to print a refusal.
-importlib.import_module("google.rpc.error_details_pb2")
-importlib.import_module("quotad.v1.quota_pb2")
+from quotad.rpc.listeners.status import CallFailed, not_one_message, parse
 
 Requests = AsyncIterator[bytes]
 Responses = AsyncGenerator[Message, None]
-Parsed = TypeVar("Parsed", bound=Message)
 
 
 class StandardMethod(NamedTuple):
@@ -34,17 +28,13 @@ class StandardMethods:
         self._service = service
         self._names = sorted({path.split("/")[1] for path in service.handlers})
         self._health: Any = health.aio.HealthServicer()  # type: ignore[attr-defined]
-        self._reflection: Any = reflection.aio.ReflectionServicer(  # type: ignore[no-untyped-call]
-            [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        )
+        reflecting = StandardMethod(reflection.Reflection([*self._names, health.SERVICE_NAME]).respond, True)
         self._watchers: set[asyncio.Queue[Message | None]] = set()
         self.by_path = {
             f"/{health.SERVICE_NAME}/Check": StandardMethod(self._check, needs_token=False),
             f"/{health.SERVICE_NAME}/List": StandardMethod(self._list, needs_token=False),
             f"/{health.SERVICE_NAME}/Watch": StandardMethod(self._watch, needs_token=False),
-            # The two versions differ only in name.
-            "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo": StandardMethod(self._reflect, True),
-            "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": StandardMethod(self._reflect, True),
+            **{f"/{name}/{reflection.METHOD}": reflecting for name in reflection.SERVICES},
         }
 
     async def start_serving(self) -> None:
@@ -76,16 +66,16 @@ class StandardMethods:
         return await self._health.Check(request, SimpleNamespace(abort=abort))
 
     async def _check(self, requests: Requests) -> Responses:
-        yield await self._status_of(_parse(health_pb2.HealthCheckRequest, await only_message(requests)))
+        yield await self._status_of(parse(health_pb2.HealthCheckRequest, await only_message(requests)))
 
     async def _list(self, requests: Requests) -> Responses:
-        _parse(health_pb2.HealthListRequest, await only_message(requests))
+        parse(health_pb2.HealthListRequest, await only_message(requests))
         names = ["", *self._names]
         statuses = {name: await self._status_of(health_pb2.HealthCheckRequest(service=name)) for name in names}
         yield health_pb2.HealthListResponse(statuses=statuses)
 
     async def _watch(self, requests: Requests) -> Responses:
-        request = _parse(health_pb2.HealthCheckRequest, await only_message(requests))
+        request = parse(health_pb2.HealthCheckRequest, await only_message(requests))
         # The servicer holds a lock while it writes. The queue keeps a watcher that never reads from blocking the rest.
         updates: asyncio.Queue[Message | None] = asyncio.Queue()
         watching = asyncio.create_task(self._health.Watch(request, SimpleNamespace(write=updates.put)))
@@ -97,11 +87,6 @@ class StandardMethods:
             self._watchers.remove(updates)
             watching.cancel()
         raise CallFailed(StatusCode.UNAVAILABLE, "the daemon is stopping")
-
-    def _reflect(self, requests: Requests) -> Responses:
-        parsed = (_parse(reflection_pb2.ServerReflectionRequest, request) async for request in requests)
-        responses: Responses = self._reflection.ServerReflectionInfo(parsed, None)
-        return responses
 
 
 async def synced(service: Service) -> None:
@@ -116,10 +101,3 @@ async def only_message(requests: Requests) -> bytes:
     if message is None or await anext(requests, None) is not None:
         raise not_one_message()
     return message
-
-
-def _parse(kind: type[Parsed], message: bytes) -> Parsed:
-    try:
-        return kind.FromString(message)
-    except DecodeError as error:
-        raise CallFailed(StatusCode.INVALID_ARGUMENT, f"the request is not a {kind.__name__}") from error

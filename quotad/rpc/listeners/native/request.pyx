@@ -14,11 +14,10 @@ from quotad.rpc.http2.nghttp2 cimport (
     text_of_bytes,
 )
 
-import zlib
-
 from grpc import StatusCode
 
-from quotad.rpc.listeners.status import CallFailed, not_one_message
+from quotad.rpc.listeners.compression import inflate
+from quotad.rpc.listeners.status import CallFailed, not_one_message, too_large
 
 load_nghttp2()
 
@@ -91,23 +90,6 @@ cdef int64_t parse_timeout_ns(Text text) noexcept:
     if unit == 0:
         return BAD_TIMEOUT
     return min(count, LONGEST_TIMEOUT_NS // unit) * unit
-
-
-cdef object too_large(size_t limit):
-    return CallFailed(StatusCode.RESOURCE_EXHAUSTED, f"the request is larger than {limit} bytes")
-
-
-cdef bytes inflate(Text message, Encoding encoding, size_t limit):
-    inflater = zlib.decompressobj(zlib.MAX_WBITS + (16 if encoding == GZIP else 0))
-    try:
-        inflated = inflater.decompress(to_bytes(message), limit + 1)
-    except zlib.error as error:
-        raise CallFailed(StatusCode.INTERNAL, f"cannot decompress the request: {error}") from None
-    if <size_t>len(inflated) > limit:
-        raise too_large(limit)
-    if not inflater.eof or inflater.unused_data:
-        raise CallFailed(StatusCode.INTERNAL, "cannot decompress the request: it is not one whole stream")
-    return inflated
 
 
 @cython.final
@@ -187,7 +169,7 @@ cdef class Request:
             return message
         if self.body.data[0] != 1 or self.encoding == IDENTITY:
             raise CallFailed(StatusCode.INTERNAL, "the message's compressed flag does not agree with grpc-encoding")
-        self.inflated = inflate(message, self.encoding, limit)
+        self.inflated = inflate(to_bytes(message), self.encoding == GZIP, limit)
         return text_of(self.inflated)
 
     cdef Text only_message(self, size_t limit) except *:
