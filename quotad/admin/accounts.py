@@ -8,6 +8,7 @@ from quotad.admin.actor import Actor, spends_from
 from quotad.admin.checks import check_name, checked_rules
 from quotad.admin.descriptions import describe
 from quotad.journal.v1.journal_pb2 import AccountCreated, Record, RulesSet, Setting
+from quotad.ledger.commands import alerts
 from quotad.ledger.first_use import TEMPLATE_KEY
 from quotad.ledger.state.accounts import Account
 from quotad.refusals import Refused, invalid
@@ -106,7 +107,9 @@ def update_account(actor: Actor, request: admin_pb2.UpdateAccountRequest) -> adm
         raise Refused("ACCOUNT_CLOSED", f'account "{request.account}" is closed for good')
     encoded = checked_rules(actor, rules, account.has_wallet, before)
     if rules != before:
+        replaced = account.rules
         actor.emit([Record(rules_set=RulesSet(account=account.number, rules=encoded))])
+        alerts.alert_on_new_mark(actor.ledger, account, replaced)
     return admin_pb2.UpdateAccountResponse(account=describe(actor, account))
 
 

@@ -113,10 +113,15 @@ def _complete_budgets(actor: Actor, rules: AccountRules, before: AccountRules | 
             raise invalid(f"{field}: limit_quota is negative")
         if not 0 <= budget.alert_percent <= 100:
             raise invalid(f"{field}: alert_percent must be from 1 to 100")
+        if not all(1 <= percent <= 100 for percent in set(budget.more_alert_percents)):
+            raise invalid(f"{field}: each of more_alert_percents must be from 1 to 100")
+        budget.more_alert_percents[:] = sorted(set(budget.more_alert_percents))
         _check_patterns(f"{field}: models", budget.models)
         budget.models[:] = sorted(set(budget.models))
-        if budget.HasField("period"):
-            _keep_start(budget, before.budgets.get(name) if before else None)
+        stored = before.budgets.get(name) if before else None
+        # A stored period is not checked again: a zone that is no longer accepted must not block other changes.
+        if budget.HasField("period") and not (stored and stored.HasField("period") and stored.period == budget.period):
+            _keep_start(budget, stored)
             _complete_period(actor, field, budget.period)
 
 

@@ -63,7 +63,9 @@ class ImportPlan:
             for money in self._money_of_new:
                 money.account += newcomers
         ledger = self._actor.ledger
-        ledger.submit(self._records.SerializeToString(), self._actor.name.encode())
-        for wallet, quota, _ in self._adjusted:
-            if quota < 0:
-                alerts.alert_on_fall(ledger, wallet, -quota)
+        self._actor.submit(self._records)
+        falls = {wallet: -quota for wallet, quota, _ in self._adjusted if quota < 0}
+        for wallet, fall in falls.items():
+            alerts.alert_on_fall(ledger, wallet, fall)
+        for account, replaced in self._rules_read:
+            alerts.alert_on_new_mark(ledger, account, replaced, falls.get(account, 0))

@@ -167,7 +167,8 @@ class Workload:
             period=self.period() if self.chance(0.7) else None,
             models=self.pick(*MODEL_PATTERNS) if self.chance(0.45) else [],
             soft=self.chance(0.15),
-            alert_percent=self.pick(0, 0, 50, 100),
+            alert_percent=(percent := self.pick(0, 0, 50, 100)),
+            more_alert_percents=[10, 50, 90] if percent else [],
         )
 
     def rule_names(self, has_wallet):

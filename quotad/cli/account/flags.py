@@ -74,7 +74,12 @@ limit_flags = _together(
     period_flags,
     click.option("--model", "models", multiple=True, metavar="PATTERN", help="The budget counts only these models."),
     click.option("--soft/--hard", default=None, help="A soft budget only warns."),
-    click.option("--alert-percent", type=click.IntRange(1, 100), help="Alert at this share of it. By default 80."),
+    click.option(
+        "--alert-percent",
+        type=click.IntRange(1, 100),
+        multiple=True,
+        help="Alert at this share of it. Repeat it for more. By default 80.",
+    ),
     click.option("--budget", metavar="NAME", help="The budget's name. By default its period and models."),
     click.option("--requests-per-minute", type=_RATE, metavar="N", help="0 is no limit."),
     click.option("--tokens-per-minute", type=_RATE, metavar="N", help="0 is no limit."),
@@ -126,9 +131,11 @@ def _budget(flags: Flags, before: "Budget | None") -> "Budget":
         raise click.UsageError("a new budget needs --spend AMOUNT")
     budget = Budget()
     budget.MergeFrom(before or Budget())
-    for field, flag in (("limit_quota", "spend"), ("soft", "soft"), ("alert_percent", "alert_percent")):
+    for field, flag in (("limit_quota", "spend"), ("soft", "soft")):
         if flags[flag] is not None:
             setattr(budget, field, flags[flag])
+    if flags["alert_percent"]:
+        budget.alert_percent, *budget.more_alert_percents[:] = sorted(set(flags["alert_percent"]))
     if flags["models"]:
         budget.models[:] = patterns(flags["models"])
     period = period_from(flags, budget.period)

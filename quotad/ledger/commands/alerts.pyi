@@ -1,4 +1,6 @@
 from quotad.ledger.ledger import Ledger
 from quotad.ledger.state.accounts import Account
+from quotad.ledger.state.rules import Rules
 
 def alert_on_fall(ledger: Ledger, wallet: Account, fall: int) -> int: ...
+def alert_on_new_mark(ledger: Ledger, wallet: Account, before: Rules, fall: int = 0) -> None: ...

@@ -15,9 +15,9 @@ from quotad.codec.messages cimport (
 from quotad.ledger.containers.numbers cimport int128
 from quotad.ledger.ledger cimport blank_record
 from quotad.ledger.state.accounts cimport balance_of
-from quotad.ledger.state.budgets cimport Meter, Spending, spending_of
+from quotad.ledger.state.budgets cimport Meter, Spending, spending_of, threshold_of
 from quotad.ledger.state.ids cimport write_reservation_id
-from quotad.ledger.state.rules cimport covers
+from quotad.ledger.state.rules cimport Rules, covers
 
 
 cpdef int alert_on_fall(Ledger ledger, Account wallet, int64_t fall) except -1:
@@ -30,18 +30,29 @@ cpdef int alert_on_fall(Ledger ledger, Account wallet, int64_t fall) except -1:
     return 0
 
 
+def alert_on_new_mark(Ledger ledger not None, Account wallet not None, Rules before not None, int64_t fall=0):
+    """A mark that is moved to the balance or above has been crossed too. `fall` has had `alert_on_fall` already."""
+    cdef int64_t mark = wallet.rules.low_balance
+    if mark and mark != before.low_balance and <int128>balance_of(wallet) + fall <= mark:
+        emit(ledger, alert_of(ALERT_KIND_LOW_BALANCE, wallet, balance_of(wallet), mark))
+
+
 cdef int alert_on_budgets(Ledger ledger, Account account, Text model, int64_t counted_at, int64_t quota) except -1:
     cdef Meter meter
     cdef const Spending* spending
+    cdef char percent
+    cdef int64_t threshold
     while account is not None:
         meter = account.meters
         while meter is not None:
             spending = spending_of(meter, counted_at)
             if spending == &meter.current and spending.spent >= meter.alert_at and covers(meter.models, model):
-                if spending.spent - quota < meter.alert_at < meter.limit:
-                    emit_for_budget(ledger, ALERT_KIND_BUDGET_THRESHOLD, account, meter)
+                for percent in meter.alert_percents:
+                    threshold = threshold_of(meter, percent)
+                    if spending.spent - quota < threshold <= spending.spent and threshold < meter.limit:
+                        emit_for_budget(ledger, ALERT_KIND_BUDGET_THRESHOLD, account, meter, percent)
                 if spending.spent - quota < meter.limit <= spending.spent:
-                    emit_for_budget(ledger, ALERT_KIND_BUDGET_SPENT, account, meter)
+                    emit_for_budget(ledger, ALERT_KIND_BUDGET_SPENT, account, meter, 0)
             meter = meter.next
         account = account.parent
     return 0
@@ -53,9 +64,10 @@ cdef int alert_on_expiry(Ledger ledger, Reservation reservation) except -1:
     return emit(ledger, alert)
 
 
-cdef int emit_for_budget(Ledger ledger, int kind, Account account, Meter meter) except -1:
+cdef int emit_for_budget(Ledger ledger, int kind, Account account, Meter meter, int percent) except -1:
     cdef Alert alert = alert_of(kind, account, meter.current.spent, meter.limit)
     alert.budget = text_of(meter.name)
+    alert.percent = percent
     return emit(ledger, alert)
 
 

@@ -22,7 +22,8 @@ cdef class Meter:
     cdef readonly Meter next
     cdef tuple models
     cdef int64_t limit
-    cdef int64_t alert_at
+    cdef int64_t alert_at  # The lowest threshold.
+    cdef bytes alert_percents  # In rising order.
     cdef bint soft
     cdef readonly bytes name
     cdef bytes period  # An encoded Period, or None for all time.
@@ -35,6 +36,10 @@ cdef class Meter:
 
 
 cdef Meter meters_for(Rules rules, Meter previous, int64_t sequence)
+
+
+cdef inline int64_t threshold_of(Meter meter, int percent) noexcept:
+    return <int64_t>cython.cdiv(<int128>meter.limit * percent + 99, <int128>100)
 
 
 cdef inline Spending* spending_of(Meter meter, int64_t sequence) noexcept:

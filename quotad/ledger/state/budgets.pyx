@@ -96,7 +96,8 @@ cdef Meter meter_for(const AccountRulesBudgetsEntry* entry, dict reusable, int64
         meter = reusable.get((meter.name, meter.period, meter.models), meter)
     meter.limit = budget.limit_quota
     meter.soft = budget.soft
-    meter.alert_at = <int64_t>cython.cdiv(
-        <int128>budget.limit_quota * (budget.alert_percent or DEFAULT_ALERT_PERCENT) + 99, <int128>100
-    )
+    cdef set percents = {budget.more_alert_percents[index] for index in range(budget.more_alert_percents_count)}
+    percents.add(budget.alert_percent or DEFAULT_ALERT_PERCENT)
+    meter.alert_percents = bytes(sorted(percents))
+    meter.alert_at = threshold_of(meter, meter.alert_percents[0])
     return meter

@@ -66,7 +66,10 @@ def update_account(books, request):
                 AccountRules(**{d.name: value for d, value in request.rules.ListFields() if d.name == field})
             )
     refuse_if(ACCOUNT_CLOSED=account.rules.closed and not rules.closed)
+    old_mark = account.rules.low_balance_quota
     _set_rules(books, account, rules)
+    if rules.low_balance_quota not in (0, old_mark) and account.balance <= rules.low_balance_quota:
+        books.alerts.append(("LOW_BALANCE", account.name, ""))
     return {"account": describe(books, account)}
 
 

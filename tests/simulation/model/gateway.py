@@ -161,9 +161,9 @@ def _book(books, account, quota, terms, usage, hold, receipt_id):
 
 def _lines_crossed(budget, span, quota):
     limit = budget.limit_quota
-    threshold = -(-limit * (budget.alert_percent or 80) // 100)
-    lines = {threshold: "BUDGET_THRESHOLD"} | {limit: "BUDGET_SPENT"}
-    return [kind for line, kind in lines.items() if span.spent - quota < line <= span.spent]
+    thresholds = [-(-limit * percent // 100) for percent in {budget.alert_percent or 80, *budget.more_alert_percents}]
+    lines = [(line, "BUDGET_THRESHOLD") for line in thresholds if line < limit] + [(limit, "BUDGET_SPENT")]
+    return [kind for line, kind in lines if span.spent - quota < line <= span.spent]
 
 
 def _pinned_terms(books, hold, request, usage):
