@@ -18,6 +18,13 @@ static inline int fixed_add_product(fixed128 *sum, fixed128 rate, uint64_t count
     return __builtin_mul_overflow(rate, count, &product) | __builtin_add_overflow(*sum, product, sum);
 }
 
+/* Multiplies *sum by digits / scale, both under 2^60, rounding down or up. Returns nonzero on overflow. */
+static inline int fixed_scale(fixed128 *sum, uint64_t digits, uint64_t scale, int up) {
+    fixed128 whole = *sum / scale, rest = (*sum - whole * scale) * digits;
+    *sum = rest ? (rest + (up ? scale - 1 : 0)) / scale : 0;
+    return fixed_add_product(sum, whole, digits);
+}
+
 /* Whole points, half up, and at least 1 for a sum above zero. No sum reaches 2^49 points. */
 static inline int64_t fixed_points(fixed128 sum) {
     /* Division is slow. This estimate is short by under 0.0001 of a point, so adding 1 or 0 completes the rounding. */

@@ -2,11 +2,16 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from quotad.codec.memory cimport Arena, Text, text_of
-from quotad.codec.messages cimport Itemisation, Terms, Usage
+from quotad.codec.messages cimport Itemisation, ModelUsage, Terms, Usage
 from quotad.codec.refusal cimport Refusal
-from quotad.pricing.kernel cimport Counts, Rates
+from quotad.pricing.kernel cimport Counts, Rates, Sum
 
 cdef class Tariff
+
+
+cdef struct ToolRate:
+    Text name
+    Sum each
 
 
 # One version of the prices. Book(document, version) trusts the document: see check_document.
@@ -44,6 +49,13 @@ cdef class Tariff:
     cdef object group_ratio
     cdef Rates* tiers
     cdef int tier_count
+    # For each tier, the (name, value) of each option that it asks for.
+    cdef list options
+    # The options that change its price, as far as anyone knows.
+    cdef set priced_options
+    # The priced tools that it has met. The list owns their names.
+    cdef list tool_names
+    cdef ToolRate* tools
 
     # Validates the usage and returns its points, or -1 with `refusal` filled.
     cdef int64_t price(self, const Usage* usage, int64_t time_ms, Refusal refusal) except -2
@@ -52,15 +64,17 @@ cdef class Tariff:
     cdef int64_t affordable_output(self, const Usage* usage, int64_t time_ms, int64_t budget, int64_t* hold) except -2
     # For a usage that price() accepted.
     cdef Itemisation* itemise(self, const Usage* usage, int64_t time_ms, Arena arena) except NULL
+    # For a usage that price() accepted: whether a tier, an option, a kind of token or a model took a fallback price.
+    cdef bint falls_back(self, const Usage* usage, int64_t time_ms) except -1
 
     cdef inline const Rates* plain_text_tier(self, const Usage* usage) noexcept
     cdef int64_t price_any(self, const Usage* usage, int64_t time_ms, Refusal refusal) except -2
     cdef int choose_tier(self, const Usage* usage, const Counts* counts, int64_t time_ms) except -1
     cdef bint in_schedule(self, int tier, int64_t time_ms) except -1
     cdef bint covers(self, const Usage* usage, const Counts* counts, int tier, Refusal refusal) except -1
-    cdef bint covers_other_models(self, const Usage* usage, int64_t time_ms, Refusal refusal) except -1
-    cdef int64_t cost(self, const Usage* usage, const Counts* counts, int tier, int64_t time_ms) except -2
-    cdef int64_t cost_with_output(self, const Usage* usage, int64_t time_ms, int64_t output_tokens) except -2
+    cdef bint add_extras(self, const Usage* usage, int64_t time_ms, Sum* total, Refusal refusal) except -1
+    cdef bint add_tool(self, Text tool, int64_t calls, Sum* total, Refusal refusal) except -1
+    cdef bint add_other_model(self, const ModelUsage* other, int64_t time_ms, Sum* total, Refusal refusal) except -1
     cdef int64_t end_of_tier(self, const Usage* usage, int64_t output_tokens) noexcept
     cdef Tariff sibling(self, Text model)
     cdef list parts(self, const Usage* usage, int64_t time_ms)

@@ -9,6 +9,9 @@ from quotad.pricing.decimals import plain
 from quotad.pricing.patterns import first_match
 from quotad.pricing.tiers import Tier, tiers_of
 
+# Dollars per thousand of what xAI's X search fetches, where the book has no price for it.
+_PUBLISHED_TOOL_PRICES = {"x_posts": "5", "x_users": "10"}
+
 
 class Listing(NamedTuple):
     name: str
@@ -46,6 +49,7 @@ class Catalogue:
         patterns = self._tool_patterns.get(tool, [])
         pattern = first_match(patterns, model_name) or first_match(patterns, listing.name)
         price = self.outline.tools.get(tool if pattern is None else f"{tool}:{pattern}")
+        price = price or _PUBLISHED_TOOL_PRICES.get(tool)
         return None if price is None else Decimal(price)
 
     def tool_prices(self, model_name: str, listing: Listing) -> dict[str, str]:

@@ -120,6 +120,7 @@ class _Prices:
         model = table.models[entry.alias] if entry.alias else entry
         self.alias = entry.alias or None
         self.effective: Numbers = {f"tools.{tool}": price for tool, price in model.tools.items()}
+        self.effective |= model.bounds
         # Without the ones that only follow another by fallback.
         self.stated = list(self.effective)
         for tier in reversed(tiers_of(model)):

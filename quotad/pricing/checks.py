@@ -19,6 +19,10 @@ MAX_GROUPS = 10_000
 MAX_TOOLS = 1_000
 MAX_RULES = 64
 MAX_HOUR_SPANS = 48
+MAX_DATES = 400
+MAX_OPTIONS = 8
+_MAX_BOUND = 10**9
+_USABLE = (*(kind for kind in TOKEN_KINDS if kind != "output"), "characters", "pixels")
 _MAX_TOKEN_BOUND = 10**15
 
 
@@ -42,6 +46,8 @@ def _check_document(document: bytes) -> Iterator[None]:
             check_model(name, model)
             if schema.encode(model) != bytes(raw):
                 raise ValueError("it is not in canonical form")
+            if schema.format_of_model(model) > outline.format:
+                raise ValueError(f"it has terms that format {outline.format} lacks")
         except ValueError as error:
             raise ValueError(f"model {name[:MAX_NAME_BYTES]!r}: {error}") from None
         if model.alias:
@@ -50,7 +56,7 @@ def _check_document(document: bytes) -> Iterator[None]:
             yield
     check_aliases(aliases, outline.models)
     yield
-    if schema.encode(outline) != document:
+    if schema.encode_outline(outline) != document:
         raise ValueError("it is not in canonical form")
 
 
@@ -104,6 +110,7 @@ def check_model(name: str, model: Model) -> None:
         raise ValueError("it has ratios but no model ratio")
     _check_kinds("ratios", model.ratios, schema.RATIO_KINDS)
     _check_kinds("prices", model.prices, schema.PRICE_KINDS)
+    _check_bounds(model.bounds)
     _check_count(len(model.tools), MAX_TOOLS, "tools")
     _check_named_numbers("tools", model.tools)
     _check_count(len(model.rules), MAX_RULES, "rules")
@@ -137,9 +144,27 @@ def _check_rule(rule: Rule, model: Model) -> None:
     _check_count(len(rule.hours), MAX_HOUR_SPANS, "spans of hours")
     _check_count(len(rule.weekdays), len(schema.WEEKDAYS), "weekdays")
     _check_count(len(rule.uncounted), len(TOKEN_KINDS), "uncounted kinds")
+    _check_count(len(rule.dates), MAX_DATES, "dates")
+    _check_count(len(rule.uses), len(_USABLE), "used kinds")
+    _check_count(len(rule.options), MAX_OPTIONS, "options")
+    if unknown := set(rule.uses) - set(_USABLE):
+        raise ValueError(f"uses: {min(unknown)[:60]!r} is not one of {', '.join(_USABLE)}")
+    for option, value in rule.options.items():
+        check_name(option)
+        check_name(value)
+        if value.encode() != value.encode().lower():
+            raise ValueError(f"options: {value!r} is not in lower case")
     schedule_of(rule)
     if not conditions(msgspec.structs.replace(rule, uncounted=())):
         raise ValueError("it has no condition")
+
+
+def _check_bounds(bounds: Numbers) -> None:
+    _check_kinds("bounds", bounds, schema.BOUND_KINDS)
+    for kind, places in (("minimum_seconds", 9), ("pixel_step", 0)):
+        whole, _, fraction = bounds.get(kind, "0").partition(".")
+        if int(whole) > _MAX_BOUND or len(fraction) > places:
+            raise ValueError(f"{kind} must be at most {_MAX_BOUND:,}, with at most {places} decimal places")
 
 
 def _check_kinds(section: str, numbers: Numbers, kinds: tuple[str, ...]) -> None:

@@ -1,14 +1,15 @@
 """The exact cost of a usage, as lines. It settles what the kernel cannot, and is the source of every itemisation."""
 
+import functools
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
 from quotad.constants import QUOTA_PER_DOLLAR
 from quotad.pricing.catalogue import Catalogue, Listing
-from quotad.pricing.decimals import EXACT, ZERO, plain, product, ratio_text, six_places
+from quotad.pricing.decimals import EXACT, ZERO, plain, product, ratio_text, six_places, whole_points
 from quotad.pricing.kinds import TOKEN_KINDS
 from quotad.pricing.tiers import Tier, describe, ratios_of
-from quotad.refusals import Refused
 from quotad.v1.itemisation_pb2 import Itemisation
 
 _ALWAYS_SHOWN = ("input", "output")
@@ -22,8 +23,11 @@ class Part(NamedTuple):
     listing: Listing
     tier: Tier
     tokens: list[int]
+    characters: int
     calls: int
+    # Of each call, and already raised to the model's minimum and step.
     duration_ns: int
+    pixels: int
     multipliers: list[tuple[str, str]]
     tool_calls: list[tuple[str, int]]
 
@@ -37,10 +41,24 @@ class Line(NamedTuple):
 
 
 def exact_quota(catalogue: Catalogue, parts: list[Part], group_ratio: Decimal) -> Decimal:
-    dollars = ZERO
-    for part in parts:
-        dollars = EXACT.add(dollars, _cost(catalogue, part)[1])
-    return product(dollars, group_ratio, QUOTA_PER_DOLLAR)
+    return product(_total(_cost(catalogue, part)[1] for part in parts), group_ratio, QUOTA_PER_DOLLAR)
+
+
+class CostByOutput:
+    """The charge for any count of output tokens within one tier, with all the rest worked out once."""
+
+    def __init__(self, catalogue: Catalogue, parts: list[Part], group_ratio: Decimal) -> None:
+        own, scale = parts[0], product(group_ratio, QUOTA_PER_DOLLAR)
+        factor = product(scale, *(factor for _, factor in own.multipliers))
+        self._base = product(_total(line.dollars for line in _metered_lines(own) if line.kind != "output"), factor)
+        self._each = EXACT.scaleb(product(own.tier.prices.get("output", ZERO), factor), -6)
+        self._minimum = product(_minimum(own), scale)
+        tools = product(_total(line.dollars for line in _tool_lines(catalogue, own)), scale)
+        self._rest = EXACT.add(tools, exact_quota(catalogue, parts[1:], group_ratio))
+
+    def points(self, output_tokens: int) -> int:
+        metered = EXACT.fma(self._each, output_tokens, self._base)
+        return whole_points(EXACT.add(metered and max(metered, self._minimum), self._rest))
 
 
 def itemise(catalogue: Catalogue, parts: list[Part], group_ratio: Decimal) -> Itemisation:
@@ -68,35 +86,56 @@ def itemise(catalogue: Catalogue, parts: list[Part], group_ratio: Decimal) -> It
     return itemisation
 
 
+def _total(amounts: Iterable[Decimal]) -> Decimal:
+    return functools.reduce(EXACT.add, amounts, ZERO)
+
+
+def _minimum(part: Part) -> Decimal:
+    return Decimal(part.listing.model.bounds.get("minimum_charge", 0))
+
+
 def _cost(catalogue: Catalogue, part: Part) -> tuple[list[Line], Decimal]:
     lines = _metered_lines(part)
-    dollars = ZERO
-    for line in lines:
-        dollars = EXACT.add(dollars, line.dollars)
+    dollars = _total(line.dollars for line in lines)
     for name, factor in part.multipliers:
         dollars = product(dollars, factor)
         lines.append(Line("multiplier", name, 0, Decimal(factor), dollars))
-    for tool, count in part.tool_calls:
-        price = catalogue.tool_price(tool, part.model, part.listing)
-        if price is None:
-            raise Refused("UNPRICED_USAGE", f'model "{part.model}" has no price for the tool "{tool}"')
-        lines.append(Line("tool", tool, count, price, EXACT.scaleb(EXACT.multiply(price, count), -3)))
-        dollars = EXACT.add(dollars, lines[-1].dollars)
-    return lines, dollars
+    if 0 < dollars < (minimum := _minimum(part)):
+        lines.append(Line("minimum", "", 1, minimum, EXACT.subtract(minimum, dollars)))
+        dollars = minimum
+    tools = _tool_lines(catalogue, part)
+    return lines + tools, EXACT.add(dollars, _total(line.dollars for line in tools))
+
+
+def _line(kind: str, name: str, quantity: Decimal | int, price: Decimal, per_places: int = 0) -> Line:
+    return Line(kind, name, quantity, price, EXACT.scaleb(EXACT.multiply(price, quantity), -per_places))
+
+
+def _tool_lines(catalogue: Catalogue, part: Part) -> list[Line]:
+    return [
+        _line("tool", tool, count, price, 3)
+        for tool, count in part.tool_calls
+        if (price := catalogue.tool_price(tool, part.model, part.listing)) is not None
+    ]
 
 
 def _metered_lines(part: Part) -> list[Line]:
     prices = part.tier.prices
+    shown = () if "input" in part.tier.guessed else _ALWAYS_SHOWN
     lines = [
-        Line(kind, "", count, prices[kind], EXACT.scaleb(EXACT.multiply(prices[kind], count), -6))
+        _line(kind, "", count, prices[kind], 6)
         for kind, count in zip(TOKEN_KINDS, part.tokens, strict=True)
-        if (count or kind in _ALWAYS_SHOWN) and kind in prices
+        if (count or kind in shown) and kind in prices
     ]
-    if "per_call" in prices:
-        lines.append(Line("per_call", "", part.calls, prices["per_call"], product(prices["per_call"], part.calls)))
-    if "per_second" in prices:
-        seconds = EXACT.scaleb(Decimal(part.duration_ns * part.calls), -9)
-        lines.append(Line("per_second", "", seconds, prices["per_second"], product(prices["per_second"], seconds)))
+    if part.characters and part.tier.character_price is not None:
+        lines.append(_line("characters", "", part.characters, part.tier.character_price, 6))
+    for kind, each, places in (
+        ("per_call", 1, 0),
+        ("per_second", part.duration_ns, 9),
+        ("per_megapixel", part.pixels, 6),
+    ):
+        if kind in prices:
+            lines.append(_line(kind, "", EXACT.scaleb(Decimal(each * part.calls), -places), prices[kind]))
     return lines
 
 

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
+from quotad.codec.memory cimport Text
 from quotad.codec.messages cimport Usage
 from quotad.pricing.token_fields cimport (
     CACHE_READ,
@@ -21,21 +22,28 @@ cdef extern from "fixed128.h":
     ctypedef unsigned long long fixed128
     fixed128 fixed_from_halves(uint64_t high, uint64_t low) noexcept
     bint fixed_add_product(fixed128* total, fixed128 rate, uint64_t count) noexcept
+    bint fixed_scale(fixed128* total, uint64_t digits, uint64_t scale, bint up) noexcept
     int64_t fixed_points(fixed128 total) noexcept
     bint fixed_is_small(fixed128 rate) noexcept
     int lowest_bit "__builtin_ctz"(unsigned int bits) noexcept
+    bint multiply_overflows "__builtin_mul_overflow"(uint64_t left, uint64_t right, int64_t* product) noexcept
 
 
 # Positions in schema.PRICE_KINDS.
 cdef enum:
-    PER_CALL = TOKEN_KIND_COUNT
-    RATE_COUNT = PER_CALL + 1
+    CHARACTERS = TOKEN_KIND_COUNT
+    PER_CALL = CHARACTERS + 1
+    PER_SECOND = PER_CALL + 1
+    PER_MEGAPIXEL = PER_SECOND + 1
+    RATE_COUNT = PER_MEGAPIXEL + 1
+    METERED_KINDS = (1 << PER_CALL) - 1
     UNDECIDED = -1
 
 
 cdef struct Counts:
-    int64_t[RATE_COUNT] of_kind
-    # A bit for each kind of token that was used.
+    # Tokens, characters and calls.
+    int64_t[PER_CALL + 1] of_kind
+    # A bit for each kind of token that was used, and for characters and pixels.
     uint32_t used
 
 
@@ -44,43 +52,72 @@ cdef struct Bounds:
     int64_t up_to
 
 
+# An exact cost lies between these two, unless 128 bits were not enough.
+cdef struct Sum:
+    fixed128 low
+    fixed128 high
+    bint overflowed
+
+
+# A multiplier: at least digits / scale, and under (digits + 1) / scale where it was cut.
+cdef struct Factor:
+    uint64_t digits
+    uint64_t scale
+    bint cut
+
+
 cdef struct Rates:
-    # Rounded down. The masks below have a bit for each kind.
+    # Per token, character, call, nanosecond and pixel, rounded down. The masks below have a bit for each kind.
     fixed128[RATE_COUNT] of_kind
     uint32_t inexact
     uint32_t too_large
+    uint32_t priced
     uint32_t unpriced
+    uint32_t guessed
     # Whether text_product may be used.
     bint plain_text
-    bint prices_tokens
-    bint prices_calls
-    bint prices_seconds
+    Sum minimum
+    int64_t minimum_ns
+    int64_t pixel_step
     # The conditions under which these rates apply. A service tier of -1 is any.
     int service_tier
     Bounds context
     Bounds output
     uint32_t uncounted
+    uint32_t uses
+    bint has_options
     bint scheduled
     # The schedule's latest answer.
     int64_t checked_minute
     bint in_schedule
 
 
-cdef int compile_rates(Rates* rates, object tier, object group_ratio) except -1
+cdef int compile_rates(Rates* rates, object tier, dict bounds, object group_ratio) except -1
+# `dollars`, a Decimal, at a group's ratio.
+cdef Sum sum_of(object dollars, object group_ratio) except *
+# False unless the text is plain digits, with or without a point, whose value the kernel can bound.
+cdef bint read_factor(Text text, Factor* factor) noexcept
+# The cost of a valid usage's own counts: with its multipliers and minimum, and without its tools and other models.
+cdef Sum metered_sum(const Rates* rates, const Usage* usage, const Counts* counts) noexcept
 
 
 cdef inline bint read_counts(const Usage* usage, Counts* counts) noexcept:
     """False if one is negative."""
     read_tokens(usage, counts.of_kind)
+    counts.of_kind[CHARACTERS] = usage.characters
     counts.of_kind[PER_CALL] = usage.calls if usage.calls else 1
-    cdef int64_t signs = usage.calls
-    cdef uint32_t used = 0
+    cdef int64_t signs = usage.calls | usage.pixels
+    cdef uint32_t used = <uint32_t>(usage.pixels != 0) << PER_MEGAPIXEL
     cdef int kind
-    for kind in range(TOKEN_KIND_COUNT):
+    for kind in range(PER_CALL):
         signs |= counts.of_kind[kind]
         used |= <uint32_t>(counts.of_kind[kind] != 0) << kind
     counts.used = used
     return signs >= 0
+
+
+cdef inline uint64_t billed_pixels(const Rates* rates, const Usage* usage) noexcept:
+    return (<uint64_t>usage.pixels + rates.pixel_step - 1) // rates.pixel_step * rates.pixel_step
 
 
 cdef inline int64_t total_of(const Counts* counts, int first, int end, uint32_t uncounted) noexcept:
@@ -104,25 +141,15 @@ cdef inline bint within_bounds(const Rates* rates, const Counts* counts) noexcep
     )
 
 
-cdef inline int64_t dot_product(const Rates* rates, const Counts* counts) noexcept:
-    """The charge, or UNDECIDED when 128 bits cannot settle it."""
-    cdef uint32_t kinds = counts.used | <uint32_t>rates.prices_calls << PER_CALL
-    cdef uint32_t rest = kinds
-    cdef bint overflow = kinds & rates.too_large != 0
-    cdef fixed128 total = 0
-    while rest:
-        overflow |= fixed_add_product(&total, rates.of_kind[lowest_bit(rest)], counts.of_kind[lowest_bit(rest)])
-        rest &= rest - 1
-    cdef int64_t points = fixed_points(total)
-    rest = kinds & rates.inexact
-    if rest:
-        # A rate that was cut is short by under one unit, which bounds the true sum from above.
-        while rest:
-            overflow |= fixed_add_product(&total, 1, counts.of_kind[lowest_bit(rest)])
-            rest &= rest - 1
-        if fixed_points(total) != points:
-            return UNDECIDED
-    return UNDECIDED if overflow else points
+cdef inline void add_times(Sum* total, const Sum* each, uint64_t count) noexcept:
+    total.overflowed |= each.overflowed | fixed_add_product(&total.high, each.high, count)
+    total.low += each.low * count
+
+
+cdef inline int64_t points_of(const Sum* total) noexcept:
+    """The charge, or UNDECIDED when the bounds do not settle it."""
+    cdef int64_t points = fixed_points(total.low)
+    return UNDECIDED if total.overflowed or total.high != total.low and fixed_points(total.high) != points else points
 
 
 cdef inline bint is_plain_text(const Usage* usage) noexcept:
@@ -131,12 +158,13 @@ cdef inline bint is_plain_text(const Usage* usage) noexcept:
     cdef uint64_t anything_else = (
         other_bits(usage) | usage.calls | usage.service_tier | <size_t>usage.duration
         | usage.tool_calls_count | usage.multipliers_count | usage.other_models_count
+        | usage.characters | usage.pixels | usage.options_count | usage.unbilled_count
     )
     return (text >> 32 | anything_else) == 0 and text != 0
 
 
 cdef inline int64_t text_product(const Rates* rates, const Usage* usage) noexcept:
-    """dot_product for plain text, where nothing can overflow."""
+    """The charge for plain text, where nothing can overflow, or UNDECIDED."""
     cdef fixed128 total = (
         rates.of_kind[INPUT] * <uint64_t>usage.input_tokens
         + rates.of_kind[CACHE_READ] * <uint64_t>usage.cache_read_tokens

@@ -36,6 +36,8 @@ TEXT_KINDS = ("input", "cache_read", "cache_write", "output")
 TOKEN_KINDS = tuple(kind.name for kind in KINDS)
 INPUT_KINDS = tuple(kind.name for kind in KINDS if kind.total != "output")
 OUTPUT_KINDS = tuple(kind.name for kind in KINDS if kind.total == "output")
+# Providers bill these as text unless they say otherwise, so a fallback price for them is no guess.
+BILLED_AS_TEXT = ("reasoning", "image_input", "cached_image")
 FALLBACKS = {kind.name: kind.fallbacks for kind in KINDS if kind.fallbacks}
 # What each cached kind would have been with no cache.
 UNCACHED = {kind.name: kind.fallbacks[0] for kind in KINDS if kind.total.startswith("cache")}

@@ -58,6 +58,11 @@ cdef class Pricer:
         encode_Itemisation(self.tariff.itemise(decoded, time_ms, arena), out)
         return out.take()
 
+    def falls_back(self, bytes usage not None, int64_t time_ms):
+        cdef const Usage* decoded = decode_Usage(text_of(usage), empty_arena())
+        self.accept(decoded, time_ms)
+        return self.tariff.falls_back(decoded, time_ms)
+
     def affordable_output(self, bytes usage not None, int64_t time_ms, int64_t budget):
         cdef const Usage* decoded = decode_Usage(text_of(usage), empty_arena())
         cdef int64_t hold = 0

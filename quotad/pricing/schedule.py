@@ -1,7 +1,7 @@
 """The conditions of a rule that depend on the time."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from quotad.pricing.schema import WEEKDAYS, Rule
 from quotad.times import time_zone
@@ -20,10 +20,13 @@ class Schedule:
         if unknown := set(rule.weekdays) - set(WEEKDAYS):
             raise ValueError(f"{min(unknown)!r} is not one of {', '.join(WEEKDAYS)}")
         self._weekdays = rule.weekdays or WEEKDAYS
+        self._days = [_read_days(text) for text in rule.dates]
 
     def includes(self, epoch_minute: int) -> bool:
         local = datetime.fromtimestamp(epoch_minute * 60, self._zone)
         if (self._since and local < self._since) or WEEKDAYS[local.weekday()] not in self._weekdays:
+            return False
+        if self._days and not any(first <= local.date() <= last for first, last in self._days):
             return False
         minute = local.hour * 60 + local.minute
         return not self._spans or any((minute - start) % MINUTES_A_DAY < length for start, length in self._spans)
@@ -40,6 +43,14 @@ def read_span(text: str) -> tuple[int, int]:
         raise ValueError(f'{text!r} is not a span of hours such as "22:00-06:00"')
     start, end = int(match[1]) * 60 + int(match[2]), int(match[3]) * 60 + int(match[4])
     return start, (end - start) % MINUTES_A_DAY or MINUTES_A_DAY
+
+
+def _read_days(text: str) -> tuple[date, date]:
+    """The first and the last."""
+    match = re.fullmatch(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:\.\.([0-9]{4}-[0-9]{2}-[0-9]{2}))?", text)
+    if not match or (match[2] or match[1]) < match[1]:
+        raise ValueError(f'{text[:60]!r} is not a date such as "2027-01-01", or days such as "2027-02-05..2027-02-12"')
+    return date.fromisoformat(match[1]), date.fromisoformat(match[2] or match[1])
 
 
 def _instant(text: str) -> datetime:

@@ -9,9 +9,13 @@ import msgspec
 
 from quotad.pricing.kinds import TOKEN_KINDS
 
-FORMAT = 1
+# A document states the lowest format that has all its terms, so that older releases read whatever they can.
+FORMATS = (1, 2)
 
-PRICE_KINDS = (*TOKEN_KINDS, "per_call", "per_second")
+# Each of these covers any tokens that have no price.
+UNIT_KINDS = ("per_call", "per_second", "per_megapixel")
+PRICE_KINDS = (*TOKEN_KINDS, "characters", *UNIT_KINDS)
+BOUND_KINDS = ("minimum_charge", "minimum_seconds", "pixel_step")
 RATIO_KINDS = ("model", "completion", "cache", "create_cache", "image", "image_output", "audio", "audio_completion")
 # Indexed by the numbers of ServiceTier.
 SERVICE_TIERS = ("standard", "priority", "flex", "batch", "ultrafast")
@@ -39,6 +43,12 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     zone: str = "UTC"
     # An instant, as "2027-02-01T08:00:00Z".
     since: str = ""
+    # Days in `zone`, as "2027-01-01" or "2027-02-05..2027-02-12".
+    dates: tuple[str, ...] = ()
+    # Counts that must be above zero: kinds of token, "characters" or "pixels".
+    uses: tuple[str, ...] = ()
+    # Entries that Usage.options must have, with their values in lower case.
+    options: dict[str, str] = {}
     prices: Numbers
 
 
@@ -47,19 +57,21 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
     alias: str = ""
     ratios: Numbers = {}
-    # Dollars per million tokens, per call and per second.
+    # Dollars per million tokens or characters, and per call, second or megapixel.
     prices: Numbers = {}
     # The first that matches applies.
     rules: tuple[Rule, ...] = ()
     # Dollars per thousand calls, ahead of the book's.
     tools: Numbers = {}
+    # The least dollars of a request and the least seconds of a call, and what an image's pixels are rounded up to.
+    bounds: Numbers = {}
 
 
 Entry = TypeVar("Entry", Model, msgspec.Raw)
 
 
 class Contents(msgspec.Struct, Generic[Entry], forbid_unknown_fields=True, kw_only=True):
-    format: int = FORMAT
+    format: int = FORMATS[0]
     groups: Numbers
     # {account's group: {group used: ratio}}
     group_for_group: dict[str, Numbers] = {}
@@ -77,20 +89,39 @@ _outline_decoder = msgspec.json.Decoder(Contents[msgspec.Raw])
 decode_model = msgspec.json.Decoder(Model).decode
 
 
-def encode(value: Table | Contents[msgspec.Raw] | Model) -> bytes:
+def encode(value: Table | Model) -> bytes:
+    if isinstance(value, Contents):
+        value = msgspec.structs.replace(value, format=format_of(value))
     return _encoder.encode(value)
 
 
+def encode_outline(outline: Contents[msgspec.Raw]) -> bytes:
+    return _encoder.encode(outline)
+
+
 def decode_table(document: bytes) -> Table:
-    return _of_this_format(_table_decoder.decode(document))
+    """Its format is left at the default, so that tables compare by their prices."""
+    return msgspec.structs.replace(_of_known_format(_table_decoder.decode(document)), format=FORMATS[0])
 
 
 def decode_outline(document: bytes) -> Contents[msgspec.Raw]:
     """Leaves each model unread, which makes it quick."""
-    return _of_this_format(_outline_decoder.decode(document))
+    return _of_known_format(_outline_decoder.decode(document))
 
 
-def _of_this_format(contents: Contents[Entry]) -> Contents[Entry]:
-    if contents.format != FORMAT:
-        raise ValueError(f"the price book is in format {contents.format}, and this quotad reads format {FORMAT}")
+def format_of(table: Table) -> int:
+    return max(map(format_of_model, table.models.values()), default=FORMATS[0])
+
+
+def format_of_model(model: Model) -> int:
+    newer = model.bounds or "characters" in model.prices or "per_megapixel" in model.prices
+    for rule in model.rules:
+        newer = newer or rule.dates or rule.uses or rule.options
+        newer = newer or "characters" in rule.prices or "per_megapixel" in rule.prices
+    return 2 if newer else 1
+
+
+def _of_known_format(contents: Contents[Entry]) -> Contents[Entry]:
+    if contents.format not in FORMATS:
+        raise ValueError(f"the price book is in format {contents.format}, and this quotad reads up to {FORMATS[-1]}")
     return contents

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from quotad.pricing.decimals import bounded_text, product, ratio_text
-from quotad.pricing.kinds import FALLBACKS
+from quotad.pricing.kinds import BILLED_AS_TEXT, FALLBACKS
 from quotad.pricing.schedule import Schedule
 from quotad.pricing.schema import Model, Numbers, Rule
 
@@ -22,16 +22,30 @@ class Tier(NamedTuple):
     schedule: Schedule | None
     # A kind that is missing here has no price.
     prices: Prices
+    # The kinds whose price is only a fallback's, and may not be the provider's.
+    guessed: frozenset[str]
+
+    @property
+    def character_price(self) -> Decimal | None:
+        """With no price of its own, a character costs what an input token does."""
+        return self.prices.get("characters", self.prices.get("input"))
 
 
 def tiers_of(model: Model) -> list[Tier]:
     """In the order in which they are tried. The last has no conditions."""
-    tiers = [Tier(rule, schedule_of(rule), with_fallbacks(_numbers(rule.prices))) for rule in model.rules]
-    return [*tiers, Tier(Rule(prices={}), None, with_fallbacks(stated_prices(model)))]
+    tiers = [_tier(rule, _numbers(rule.prices)) for rule in model.rules]
+    # In a book of ratios, one ratio stands for cache writes of both lifetimes.
+    return [*tiers, _tier(Rule(prices={}), stated_prices(model), *["cache_write_1h"] * bool(model.ratios))]
+
+
+def _tier(rule: Rule, stated: Prices, *meant: str) -> Tier:
+    prices = with_fallbacks(stated)
+    borrowed = {*prices, "characters"} if "input" in prices else set(prices)
+    return Tier(rule, schedule_of(rule), prices, frozenset(borrowed.difference(stated, meant, BILLED_AS_TEXT)))
 
 
 def schedule_of(rule: Rule) -> Schedule | None:
-    return Schedule(rule) if rule.hours or rule.weekdays or rule.since or rule.zone != "UTC" else None
+    return Schedule(rule) if rule.hours or rule.weekdays or rule.since or rule.dates or rule.zone != "UTC" else None
 
 
 def stated_prices(model: Model) -> Prices:
@@ -40,6 +54,8 @@ def stated_prices(model: Model) -> Prices:
 
 def with_fallbacks(stated: Prices) -> Prices:
     prices = dict(stated)
+    if "characters" in stated:
+        prices.setdefault("input", stated["characters"])
     if "cache_write" in stated:
         prices.setdefault("cache_write_1h", product(stated["cache_write"], ONE_HOUR_WRITE_FACTOR))
     for kind, sources in FALLBACKS.items():
@@ -65,12 +81,15 @@ def describe(rule: Rule) -> str:
 
 def conditions(rule: Rule) -> str:
     bounds = ("context_above", "context_up_to", "output_above", "output_up_to")
+    times = (*rule.dates, *rule.weekdays, *rule.hours)
     words = [
         rule.service_tier,
         *(f"{bound.replace('_', ' ')} {getattr(rule, bound)}" for bound in bounds if getattr(rule, bound) is not None),
         rule.uncounted and f"not counting {' '.join(rule.uncounted)}",
-        (rule.hours or rule.weekdays) and " ".join((*rule.weekdays, *rule.hours, rule.zone)),
+        times and " ".join((*times, rule.zone)),
         rule.since and f"since {rule.since}",
+        rule.uses and f"using {' '.join(rule.uses)}",
+        *(f"{option} {value}" for option, value in sorted(rule.options.items())),
     ]
     return ", ".join(word for word in words if word)
 

@@ -1,10 +1,14 @@
 from quotad.codec.messages cimport Usage
 from quotad.codec.refusal cimport Refusal
 
+cdef enum:
+    MAX_UNBILLED = 16
+
 
 cdef inline bint has_extras(const Usage* usage) noexcept:
     """Whether there is more to it than counts."""
-    return usage.duration != NULL or usage.tool_calls_count | usage.multipliers_count | usage.other_models_count != 0
+    cdef size_t entries = usage.tool_calls_count | usage.multipliers_count | usage.other_models_count
+    return usage.duration != NULL or entries | usage.options_count | usage.unbilled_count != 0
 
 
 # False, with `refusal` filled, if anything in the usage is out of range.

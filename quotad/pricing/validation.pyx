@@ -2,8 +2,8 @@
 
 from quotad.codec.constants cimport MAX_NAME_BYTES
 from quotad.codec.memory cimport Text, literal, text_of, to_str
-from quotad.codec.messages cimport ERROR_REASON_INVALID_USAGE, SERVICE_TIER_ULTRAFAST
-from quotad.pricing.kernel cimport RATE_COUNT, Counts, read_counts
+from quotad.codec.messages cimport ERROR_REASON_INVALID_USAGE, SERVICE_TIER_ULTRAFAST, Int64Entry
+from quotad.pricing.kernel cimport PER_CALL, Counts, Factor, read_counts, read_factor
 
 from quotad.pricing.decimals import parse_ratio
 from quotad.pricing.kinds import TOKEN_KINDS
@@ -11,13 +11,20 @@ from quotad.pricing.kinds import TOKEN_KINDS
 cdef enum:
     MAX_TOOLS = 32
     MAX_MULTIPLIERS = 8
+    MAX_OPTIONS = 8
     MAX_OTHER_MODELS = 16
 
-cdef list COUNT_FIELDS = [f"{kind}_tokens".encode() for kind in TOKEN_KINDS] + [b"calls"]
+cdef list COUNT_FIELDS = [f"{kind}_tokens".encode() for kind in TOKEN_KINDS] + [b"characters", b"calls"]
 
 
 cdef bint valid_usage(const Usage* usage, Refusal refusal) except -1:
-    if not (valid_counts(usage, refusal) and valid_tools(usage, refusal) and valid_multipliers(usage, refusal)):
+    if not (
+        valid_counts(usage, refusal)
+        and valid_entries("tool_calls", usage.tool_calls, usage.tool_calls_count, MAX_TOOLS, refusal)
+        and valid_entries("unbilled", usage.unbilled, usage.unbilled_count, MAX_UNBILLED, refusal)
+        and valid_multipliers(usage, refusal)
+        and valid_options(usage, refusal)
+    ):
         return False
     if not few_enough("other_models", usage.other_models_count, MAX_OTHER_MODELS, refusal):
         return False
@@ -30,6 +37,8 @@ cdef bint valid_usage(const Usage* usage, Refusal refusal) except -1:
                 ERROR_REASON_INVALID_USAGE, "other_models: {model} needs a usage, with no other_models of its own"
             ).text(usage.other_models[index].model)
             return False
+        if usage.other_models[index].tool.size and not valid_name("tool", usage.other_models[index].tool, refusal):
+            return False
         if not valid_usage(other, refusal):
             return False
     return True
@@ -38,12 +47,14 @@ cdef bint valid_usage(const Usage* usage, Refusal refusal) except -1:
 cdef bint valid_counts(const Usage* usage, Refusal refusal) except -1:
     cdef Counts counts
     cdef int kind
-    read_counts(usage, &counts)
-    for kind in range(RATE_COUNT):
-        if counts.of_kind[kind] < 0:
-            refusal.start(ERROR_REASON_INVALID_USAGE, "{field} is negative: {value}")
-            refusal.text(text_of(COUNT_FIELDS[kind])).number(counts.of_kind[kind])
-            return False
+    if not read_counts(usage, &counts):
+        refusal.start(ERROR_REASON_INVALID_USAGE, "{field} is negative: {value}")
+        for kind in range(PER_CALL + 1):
+            if counts.of_kind[kind] < 0:
+                refusal.text(text_of(COUNT_FIELDS[kind])).number(counts.of_kind[kind])
+                return False
+        refusal.text(literal("pixels")).number(usage.pixels)
+        return False
     if not 0 <= usage.service_tier <= SERVICE_TIER_ULTRAFAST:
         refusal.start(ERROR_REASON_INVALID_USAGE, "service_tier {value} is unknown").number(usage.service_tier)
         return False
@@ -53,16 +64,26 @@ cdef bint valid_counts(const Usage* usage, Refusal refusal) except -1:
     return True
 
 
-cdef bint valid_tools(const Usage* usage, Refusal refusal) except -1:
-    if not few_enough("tool_calls", usage.tool_calls_count, MAX_TOOLS, refusal):
+cdef bint valid_entries(
+    const char* field, const Int64Entry* entries, size_t count, size_t limit, Refusal refusal
+) except -1:
+    if not few_enough(field, count, limit, refusal):
         return False
-    cdef size_t index
-    for index in range(usage.tool_calls_count):
-        if not valid_name("tool_calls", usage.tool_calls[index].key, refusal):
+    for entry in entries[:count]:
+        if not valid_name(field, entry.key, refusal):
             return False
-        if usage.tool_calls[index].value < 0:
-            refusal.start(ERROR_REASON_INVALID_USAGE, "tool_calls: {tool} is negative: {value}")
-            refusal.text(usage.tool_calls[index].key).number(usage.tool_calls[index].value)
+        if entry.value < 0:
+            refusal.start(ERROR_REASON_INVALID_USAGE, "{field}: {tool} is negative: {value}")
+            refusal.text(literal(field)).text(entry.key).number(entry.value)
+            return False
+    return True
+
+
+cdef bint valid_options(const Usage* usage, Refusal refusal) except -1:
+    if not few_enough("options", usage.options_count, MAX_OPTIONS, refusal):
+        return False
+    for option in usage.options[:usage.options_count]:
+        if not (valid_name("options", option.key, refusal) and valid_name("options", option.value, refusal)):
             return False
     return True
 
@@ -84,6 +105,9 @@ cdef bint valid_multipliers(const Usage* usage, Refusal refusal) except -1:
 
 
 cdef bint is_factor(Text text) except -1:
+    cdef Factor factor
+    if read_factor(text, &factor):
+        return True
     try:
         return text.size <= MAX_NAME_BYTES and parse_ratio(to_str(text)) != "0"
     except ValueError:

@@ -13,10 +13,10 @@ from quotad.pricing.catalogue import Catalogue
 from quotad.pricing.checks import check_model
 from quotad.pricing.decimals import bounded_text, parse_ratio, product, quotient
 from quotad.pricing.kinds import TOKEN_KINDS
-from quotad.pricing.schema import PRICE_KINDS, Model, Numbers, Table
+from quotad.pricing.schema import BOUND_KINDS, PRICE_KINDS, Model, Numbers, Table
 from quotad.pricing.tiers import DOLLARS_PER_MILLION_AT_RATIO_1, stated_prices
 
-_KEYS = (*RATIO_KEYS, *PRICE_KINDS, "alias", "tools", "group_ratio", "tool_price")
+_KEYS = (*RATIO_KEYS, *PRICE_KINDS, *BOUND_KINDS, "alias", "tools", "group_ratio", "tool_price")
 # The price that each ratio sets.
 _PRICED_BY = {
     "completion": "output",
@@ -115,6 +115,8 @@ def _with_model_key(model: Model, key: str, value: str, number: str | None) -> M
         return replace(model, tools=_with(model.tools, key.removeprefix("tools."), number))
     if key in PRICE_KINDS:
         return replace(model, prices=_with(model.prices, key, number))
+    if key in BOUND_KINDS:
+        return replace(model, bounds=_with(model.bounds, key, number))
     kind = RATIO_KEYS[key]
     if number is None:
         return replace(model, ratios=_with(model.ratios, kind, None))

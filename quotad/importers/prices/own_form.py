@@ -5,7 +5,7 @@ import re
 import textwrap
 import tomllib
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -23,12 +23,11 @@ from quotad.importers.prices.draft import (
     reject_unknown,
 )
 from quotad.pricing.schedule import instant_text
-from quotad.pricing.schema import PRICE_KINDS, RATIO_KINDS, Model, Numbers, Rule, Table
+from quotad.pricing.schema import BOUND_KINDS, FORMATS, PRICE_KINDS, RATIO_KINDS, Model, Numbers, Rule, Table, format_of
 
-FORMAT = 1
 RATIO_KEYS = {f"{kind}_ratio": kind for kind in RATIO_KINDS}
 _CONDITIONS = tuple(field for field in Rule.__struct_fields__ if field != "prices")
-_MODEL_KEYS = ("alias", *PRICE_KINDS, *RATIO_KEYS, "tools", "rules")
+_MODEL_KEYS = ("alias", *PRICE_KINDS, *RATIO_KEYS, *BOUND_KINDS, "tools", "rules")
 _SECTIONS = ("format", "groups", "group_for_group", "tools", "models")
 # tomllib's time grows with the square of a dotted key's length.
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
@@ -37,9 +36,10 @@ _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{MAX_NESTING}}}", re.M
 _HEADER = """\
 # A quotad price book. Try it with `quotad prices check FILE`, and apply it with `quotad prices import FILE`.
 #
-# A model has dollar prices (per million tokens, per_call, per_second), or ratios, or is an alias.
+# A model has dollar prices (per million tokens or characters, or per_…), or ratios, or is an alias.
 #   prices: {prices}
 #   ratios: {ratios}
+#   bounds: {bounds}
 # A `*` in a model's name matches anything. A name without one wins, and then the longest pattern.
 # The first [[models.NAME.rules]] whose conditions all hold replaces the model's prices.
 #   conditions: {conditions}
@@ -52,8 +52,8 @@ def read(text: str) -> Draft:
 
 def read_content(content: dict[str, Any]) -> Draft:
     reject_unknown(content, _SECTIONS, "the section")
-    if str(content.get("format", FORMAT)) != str(FORMAT):
-        raise PriceFileError(f"format: this quotad reads format {FORMAT}, not {quoted(content['format'])}")
+    if str(content.get("format", FORMATS[0])) not in map(str, FORMATS):
+        raise PriceFileError(f"format: this quotad reads up to format {FORMATS[-1]}, not {quoted(content['format'])}")
     draft = Draft("quotad's own form")
     if "groups" in content:
         draft.groups = numbers(content["groups"], "groups")
@@ -98,6 +98,7 @@ def _read_model(value: Any, place: str) -> Model:
         prices=_read_prices(keys, place),
         rules=tuple(_read_rule(rule, f"{place}: rule {index}") for index, rule in enumerate(rules, 1)),
         tools=numbers(keys.get("tools", {}), f"{place}: tools"),
+        bounds={kind: number(keys[kind], f"{place}: {kind}") for kind in BOUND_KINDS if kind in keys},
     )
 
 
@@ -108,8 +109,12 @@ def _read_rule(value: Any, place: str) -> Rule:
     if isinstance(since := conditions.get("since"), datetime) and since.tzinfo:
         conditions["since"] = instant_text(since)
     for key, condition in conditions.items():
-        if key in ("hours", "weekdays", "uncounted") and isinstance(condition, str):
-            conditions[key] = [condition]
+        if key in ("hours", "weekdays", "uncounted", "dates", "uses"):
+            items = condition if isinstance(condition, list) else [condition]
+            conditions[key] = [item.isoformat() if type(item) is date else item for item in items]
+        elif key == "options":
+            options = mapping(condition, f"{place}: options").items()
+            conditions[key] = {name: _lower_case(value) for name, value in options}
         elif isinstance(condition, Decimal) and re.fullmatch(r"[0-9]{1,18}", str(condition)):
             conditions[key] = int(condition)
     try:
@@ -118,13 +123,18 @@ def _read_rule(value: Any, place: str) -> Rule:
         raise PriceFileError(f"{place}: {error}") from None
 
 
+def _lower_case(value: Any) -> Any:
+    return str(value).encode(errors="replace").lower().decode() if isinstance(value, str | int | Decimal) else value
+
+
 def _read_prices(keys: dict[str, Any], place: str) -> Numbers:
     return {kind: number(keys[kind], f"{place}: {kind}") for kind in PRICE_KINDS if kind in keys}
 
 
 def write(table: Table) -> str:
-    header = _HEADER.format(prices=_listed(PRICE_KINDS), ratios=_listed(RATIO_KEYS), conditions=_listed(_CONDITIONS))
-    lines = [header, f"format = {FORMAT}", "", "# Each group's ratio multiplies the whole charge."]
+    keys = {"prices": PRICE_KINDS, "ratios": RATIO_KEYS, "bounds": BOUND_KINDS, "conditions": _CONDITIONS}
+    header = _HEADER.format_map({name: _listed(listed) for name, listed in keys.items()})
+    lines = [header, f"format = {format_of(table)}", "", "# Each group's ratio multiplies the whole charge."]
     lines += ["[groups]", *_assignments(table.groups), ""]
     for account_group, ratios in table.group_for_group.items():
         lines += ["# For accounts of this group, in place of the ratio of the group used."]
@@ -143,9 +153,9 @@ def write_json(table: Table) -> str:
         ratios = {key: model.ratios[kind] for key, kind in RATIO_KEYS.items() if kind in model.ratios}
         rules = [_conditions(rule) | rule.prices for rule in model.rules]
         others = {"alias": model.alias, "tools": model.tools, "rules": rules}
-        models[name] = ratios | model.prices | {key: value for key, value in others.items() if value}
+        models[name] = ratios | model.prices | model.bounds | {key: value for key, value in others.items() if value}
     sections = {
-        "format": FORMAT,
+        "format": format_of(table),
         "groups": table.groups,
         "group_for_group": table.group_for_group,
         "tools": table.tools,
@@ -164,6 +174,7 @@ def _model_lines(name: str, model: Model) -> Iterator[str]:
         yield f"alias = {_literal(model.alias)}"
     yield from (f"{key} = {model.ratios[kind]}" for key, kind in RATIO_KEYS.items() if kind in model.ratios)
     yield from _price_lines(model.prices)
+    yield from _assignments(model.bounds)
     yield from (f"tools.{line}" for line in _assignments(model.tools))
     for rule in model.rules:
         yield f"[[{section}.rules]]"
@@ -189,4 +200,6 @@ def _key(name: str) -> str:
 
 def _literal(value: object) -> str:
     """For printable text, whole numbers and lists of them, JSON is TOML."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_key(name)} = {_literal(item)}" for name, item in value.items()) + " }"
     return json.dumps(value, ensure_ascii=False)

@@ -6,6 +6,8 @@ from quotad.codec.memory cimport allocate, literal
 from quotad.codec.messages cimport StringEntry, Usage
 from quotad.pricing.providers.tally cimport Completion, Prompt, count, prompt_of
 
+import msgspec
+
 from quotad.pricing.providers.shape import Count, Shape, Unreadable, decoder_of
 
 
@@ -32,10 +34,12 @@ class OutputDetails(Shape):
 
 
 class ServerTools(Shape):
+    free = ("web_fetch_requests", "tool_search_requests")
     web_search_requests: Count = None
 
 
 class MessageUsage(Counts):
+    free = ("total_tokens",)
     service_tier: str | None = None
     inference_geo: str | None = None
     output_tokens_details: OutputDetails | None = None
@@ -60,16 +64,27 @@ class Block(Shape, rename={"declined_by": "from"}):
 
 class Message(Shape):
     usage: MessageUsage | None = None
+    content: list[Block] | None = None
+    stop_reason: str | None = None
+    stop_details: Refusal | None = None
+
+
+class BatchResult(Shape):
+    message: Message | None = None
 
 
 class Document(MessageUsage):
-    """A usage object, a message, or an event of a stream."""
+    """A usage object, a message, an event of a stream, or a line of a batch's results."""
 
     usage: MessageUsage | None = None
     type: str | None = None
     content: list[Block] | None = None
+    stop_reason: str | None = None
+    stop_details: Refusal | None = None
     message: Message | None = None
     content_block: Block | None = None
+    delta: Message | None = None
+    result: BatchResult | None = None
 
 
 cdef object decode = decoder_of(Document | list[Document])
@@ -82,6 +97,9 @@ cdef int read_anthropic(object json, Tally tally) except -1:
     document = decode(json)
     if type(document) is list:
         document = merge_events(document)
+    elif document.result is not None and document.result.message is not None:
+        document = Document(**msgspec.structs.asdict(document.result.message))
+        tally.set_tier("batch")
     usage = usage_of(document)
     if usage.input_tokens is None:
         check_counts_without_input(document, usage)
@@ -89,17 +107,25 @@ cdef int read_anthropic(object json, Tally tally) except -1:
         raise Unreadable("it has input_tokens_details, which belongs to USAGE_FORMAT_OPENAI_RESPONSES")
 
     iterations = usage.iterations
-    if not (iterations and add_iterations(iterations, document.content, tally)):
+    tally.is_free = document.stop_reason == "refusal" and is_free_refusal(document, usage)
+    if not (iterations and add_iterations(iterations, document.content, tally) or tally.is_free):
         details = usage.output_tokens_details
         add_counts(usage, 0 if details is None else count(tally, details.thinking_tokens), tally.usage, tally)
     tools = usage.server_tool_use
     if tools is not None:
         tally.add_tool_calls("web_search", count(tally, tools.web_search_requests))
-    tally.set_tier(usage.service_tier)
+    # Priority Tier is capacity bought ahead, which tokens use up at the standard prices. Fast mode is what costs more.
+    if usage.service_tier != "priority":
+        tally.set_tier(usage.service_tier)
     tally.set_tier(usage.speed)
     if usage.inference_geo == "us":
         add_us_surcharge(tally)
     return 0
+
+
+cdef bint is_free_refusal(object message, object usage) except -1:
+    details = message.stop_details
+    return not usage.output_tokens and (details is None or details.category not in BILLED_REFUSALS)
 
 
 cdef object usage_of(object document):
@@ -110,15 +136,26 @@ cdef object usage_of(object document):
 
 
 cdef object merge_events(list events):
-    """The message that a stream's events add up to. Counts are cumulative, so a later one replaces an earlier."""
+    """The message that a stream's events add up to. Counts are cumulative, and a 0 does not undo an earlier one."""
     usage = MessageUsage()
+    merged = Document(usage=usage, type="message_stop", content=[])
     for event in events:
         latest = usage_of(event)
         for field in MessageUsage.__struct_fields__:
-            if getattr(latest, field) is not None:
-                setattr(usage, field, getattr(latest, field))
-    blocks = [event.content_block for event in events if event.content_block is not None]
-    return Document(usage=usage, type="message_stop", content=blocks)
+            value = getattr(latest, field)
+            if value is not None and (getattr(usage, field) is None or not is_zero(value)):
+                setattr(usage, field, value)
+        if event.content_block is not None:
+            merged.content.append(event.content_block)
+        if event.delta is not None and event.delta.stop_reason is not None:
+            merged.stop_reason, merged.stop_details = event.delta.stop_reason, event.delta.stop_details
+            if merged.stop_reason == "refusal" and latest.output_tokens == 0:
+                usage.output_tokens = 0
+    return merged
+
+
+cdef bint is_zero(object value) except -1:
+    return not (any(msgspec.structs.astuple(value)) if isinstance(value, Shape) else value)
 
 
 cdef int check_counts_without_input(object document, object usage) except -1:
@@ -159,6 +196,8 @@ cdef bint add_iterations(list iterations, list blocks, Tally tally) except -1:
         if (iteration.type or "message") == "message":
             if not fell_back or not (iteration.output_tokens or iteration.model in billed_refusers):
                 continue
+        elif tally.is_free and iteration is iterations[-1] and iteration.type == "fallback_message":
+            continue
         add_counts(iteration, 0, tally.add_other_model(iteration.model) if iteration.model else tally.usage, tally)
     return fell_back
 

@@ -11,6 +11,7 @@ class CacheWrite(CamelShape):
 
 
 class ConverseUsage(CamelShape):
+    free = ("totalTokens",)
     input_tokens: Count = None
     output_tokens: Count = None
     cache_read_input_tokens: Count = None

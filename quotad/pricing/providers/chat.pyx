@@ -10,25 +10,33 @@ from quotad.pricing.providers.shape import Count, Shape, Unreadable, decoder_of
 
 
 class WriteLifetimes(Shape):
+    free = ("ephemeral_5m_input_tokens",)
     ephemeral_1h_input_tokens: Count = None
 
 
 class PromptDetails(Shape):
+    free = ("text_tokens", "multimodal_tokens")
     cached_tokens: Count = None
     cache_write_tokens: Count = None
     audio_tokens: Count = None
     image_tokens: Count = None
+    video_tokens: Count = None
     cache_creation_input_tokens: Count = None  # Alibaba
-    cache_creation_token_details: WriteLifetimes | None = None  # LiteLLM
+    cache_creation: WriteLifetimes | None = None
+    cache_type: str | None = None
+    cache_creation_tokens: Count = None  # LiteLLM
+    cache_creation_token_details: WriteLifetimes | None = None
 
 
 class CompletionDetails(Shape):
+    free = ("text_tokens", "accepted_prediction_tokens", "rejected_prediction_tokens")
     reasoning_tokens: Count = None
     audio_tokens: Count = None
     image_tokens: Count = None
 
 
 class ServerTools(Shape):
+    free = ("web_fetch_requests", "tool_search_requests", "tool_calls_requested", "tool_calls_executed")
     web_search_requests: Count = None
 
 
@@ -39,6 +47,10 @@ class Totals(Shape):
 
 
 class ChatUsage(Totals):
+    free = (
+        "prompt_cache_miss_tokens", "prompt_text_tokens", "request_count", "context", "duration",
+        "cost", "cost_details", "cost_in_usd_ticks", "queue_time", "prompt_time", "completion_time", "total_time",
+    )
     prompt_tokens_details: PromptDetails | None = None
     completion_tokens_details: CompletionDetails | None = None
     service_tier: str | None = None
@@ -57,6 +69,9 @@ class ChatUsage(Totals):
     reasoning_tokens: Count = None
     citation_tokens: Count = None  # Perplexity
     num_search_queries: Count = None
+    search_context_size: str | None = None
+    prompt_eval_count: Count = None  # Ollama
+    eval_count: Count = None
     input_tokens: Count = None  # A sign of another format.
 
 
@@ -71,6 +86,7 @@ class BatchResult(Shape):
 
 class Document(ChatUsage):
     usage: ChatUsage | None = None
+    choices: list[Holder] | None = None  # Moonshot's streams
     x_groq: Holder | None = None
     response: BatchResult | str | None = None  # Some APIs put their text here.
 
@@ -95,6 +111,8 @@ cdef int read_chat(object json, Tally tally) except -1:
     totals = usage.deferred_tools_details or usage
     prompt_tokens, completion_tokens, total_tokens = totals.prompt_tokens, totals.completion_tokens, totals.total_tokens
     seconds = usage.prompt_audio_seconds
+    if prompt_tokens is None and completion_tokens is None:
+        prompt_tokens, completion_tokens = usage.prompt_eval_count, usage.eval_count
     if prompt_tokens is None and completion_tokens is None and seconds is None:
         if total_tokens is None or usage.input_tokens is not None:
             raise Unreadable("it has no prompt_tokens or completion_tokens")
@@ -112,6 +130,7 @@ cdef int read_chat(object json, Tally tally) except -1:
     tally.add_completion(tally.usage, completion)
     tally.set_seconds(seconds)
     tally.set_tier(usage.service_tier)
+    tally.set_option("search_context_size", usage.search_context_size)
     return add_tools(usage, tally)
 
 
@@ -126,6 +145,10 @@ cdef object find_usage(object document, Tally tally):
     if type(document.response) is BatchResult and document.response.body is not None:
         tally.set_tier("batch")
         return document.response.body.usage or document
+    for choice in document.choices or ():
+        if choice.usage is not None:
+            tally.set_tier(document.service_tier)
+            return choice.usage
     return document
 
 
@@ -146,12 +169,17 @@ cdef Prompt read_prompt(object usage, int64_t total, Tally tally) except *:
         return prompt
     prompt.cached = max(prompt.cached, count(tally, details.cached_tokens))
     prompt.written = max(
-        prompt.written, count(tally, details.cache_write_tokens), count(tally, details.cache_creation_input_tokens)
+        prompt.written,
+        count(tally, details.cache_write_tokens),
+        count(tally, details.cache_creation_input_tokens),
+        count(tally, details.cache_creation_tokens),
     )
     prompt.audio = count(tally, details.audio_tokens)
-    prompt.image = count(tally, details.image_tokens)
-    if prompt.written and details.cache_creation_token_details is not None:
-        prompt.written_1h = count(tally, details.cache_creation_token_details.ephemeral_1h_input_tokens)
+    prompt.image = count(tally, details.image_tokens) + count(tally, details.video_tokens)
+    if prompt.written and (lifetimes := details.cache_creation_token_details or details.cache_creation) is not None:
+        prompt.written_1h = count(tally, lifetimes.ephemeral_1h_input_tokens)
+    if prompt.cached and details.cache_type == "ephemeral":
+        tally.set_option("cache", "explicit")
     return prompt
 
 

@@ -1,4 +1,7 @@
-"""Cohere, which bills billed_units. Its `tokens` also counts a preamble that it does not charge for."""
+"""Cohere, which bills billed_units. Its `tokens` also counts a preamble that it does not charge for.
+
+Self-hosted rerankers copy the API, and fill in only `tokens`.
+"""
 
 from quotad.pricing.providers.tally cimport count
 
@@ -17,6 +20,7 @@ class BilledUnits(Shape):
 
 class Meta(Shape):
     billed_units: BilledUnits | None = None
+    tokens: BilledUnits | None = None
 
 
 class Response(Meta):
@@ -36,9 +40,12 @@ cdef object NO_UNITS = BilledUnits()
 cdef int read_cohere(object json, Tally tally) except -1:
     response = decode(json)
     response = response.delta or response.response or response
-    units = (response.usage or response.meta or response).billed_units
+    meta = response.usage or response.meta or response
+    units = meta.billed_units
     if units is None or units == NO_UNITS:
-        raise Unreadable("it has no counts in billed_units")
+        units = meta.tokens
+    if units is None or units == NO_UNITS:
+        raise Unreadable("it has no counts in billed_units or tokens")
     tally.usage.input_tokens = count(tally, units.input_tokens)
     tally.usage.output_tokens = count(tally, units.output_tokens)
     tally.usage.image_input_tokens = count(tally, units.image_tokens)

@@ -13,6 +13,7 @@ class ModalityCount(CamelShape):
 
 
 class UsageMetadata(CamelShape):
+    free = ("totalTokenCount",)
     prompt_token_count: Count = None
     candidates_token_count: Count = None
     cached_content_token_count: Count = None
@@ -29,12 +30,28 @@ class UsageMetadata(CamelShape):
     prompt_token_details: list[ModalityCount] | None = None  # Embeddings
 
 
+class Source(CamelShape):
+    maps: CamelShape | None = None
+    retrieved_context: CamelShape | None = None
+
+
 class Grounding(CamelShape):
+    grounding_chunks: list[Source] | None = None
     web_search_queries: list[str] | None = None
     image_search_queries: list[str] | None = None
 
 
+class Part(CamelShape):
+    executable_code: CamelShape | None = None
+
+
+class Content(CamelShape):
+    parts: list[Part] | None = None
+
+
 class Candidate(CamelShape):
+    content: Content | None = None
+    url_context_metadata: CamelShape | None = None
     grounding_metadata: Grounding | None = None
 
 
@@ -64,7 +81,9 @@ cdef int read_gemini(object json, Tally tally) except -1:
     tally.add_prompt(tally.usage, prompt)
 
     cdef Prompt tool_results = prompt_of(count(tally, usage.tool_use_prompt_token_count))
-    if tool_results.total:
+    cdef bint searched = (document.candidates or document.server_content) and add_grounding(document, tally)
+    # What Google Search finds is free. Beside another tool's results it cannot be told apart, and is billed.
+    if tool_results.total and (not searched or any(map(used_another_tool, document.candidates or ()))):
         add_media(usage.tool_use_prompt_tokens_details, &tool_results.audio, &tool_results.image, tally)
         tally.add_prompt(tally.usage, tool_results)
 
@@ -76,8 +95,6 @@ cdef int read_gemini(object json, Tally tally) except -1:
 
     tally.set_tier(usage.service_tier)
     tally.set_tier(usage.traffic_type)
-    if document.candidates is not None or document.server_content is not None:
-        add_searches(document, tally)
     return 0
 
 
@@ -115,15 +132,28 @@ cdef int add_media(list details, int64_t* audio, int64_t* image, Tally tally) ex
     return 0
 
 
-cdef int add_searches(object document, Tally tally) except -1:
-    """Gemini 3 and later bill each distinct query. Earlier models bill a grounded prompt once."""
+def used_another_tool(candidate):
+    parts = candidate.content.parts if candidate.content else None
+    sources = candidate.grounding_metadata.grounding_chunks if candidate.grounding_metadata else None
+    return (
+        candidate.url_context_metadata is not None
+        or any([part.executable_code is not None for part in parts or ()])
+        or any([source.retrieved_context is not None for source in sources or ()])
+    )
+
+
+cdef bint add_grounding(object document, Tally tally) except -1:
+    """Returns whether it searched. Gemini 3 and later bill each distinct query, and earlier models the prompt once."""
     cdef set queries = set()
     for candidate in document.candidates or (document.server_content,):
         if candidate is not None and candidate.grounding_metadata is not None:
             queries.update(candidate.grounding_metadata.web_search_queries or ())
             queries.update(candidate.grounding_metadata.image_search_queries or ())
+            if any([source.maps is not None for source in candidate.grounding_metadata.grounding_chunks or ()]):
+                tally.note_unbilled("groundingChunks.maps", 1)
     queries.discard("")
     if not queries:
-        return 0
+        return False
     model = (document.model_version or "").removeprefix("models/")
-    return tally.add_tool_calls("google_search", 1 if model.startswith(("gemini-1.", "gemini-2.")) else len(queries))
+    tally.add_tool_calls("google_search", 1 if model.startswith(("gemini-1.", "gemini-2.")) else len(queries))
+    return True

@@ -12,7 +12,11 @@ Count = Annotated[int, msgspec.Meta(ge=-MAX_COUNT, le=MAX_COUNT)] | None
 
 
 class Shape(msgspec.Struct, gc=False):
-    """The fields of a JSON object that bear on the bill. All others are skipped."""
+    """The fields of a JSON object that bear on the bill. All others are skipped.
+
+    In a shape that has counts, or a class attribute `free`, any other number is reported as unbilled. `free` names the
+    fields that cost nothing, or are billed within another count.
+    """
 
 
 class CamelShape(Shape, rename="camel"):

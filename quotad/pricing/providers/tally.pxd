@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from quotad.codec.memory cimport Arena
-from quotad.codec.messages cimport Usage
+from quotad.codec.messages cimport Int64Entry, Usage
 
 
 # Input as most providers count it: a total, and overlapping parts of it.
@@ -31,14 +31,19 @@ cdef class Tally:
     cdef Arena arena
     cdef Usage* usage
     cdef bint clamped
-    cdef dict tool_calls
+    # Whether the provider is known to charge nothing for this response.
+    cdef bint is_free
+    cdef dict tool_calls, options, unbilled
 
     cdef void add_prompt(self, Usage* usage, Prompt prompt) noexcept
     cdef void add_completion(self, Usage* usage, Completion completion) noexcept
-    cdef Usage* add_other_model(self, str model) except NULL
+    cdef Usage* add_other_model(self, str model, str tool=*) except NULL
     cdef int add_tool_calls(self, str tool, int64_t calls) except -1
     cdef int set_seconds(self, object seconds) except -1
     cdef int set_tier(self, str name) except -1
+    cdef int set_option(self, str name, str value) except -1
+    cdef int note_unbilled(self, str field, int64_t count) except -1
+    cdef Int64Entry* entries_of(self, dict counts) except NULL
     cdef Usage* finish(self) except NULL
 
 

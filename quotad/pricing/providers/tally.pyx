@@ -11,8 +11,10 @@ from quotad.codec.messages cimport (
     Duration,
     Int64Entry,
     ModelUsage,
+    StringEntry,
 )
 from quotad.codec.wire cimport add_item
+from quotad.pricing.validation cimport MAX_UNBILLED
 
 import decimal
 
@@ -27,15 +29,22 @@ cdef enum:
 
 cdef object ROUNDING = decimal.Context(traps=[])
 
-# Every other name, such as "default", "on_demand" or "provisioned", is the standard tier.
+# In lower case. A name that is neither here nor below becomes the option `service_tier`, which a rule may price.
+cdef frozenset STANDARD_TIERS = frozenset(
+    (
+        "", "auto", "default", "standard", "standard_only", "on_demand", "unspecified",
+        "service_tier_standard", "service_tier_default", "service_tier_unspecified", "traffic_type_unspecified",
+    )
+)
 cdef dict TIERS = {
     "priority": SERVICE_TIER_PRIORITY,
     "fast": SERVICE_TIER_PRIORITY,
-    "ON_DEMAND_PRIORITY": SERVICE_TIER_PRIORITY,
-    "SERVICE_TIER_PRIORITY": SERVICE_TIER_PRIORITY,
+    "on_demand_priority": SERVICE_TIER_PRIORITY,
+    "service_tier_priority": SERVICE_TIER_PRIORITY,
     "ultrafast": SERVICE_TIER_ULTRAFAST,
     "flex": SERVICE_TIER_FLEX,
-    "ON_DEMAND_FLEX": SERVICE_TIER_FLEX,
+    "on_demand_flex": SERVICE_TIER_FLEX,
+    "service_tier_flex": SERVICE_TIER_FLEX,
     "batch": SERVICE_TIER_BATCH,
 }
 
@@ -87,7 +96,7 @@ cdef class Tally:
         usage.reasoning_tokens += take(at_most(self, completion.reasoning, text), &text)
         usage.output_tokens += text
 
-    cdef Usage* add_other_model(self, str model) except NULL:
+    cdef Usage* add_other_model(self, str model, str tool="") except NULL:
         """A Usage to add the model's counts to."""
         cdef Text name = self.arena.keep(model.encode())
         cdef size_t index
@@ -98,7 +107,7 @@ cdef class Tally:
         cdef ModelUsage* other = <ModelUsage*>add_item(
             <void**>&self.usage.other_models, &self.usage.other_models_count, sizeof(ModelUsage), self.arena
         )
-        other.model = name
+        other.model, other.tool = name, self.arena.keep(tool.encode())
         other.usage = <Usage*>allocate(self.arena, sizeof(Usage))
         return other.usage
 
@@ -125,21 +134,51 @@ cdef class Tally:
         return 0
 
     cdef int set_tier(self, str name) except -1:
-        if name is not None:
-            self.usage.service_tier = TIERS.get(name, self.usage.service_tier)
+        if name is None or name in STANDARD_TIERS or (name := name.lower()) in STANDARD_TIERS:
+            return 0
+        if name not in TIERS:
+            return self.set_option("service_tier", name)
+        self.usage.service_tier = TIERS[name]
         return 0
+
+    cdef int set_option(self, str name, str value) except -1:
+        if value:
+            if self.options is None:
+                self.options = {}
+            self.options[name] = value[:60].lower()
+        return 0
+
+    cdef int note_unbilled(self, str field, int64_t count) except -1:
+        """A stream repeats its counts, so the largest is kept."""
+        if self.unbilled is None:
+            self.unbilled = {}
+        if count and (field in self.unbilled or len(self.unbilled) < MAX_UNBILLED):
+            self.unbilled[field] = max(count, self.unbilled.get(field, 0))
+        return 0
+
+    cdef Int64Entry* entries_of(self, dict counts) except NULL:
+        cdef Int64Entry* entries = <Int64Entry*>allocate(self.arena, len(counts) * sizeof(Int64Entry))
+        cdef size_t index
+        for index, name in enumerate(sorted(counts)):
+            entries[index] = Int64Entry(self.arena.keep(name.encode()), counts[name])
+        return entries
 
     cdef Usage* finish(self) except NULL:
         cdef Usage* usage = self.usage
         cdef size_t index
         for index in range(usage.other_models_count):
-            usage.other_models[index].usage.service_tier = usage.service_tier
-        if self.tool_calls is not None:
-            usage.tool_calls = <Int64Entry*>allocate(self.arena, len(self.tool_calls) * sizeof(Int64Entry))
-            usage.tool_calls_count = len(self.tool_calls)
-            for index, tool in enumerate(sorted(self.tool_calls)):
-                usage.tool_calls[index].key = self.arena.keep(tool.encode())
-                usage.tool_calls[index].value = self.tool_calls[tool]
+            # A service tier does not reach a tool's model.
+            if not usage.other_models[index].tool.size or usage.service_tier == SERVICE_TIER_BATCH:
+                usage.other_models[index].usage.service_tier = usage.service_tier
+        if self.tool_calls:
+            usage.tool_calls, usage.tool_calls_count = self.entries_of(self.tool_calls), len(self.tool_calls)
+        if self.unbilled:
+            usage.unbilled, usage.unbilled_count = self.entries_of(self.unbilled), len(self.unbilled)
+        if self.options:
+            usage.options = <StringEntry*>allocate(self.arena, len(self.options) * sizeof(StringEntry))
+            usage.options_count = len(self.options)
+            for index, (name, value) in enumerate(sorted(self.options.items())):
+                usage.options[index] = StringEntry(self.arena.keep(name.encode()), self.arena.keep(value.encode()))
         return usage
 
 
