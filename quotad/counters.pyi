@@ -1,6 +1,8 @@
+from collections import Counter
 from typing import NamedTuple
 
 BUCKET_ENDS_NS: list[int]
+receipts_by_marks: Counter[int]
 
 class Counts(NamedTuple):
     operations: dict[str, int]

@@ -1,11 +1,13 @@
 """What this process has done since it started. The hot path adds to plain C integers, all on the loop's thread."""
 
-from collections import namedtuple
+from collections import Counter, namedtuple
 
 from quotad.v1.errors_pb2 import ErrorReason
 
 Counts = namedtuple("Counts", "operations refusals calls call_ns unbooked_commits")
 BUCKET_ENDS_NS = [int(FIRST_BUCKET_NS) << bucket for bucket in range(LATENCY_BUCKETS - 1)]
+# By the sum of their Mark values. Few receipts have any.
+receipts_by_marks = Counter()
 
 cdef dict VERB_NAMES = {RESERVE: "reserve", COMMIT: "commit", RELEASE: "release", EXTEND: "extend", CHARGE: "charge"}
 cdef dict REASON_NAMES = {number: name.removeprefix("ERROR_REASON_") for name, number in ErrorReason.items() if number}

@@ -4,10 +4,15 @@ from quotad.admin.actor import Actor
 from quotad.admin.checks import check_reason
 from quotad.admin.descriptions import timestamp
 from quotad.journal.v1.journal_pb2 import PricesSet, Record, Setting, StoredPriceVersion
+from quotad.ledger.commands.marks import first_alerts
 from quotad.paging import read_page
-from quotad.refusals import Refused
+from quotad.pricing.schema import decode_outline
+from quotad.refusals import Refused, invalid
 from quotad.v1 import admin_pb2
+from quotad.v1.account_pb2 import ALERT_KIND_PRICE_HELD_BACK
 from quotad.v1.price_version_pb2 import PriceVersion
+
+MAX_HELD_BACK = 100
 
 
 def current_version(actor: Actor) -> int:
@@ -16,14 +21,19 @@ def current_version(actor: Actor) -> int:
 
 def set_prices(actor: Actor, request: admin_pb2.SetPricesRequest) -> admin_pb2.SetPricesResponse:
     """The document must have passed `pricing.check_document`."""
-    check_reason(request.note)
+    if len(request.held_back) > MAX_HELD_BACK:
+        raise invalid(f"held_back has {len(request.held_back)} entries, and {MAX_HELD_BACK} at most")
+    for text in (request.note, request.source, *request.held_back):
+        check_reason(text)
     version = current_version(actor)
     if actor.state.book is None or request.document != actor.state.book.document:
         if request.base_version != version:
             raise Refused("PRICES_CHANGED", f"the prices are at version {version} now, not {request.base_version}")
+        actor.ledger.require_format(decode_outline(request.document).format, "A price book with these terms")
         version += 1
+        now = timestamp(actor.ledger.now_ms)
         described = PriceVersion(
-            version=version, create_time=timestamp(actor.ledger.now_ms), actor=actor.name, note=request.note
+            version=version, create_time=now, actor=actor.name, note=request.note, source=request.source
         )
         stored = StoredPriceVersion(version=described, sequence=actor.state.sequence + 1)
         actor.emit(
@@ -32,6 +42,7 @@ def set_prices(actor: Actor, request: admin_pb2.SetPricesRequest) -> admin_pb2.S
                 Record(setting=Setting(key=f"prices/{version}", price_version=stored)),
             ]
         )
+    actor.emit(first_alerts(actor.state, ALERT_KIND_PRICE_HELD_BACK, request.held_back, 2 * MAX_HELD_BACK, True))
     return admin_pb2.SetPricesResponse(version=_described(actor, version))
 
 

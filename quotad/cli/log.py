@@ -33,6 +33,7 @@ MAX_LAST = 100_000
 @click.command()
 @click.argument("id", required=False)
 @option("--model", of="log", default="", help="Only this model.")
+@option("--marked", of="log", is_flag=True, help="Only receipts with a mark, such as `unbilled` or `fallback`.")
 @filter_flags("log")
 @period_flags("log")
 @option("--last", "-n", "last", of="log", type=click.IntRange(1, MAX_LAST), default=50, help="How many of the latest.")
@@ -42,7 +43,7 @@ MAX_LAST = 100_000
 @data_option
 @json_option
 def log(
-    id: str | None, last: int, everything: bool, follow: bool, as_csv: bool, data: Path, as_json: bool, **flags: Any
+    id: str | None, marked: bool, last: int, everything: bool, follow: bool, as_csv: bool, data: Path, as_json: bool, **flags: Any
 ) -> None:
     """List the latest charges, oldest first, or itemise the one with a receipt, reservation or request ID.
 
@@ -55,6 +56,7 @@ def log(
     """
     one_format(as_json, as_csv)
     chosen = charge_filter(**flags)
+    chosen.marked = marked
     if id is not None and (follow or {field.name for field, _ in chosen.ListFields()} - {"account", "include_test"}):
         raise click.UsageError("an ID takes no --follow, and no filter but --account")
     table = _receipts.ReceiptTable()

@@ -26,6 +26,12 @@ if TYPE_CHECKING:
     from quotad.v1.usage_pb2 import Usage
 
 _MAX_PROVIDER_USAGE_BYTES = 64 << 20
+_NOTES = {
+    "clamped": "the provider's counts contradict each other, and were cut down to fit",
+    "fallback": "the book has no price for the tier, an option or a kind of token, so another stood in",
+    "empty": "the provider's counts are all 0",
+    "unbilled": "the provider reports {field}, which quotad does not bill",
+}
 _TOKEN_FLAGS = {
     "input": "Text input tokens that were not cached.",
     "cache-read": "Tokens read from the cache.",
@@ -54,6 +60,9 @@ def _token_options(command: Command) -> Command:
 @_token_options
 @option("--calls", type=int, metavar="N", help="Calls or images, for a price per call.")
 @option("--seconds", metavar="S", help="The length of each call's video or audio, for a price per second.")
+@option("--characters", type=int, metavar="N", help="Characters of input, as for speech.")
+@option("--pixels", type=int, metavar="N", help="The width times the height of each image.")
+@option("--option", "options", multiple=True, metavar="NAME=VALUE", help="A priced choice, such as resolution=720p.")
 @option("--tool", "tools", multiple=True, metavar="NAME=N", help="Calls of a provider's tool, such as web_search=2.")
 @option("--multiplier", "multipliers", multiple=True, metavar="NAME=X", help="A factor, such as size=1.5.")
 @option(
@@ -92,8 +101,10 @@ def quote(
       quotad quote gpt-4o --input 1200 --account alice
       quotad quote claude-sonnet-4-5 --provider-usage reply.json --usage-format anthropic
     """
+    from quotad.journal.v1.journal_pb2 import MARK_FALLBACK
     from quotad.pricing import PriceBook
     from quotad.pricing.book import Book
+    from quotad.pricing.marks import mark_names
 
     used = {name: value for name, value in used.items() if value not in (None, ())}
     if provider_usage and used:
@@ -101,23 +112,25 @@ def quote(
     if account and (account_group or at or prices_were_typed()):
         raise click.UsageError("--account asks the daemon, so leave out --account-group, --at and --prices")
     with as_cli_errors():
-        usage, clamped = _read_provider_usage(provider_usage, usage_format) if provider_usage else (_usage(used), False)
+        usage, marks = _read_provider_usage(provider_usage, usage_format) if provider_usage else (_usage(used), 0)
         if account:
-            itemisation = _ask_daemon(data, account, model, group, usage, price_version)
+            itemisation, fell_back = _ask_daemon(data, account, model, group, usage, price_version)
             origin = daemon_origin(data, itemisation.price_version)
         else:
             document, version, origin = chosen_source(prices, data, price_version)
             book = PriceBook(Book(document, version))
             itemisation = book.itemise(model, usage, group or "default", account_group=account_group, at=_instant(at))
-    if clamped:
-        click.echo("Note: the provider's counts contradict each other, and were cut down to fit.", err=True)
+            fell_back = book.falls_back(model, usage, at=_instant(at))
+    names = mark_names(marks | MARK_FALLBACK * fell_back, usage.unbilled)
+    for name, _, field in (mark.partition(":") for mark in names):
+        click.echo(f"Note: {_NOTES[name].format(field=field)}.", err=True)
     if as_json:
-        print_json(plain(itemisation) | {"source": origin})
+        print_json(plain(itemisation) | {"source": origin, "marks": names})
     else:
         click.echo(f"{render_itemisation(itemisation)}\nPrices: {origin}")
 
 
-def _ask_daemon(data: Path, account: str, model: str, group: str, usage: "Usage", version: int | None) -> "Itemisation":
+def _ask_daemon(data: Path, account: str, model: str, group: str, usage: "Usage", version: int | None) -> tuple["Itemisation", bool]:
     from quotad.v1.quota_pb2 import QuoteRequest
     from quotad.v1.quota_pb2_grpc import QuotaServiceStub
 
@@ -131,10 +144,12 @@ def _usage(used: dict[str, Any]) -> "Usage":
 
     seconds, tier = used.pop("seconds", None), used.pop("service_tier", "unspecified")
     tools, multipliers = _named(used.pop("tools", ()), "--tool"), _named(used.pop("multipliers", ()), "--multiplier")
+    options = _named(used.pop("options", ()), "--option")
     usage = Usage(
         **{field: _count(str(count), field) for field, count in used.items()},  # type: ignore[arg-type]
         tool_calls={tool: _count(count, f"--tool {tool}") for tool, count in tools.items()},
         multipliers=multipliers,
+        options=options,
         service_tier=ServiceTier.Value(f"SERVICE_TIER_{tier.upper()}"),
     )
     if seconds is not None:
@@ -157,15 +172,15 @@ def _named(pairs: tuple[str, ...], flag: str) -> dict[str, str]:
     return values
 
 
-def _read_provider_usage(file: BinaryIO, api: str | None) -> tuple["Usage", bool]:
-    from quotad.pricing.providers.reader import read_usage
+def _read_provider_usage(file: BinaryIO, api: str | None) -> tuple["Usage", int]:
+    from quotad.pricing.providers.reader import read_marked_usage
     from quotad.v1.provider_usage_pb2 import UsageFormat
 
     formats = {name.removeprefix("USAGE_FORMAT_").lower(): number for name, number in UsageFormat.items() if number}
     if api not in formats:
         raise ValueError(f"--provider-usage needs --usage-format, one of {', '.join(formats)}")
     content = file.read(_MAX_PROVIDER_USAGE_BYTES + 1)
-    return read_usage(formats[api], content.decode(json.detect_encoding(content)))
+    return read_marked_usage(formats[api], content.decode(json.detect_encoding(content)))
 
 
 def _instant(text: str | None) -> datetime | None:

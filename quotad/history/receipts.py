@@ -8,8 +8,8 @@ from quotad.history.movements import read_movements
 from quotad.history.origins import NodeIds, node_readings_of, receipt_id_at_node
 from quotad.history.schema import TABLES, TOKEN_COLUMNS
 from quotad.history.view import View, Where, among, check_size
-from quotad.journal.v1.journal_pb2 import Mark
 from quotad.paging import MAX_PAGE_SIZE, read_page
+from quotad.pricing.marks import mark_names
 from quotad.pricing.pricer import Pricer
 from quotad.refusals import Refused, invalid
 from quotad.v1.history_pb2 import (
@@ -25,7 +25,6 @@ DEFAULT_PAGE_SIZE = 100
 MAX_FOUND = 20
 FIRST_WINDOW_RECORDS = 250_000
 WINDOW_GROWTH = 8
-_MARKS = {number: name.removeprefix("MARK_").lower() for name, number in Mark.items() if number}
 
 
 def list_receipts(view: View, request: ListReceiptsRequest) -> ListReceiptsResponse:
@@ -130,7 +129,6 @@ def _receipt_of(view: View, row: dict[str, Any]) -> ChargeReceipt:
         price_version=row["price_version"],
         charged_quota=row["quota"],
         cache_saved_quota=row["cache_saved_quota"],
-        marks=[name for number, name in _MARKS.items() if row["marks"] & number],
         tags=dict(zip(row["tag_keys"], row["tag_values"], strict=True)),
     )
     receipt.time.FromMilliseconds(row["time_ms"])
@@ -143,4 +141,5 @@ def _receipt_of(view: View, row: dict[str, Any]) -> ChargeReceipt:
         for column in TOKEN_COLUMNS:
             if row[column]:
                 setattr(receipt.usage, column, row[column])
+    receipt.marks.extend(mark_names(row["marks"], receipt.usage.unbilled))
     return receipt

@@ -87,6 +87,8 @@ class View:
             raise invalid(f"the filter has {len(chosen.tags)} tags, and {MAX_TAGS} at most")
         for key, value in sorted(chosen.tags.items()):
             where = where.also(f"{TAG_VALUE} = ?", check_size("a tag's key", key), check_size("a tag's value", value))
+        if chosen.marked:
+            where = where.also("marks != 0")
         period = period_ms(chosen)
         return where if period == (0, END_OF_TIME_MS) else where.also("time_ms >= ? AND time_ms < ?", *period)
 

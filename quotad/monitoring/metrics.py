@@ -8,7 +8,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, PROCESS_COLLECTOR, gener
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from quotad.counters import BUCKET_ENDS_NS, Counts, read_counts
+from quotad.counters import BUCKET_ENDS_NS, Counts, read_counts, receipts_by_marks
+from quotad.pricing.marks import NAMES
 from quotad.monitoring.watched import Gauge, Watched
 from quotad.store import files
 
@@ -37,6 +38,10 @@ def _counted(counts: Counts) -> Iterator[Metric]:
     yield CounterMetricFamily(
         "quotad_unbooked_commits", "Commits whose usage could not be booked.", counts.unbooked_commits
     )
+    marked = {
+        name: sum(count for marks, count in receipts_by_marks.items() if marks & mark) for mark, name in NAMES.items()
+    }
+    yield _labelled("marked_receipts", "Receipts that have a mark.", "mark", marked)
     ends = [*(str(end_ns / 1e9) for end_ns in BUCKET_ENDS_NS), "+Inf"]
     yield HistogramMetricFamily(
         "quotad_call_duration_seconds",

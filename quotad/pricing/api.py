@@ -64,6 +64,10 @@ class PriceBook:
         pricer = Pricer(self._book, model, group, account_group=account_group)
         return Itemisation.FromString(pricer.itemise(_encoded(usage), _time_ms(at)))
 
+    def falls_back(self, model: str, usage: Usage | ProviderUsage, *, at: datetime | None = None) -> bool:
+        """Whether a receipt for this usage would be marked "fallback"."""
+        return Pricer(self._book, model, "default").falls_back(_encoded(usage), _time_ms(at))
+
 
 def _encoded(usage: Usage | ProviderUsage) -> bytes:
     if isinstance(usage, ProviderUsage):

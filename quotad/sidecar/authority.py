@@ -20,6 +20,7 @@ from quotad.ledger.state import ids
 from quotad.ledger.state.fleet import Node
 from quotad.ledger.state.id_format import node_text
 from quotad.link.v1.link_pb2 import Ask, Offer, Position, Relay, SyncRequest, SyncResponse
+from quotad.pricing.older_format import in_format_1
 from quotad.refusals import Refused, invalid
 from quotad.sidecar import mirror
 from quotad.sidecar.contacts import Contact
@@ -102,7 +103,8 @@ class Authority:
         mirror.add_tokens(self._state, request.token_cursor if same_epoch else 0, response)
         book = self._state.book
         if book and not (same_epoch and request.price_version == book.version):
-            response.prices.CopyFrom(PricesSet(version=book.version, document=book.document))
+            document = book.document if request.link_version > 1 else in_format_1(book.document)
+            response.prices.CopyFrom(PricesSet(version=book.version, document=document))
         return response
 
     def _settings_version(self) -> tuple[int, int]:

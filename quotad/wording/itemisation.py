@@ -8,9 +8,9 @@ from quotad.wording.values import printable
 if TYPE_CHECKING:
     from quotad.v1.itemisation_pb2 import Itemisation, ItemisedLine
 
-_LABELS = {"cache_write_1h": "Cache write, 1 hour", "per_call": "Calls", "per_second": "Seconds"}
+_LABELS = {"cache_write_1h": "Cache write, 1 hour", "per_call": "Calls", "per_second": "Seconds", "per_megapixel": "Megapixels"}
 # The unit of the quantity, and of the price.
-_UNITS = {"per_call": ("", "each"), "per_second": ("", "each"), "tool": ("calls", "/ 1K")}
+_UNITS = {"per_call": ("", "each"), "per_second": ("", "each"), "per_megapixel": ("", "each"), "characters": ("", "/ 1M"), "tool": ("calls", "/ 1K")}
 _TOKEN_UNITS = ("tokens", "/ 1M")
 
 
@@ -59,6 +59,8 @@ def _row(line: "ItemisedLine") -> tuple[str, str, str, str]:
     label += f" ({printable(line.model)})" if line.model else ""
     if line.kind == "multiplier":
         return label, "", f"x {line.ratio}", f"= ${line.dollars}"
+    if line.kind == "minimum":
+        return label, "", f"up to ${line.price}", f"${line.dollars}"
     unit, per = _UNITS.get(line.kind, _TOKEN_UNITS)
     price = f"x ${line.price} {per}" + (f" (${line.input_price} x {line.ratio})" if line.ratio else "")
     return label, f"{Decimal(line.quantity):,f} {unit:6}", price, f"${line.dollars}"

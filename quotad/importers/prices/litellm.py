@@ -8,8 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from quotad.importers.prices.draft import Draft, Inexpressible, PriceFileError, mapping, number, quoted
+from quotad.importers.prices.litellm_choices import PricedRule, Row, bounds_of, search_prices, with_choices
 from quotad.importers.prices.litellm_keys import Grid, option_of, read_grid
-from quotad.pricing.decimals import EXACT, bounded_text, product
+from quotad.pricing.decimals import bounded_text, product
 from quotad.pricing.schedule import MINUTES_A_DAY, instant_text, read_span
 from quotad.pricing.schema import WEEKDAYS, Model, Numbers, Rule
 from quotad.pricing.tiers import Prices, with_fallbacks
@@ -18,12 +19,7 @@ from quotad.times import time_zone
 _NOT_MODELS = ("sample_spec", "fallback_generalizations")
 # These providers move to the long-context price at the threshold, not above it.
 _INCLUSIVE_THRESHOLDS = ("xai",)
-_SEARCH_TOOLS = {"web_search": "medium", "web_search_preview": "medium", "google_search": "medium"}
-_SIZED_SEARCH_TOOLS = {"web_search_low": "low", "web_search_high": "high"}
 _ALWAYS = Rule(prices={})
-
-Row = dict[str, Any]
-PricedRule = tuple[Rule, Prices]
 
 
 def recognises(content: dict[str, Any]) -> bool:
@@ -44,7 +40,7 @@ def read(content: dict[str, Any]) -> Draft:
             if "alias_of" in row:
                 aliases[name] = str(row["alias_of"])
                 continue
-            draft.add(name, _model(row, place))
+            draft.add(name, _model(name, row, place))
         except Inexpressible as reason:
             draft.left_out[name] = str(reason)
         except PriceFileError:
@@ -71,19 +67,23 @@ def _add_remarks(draft: Draft, name: str, row: Row) -> None:
         and "cache_read" not in model.prices
     ):
         draft.remark("with cache reads at the input price, which LiteLLM halves in code (set cache_read)", name)
-    if "web_search_low" in model.tools:
-        draft.remark("with web_search at the medium context size; the others are web_search_low and _high", name)
     for option in sorted(filter(None, set(map(option_of, row)))):
         draft.remark(f"kept without the price of an option that a usage cannot state ({option})", name)
 
 
-def _model(row: Row, place: str) -> Model:
-    rules = [rule for period in _periods(row, place) for rule in _period_rules(*period, place)]
+def _model(name: str, row: Row, place: str) -> Model:
+    rules = [
+        chosen
+        for period, changed in _periods(row, place)
+        for rule, prices in _period_rules(period, changed, place)
+        for chosen in with_choices(name, changed, rule, prices, place)
+    ]
     standard = rules.pop()[1]
     if not standard:
         raise Inexpressible("the table has no price for it")
     priced = tuple(replace(rule, prices=_texts(_completed(prices, standard))) for rule, prices in rules)
-    return Model(prices=_texts(standard), rules=priced, tools=_search_prices(row, place))
+    tools = search_prices(name, row, place)
+    return Model(prices=_texts(standard), rules=priced, tools=tools, bounds=bounds_of(name, row))
 
 
 def _periods(row: Row, place: str) -> list[tuple[Rule, Row]]:
@@ -161,18 +161,6 @@ def _shifted(span: str, minutes: int) -> str:
     start, length = read_span(span)
     ends = ((start + minutes + offset) % MINUTES_A_DAY for offset in (0, length))
     return "-".join(f"{end // 60:02}:{end % 60:02}" for end in ends) if length < MINUTES_A_DAY else span
-
-
-def _search_prices(row: Row, place: str) -> Numbers:
-    if row.get("search_context_cost_per_query") is None:
-        return {}
-    place = f"{place}: search_context_cost_per_query"
-    by_size = {
-        key.removeprefix("search_context_size_"): bounded_text(EXACT.scaleb(Decimal(number(price, place)), 3))
-        for key, price in mapping(row["search_context_cost_per_query"], place).items()
-    }
-    tools = _SEARCH_TOOLS | (_SIZED_SEARCH_TOOLS if len(set(by_size.values())) > 1 else {})
-    return {tool: by_size[size] for tool, size in tools.items() if size in by_size}
 
 
 def _rows(row: Row, key: str, place: str) -> list[Row]:

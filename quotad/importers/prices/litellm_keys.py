@@ -15,6 +15,8 @@ _TOKEN_KEYS = {
     "cache_read_input_token_cost": "cache_read",
     "cache_creation_input_token_cost": "cache_write",
     "cache_creation_input_token_cost_above_1hr": "cache_write_1h",
+    "cache_creation_input_token_cost_above_12hr": "cache_write_1h",
+    "explicit_cache_read_input_token_cost": "cache_read@explicit",
     "input_cost_per_audio_token": "audio_input",
     "cache_read_input_audio_token_cost": "cached_audio",
     "input_cost_per_image_token": "image_input",
@@ -30,14 +32,20 @@ _UNIT_KEYS = {
     "input_cost_per_image": "per_call",
     "output_cost_per_image": "per_call",
     "output_cost_per_video": "per_call",
+    "ocr_cost_per_page": "per_call",
+    "input_cost_per_character": "characters",
+    "input_cost_per_pixel": "per_megapixel",
+    "output_cost_per_pixel": "per_megapixel",
     "input_cost_per_second": "per_second",
     "output_cost_per_second": "per_second",
     "output_cost_per_video_per_second": "per_second",
 }
-# Where a row has the token price on the right, the key on the left only says it again in another unit.
+_PER_MILLION = ("characters", "per_megapixel")
+# Where a row has the price on the right, the key on the left only says it again in another unit.
 _RESTATEMENTS = {
     "input_cost_per_image": "output_cost_per_image_token",
     "output_cost_per_image": "output_cost_per_image_token",
+    "cost_per_second": "input_cost_per_second",
     "input_cost_per_character": "input_cost_per_token",
     "output_cost_per_character": "output_cost_per_token",
     "input_cost_per_second": "input_cost_per_audio_token",
@@ -50,9 +58,9 @@ _VIDEO_KEYS = {
     "input_cost_per_video_token": ("input_cost_per_image_token", "input_cost_per_token"),
     "output_cost_per_video_token": ("output_cost_per_image_token", "output_cost_per_token"),
 }
-_SERVICE_TIERS = {"priority": "priority", "flex": "flex", "batches": "batch", "ultrafast": "ultrafast"}
+_SERVICE_TIERS = {"batches": "batch"} | {tier: tier for tier in ("priority", "flex", "ultrafast", "balanced")}
 # Prices of options that a caller must ask for, and that a usage has no way to state.
-_OPTIONS = re.compile(r"(balanced|decisions|12hr|explicit_cache|maps_grounding|uplift|cache_creation_input_audio)")
+_OPTIONS = re.compile(r"(decisions|annotation|maps_grounding|uplift|cache_creation_input_audio)")
 _KEY = re.compile(
     r"(?P<stem>.+?)(_(?P<size>[0-9.]+[pkK]?))?(_above_(?P<thousands>[0-9]{1,9})k_tokens)?"
     rf"(_(?P<tier>{'|'.join(_SERVICE_TIERS)}))?"
@@ -61,12 +69,13 @@ _KEY = re.compile(
 
 class _Key(NamedTuple):
     stem: str
-    sized: bool
+    size: str | None
     threshold: int | None
     service_tier: str | None
 
 
-# {(context threshold, service tier): the prices that the row states for it}
+# {(context threshold, service tier): the prices that the row states for it}. A key such as "per_second@720p" is the
+# price for one choice of resolution or cache.
 Grid = dict[tuple[int | None, str | None], Prices]
 
 
@@ -83,9 +92,9 @@ def _parse_key(key: str) -> _Key | None:
         return None
     match = _KEY.fullmatch(key) if len(key) < 200 else None
     if not match:
-        return _Key(key[:60], False, None, None)
+        return _Key(key[:60], None, None, None)
     threshold = int(match["thousands"]) * 1000 if match["thousands"] else None
-    return _Key(match["stem"], bool(match["size"]), threshold, _SERVICE_TIERS.get(match["tier"]))
+    return _Key(match["stem"], match["size"] and match["size"].lower(), threshold, _SERVICE_TIERS.get(match["tier"]))
 
 
 def read_grid(row: dict[str, Any], place: str) -> Grid:
@@ -94,7 +103,7 @@ def read_grid(row: dict[str, Any], place: str) -> Grid:
         key = _parse_key(name)
         if key is None or value is None:
             continue
-        if key.stem in _TOKEN_KEYS and not key.sized:
+        if key.stem in _TOKEN_KEYS and not key.size:
             price = EXACT.scaleb(Decimal(number(value, f"{place}: {name}")), 6)
             prices = grid.setdefault((key.threshold, key.service_tier), {})
             if key.stem != "input_cost_per_token_cache_hit" or "cache_read" not in prices:
@@ -114,11 +123,10 @@ def _read_other(row: dict[str, Any], name: str, key: _Key, grid: Grid, place: st
         twins = [name.replace(key.stem, twin) for twin in _VIDEO_KEYS[key.stem]]
         if row[name] != next((row[twin] for twin in twins if twin in row), None):
             raise Inexpressible("video tokens have a price of their own")
-    elif key.sized and key.stem in _UNIT_KEYS:
-        if row[name] != row.get(key.stem):
-            raise Inexpressible("the price depends on the resolution")
     elif key.stem in _UNIT_KEYS and _is_per_call(row, key.stem):
         kind = _UNIT_KEYS[key.stem]
+        price = EXACT.scaleb(price, 6) if kind in _PER_MILLION else price
+        kind += f"@{key.size}" if key.size else ""
         if not price and any(row.get(other) for other in (*_UNIT_KEYS, *_TOKEN_KEYS)):
             return
         prices = grid.setdefault((key.threshold, key.service_tier), {})
@@ -134,4 +142,6 @@ def _is_per_call(row: dict[str, Any], stem: str) -> bool:
     makes_images = row.get("mode") in ("image_generation", "image_edit")
     if stem == "input_cost_per_image":
         return makes_images and not row.get("output_cost_per_image")
+    if stem == "input_cost_per_pixel":
+        return not row.get("output_cost_per_image")
     return stem != "output_cost_per_image" or makes_images or not row.get("output_cost_per_token")

@@ -15,7 +15,6 @@ from quotad.codec.messages cimport (
     ERROR_REASON_UNKNOWN_GROUP,
     ERROR_REASON_UNKNOWN_MODEL,
     ERROR_REASON_UNKNOWN_RESERVATION,
-    MARK_CLAMPED,
     Record,
     decode_Record,
 )
@@ -67,14 +66,11 @@ cdef int64_t read_ttl_ms(Ledger ledger, const Duration* ttl) except -2:
 
 
 cdef Usage* read_usage(Ledger ledger, Usage* usage, const ProviderUsage* provided, uint32_t* marks) except? NULL:
-    cdef bint was_clamped = False
     if provided != NULL:
         try:
-            usage = read_provider_usage(provided, ledger.arena, &was_clamped)
+            usage = read_provider_usage(provided, ledger.arena, marks)
         except Refused as refusal:
             ledger.refusal.adopt(refusal)
-        if was_clamped:
-            marks[0] |= MARK_CLAMPED
     elif usage == NULL:
         ledger.refusal.start(ERROR_REASON_INVALID_FIELD, "{field} or provider_usage is required").text(literal("usage"))
     return usage

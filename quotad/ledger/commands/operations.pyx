@@ -25,8 +25,9 @@ from quotad.counters cimport CHARGE, COMMIT, EXTEND, RELEASE, RESERVE, Verb, cou
 from quotad.ledger.commands.gate cimport Errand, Gate
 from quotad.ledger.commands.lookup cimport Priced, check_name, find_account, price, read_usage
 from quotad.ledger.commands.prefetch cimport LOOKAHEAD, prefetch_for
+from quotad.ledger.commands.marks cimport marks_of, name_marks
 from quotad.ledger.commands.reserve cimport extend, reserve
-from quotad.ledger.commands.settle cimport charge, commit, name_marks, release
+from quotad.ledger.commands.settle cimport charge, commit, release
 from quotad.ledger.commands.upkeep cimport advance, refresh
 from quotad.ledger.ledger cimport refused
 from quotad.ledger.state.accounts cimport Account, balance_of, is_within, wallet_of
@@ -128,7 +129,7 @@ cdef bint quote(Ledger ledger, const QuoteRequest* request, QuoteResponse* respo
     ledger.arena.kept.append(tariff)
     response.quota = priced.quota
     response.itemisation = tariff.itemise(usage, ledger.now_ms, ledger.arena)
-    response.marks_count = name_marks(ledger, marks, &response.marks)
+    response.marks_count = name_marks(ledger, marks | marks_of(tariff, usage, ledger.now_ms), usage, &response.marks)
     return True
 
 

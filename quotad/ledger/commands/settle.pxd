@@ -1,6 +1,3 @@
-from libc.stdint cimport uint32_t
-
-from quotad.codec.memory cimport Text
 from quotad.codec.messages cimport (
     ChargeRequest,
     ChargeResponse,
@@ -14,4 +11,3 @@ from quotad.ledger.ledger cimport Ledger
 cdef bint commit(Ledger ledger, const CommitRequest* request, CommitResponse* response) except -1
 cdef bint release(Ledger ledger, const ReleaseRequest* request, ReleaseResponse* response) except -1
 cdef bint charge(Ledger ledger, const ChargeRequest* request, ChargeResponse* response) except -1
-cdef size_t name_marks(Ledger ledger, uint32_t marks, Text** names) except? 0

@@ -3,12 +3,11 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from quotad.codec.memory cimport allocate, literal, text_at, text_of
+from quotad.codec.memory cimport Text, allocate, literal, text_at, text_of
 from quotad.codec.messages cimport (
     ERROR_REASON_AMOUNT_OVERFLOW,
     ERROR_REASON_INVALID_FIELD,
     ERROR_REASON_SETTLEMENT_CONFLICT,
-    MARK_CLAMPED,
     MARK_LATE,
     MARK_REPRICED,
     Carried,
@@ -38,6 +37,7 @@ from quotad.ledger.commands.lookup cimport (
     read_usage,
     refuse_conflict,
 )
+from quotad.ledger.commands.marks cimport marks_of, name_marks, report_marks
 from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
 from quotad.ledger.containers.table cimport length
 from quotad.ledger.ledger cimport blank_record, refused
@@ -78,7 +78,7 @@ cdef bint commit(Ledger ledger, const CommitRequest* request, CommitResponse* re
     response.adjustment_quota = settlement.quota - settlement.reserved
     response.available_quota = settlement.available
     response.receipt_id = write_receipt_id(ledger.state, settlement.receipt, ledger.arena)
-    response.marks_count = name_marks(ledger, settlement.marks, &response.marks)
+    response.marks_count = name_marks(ledger, settlement.marks, receipt.usage, &response.marks)
     return not request.itemise or itemise(ledger, settlement.receipt, &response.itemisation)
 
 
@@ -91,6 +91,7 @@ cdef bint book_commit(Ledger ledger, const CommitRequest* request, Reservation r
         receipt.marks |= MARK_REPRICED
     if reservation.expired:
         receipt.marks |= MARK_LATE
+    receipt.marks |= marks_of(tariff, receipt.usage, reservation.created_ms)
     cdef const Carried* carried = decode_Carried(text_of(reservation.carried), ledger.arena)
     receipt.request_id = carried.request_id
     receipt.terms = &priced.terms
@@ -127,6 +128,7 @@ cdef bint book(Ledger ledger, Account account, Receipt* receipt, Reservation own
     ledger.emit(&record)
     alert_on_budgets(ledger, account, purpose.model, receipt.reservation or ledger.state.sequence, receipt.quota)
     alert_on_fall(ledger, wallet, receipt.quota)
+    report_marks(ledger, receipt)
     lapse_freed(ledger, wallet)
     return True
 
@@ -188,7 +190,7 @@ cdef bint charge(Ledger ledger, const ChargeRequest* request, ChargeResponse* re
     response.charged_quota = first.quota
     response.available_quota = first.left
     response.receipt_id = write_receipt_id(ledger.state, first.sequence, ledger.arena)
-    response.marks_count = name_marks(ledger, first.marks, &response.marks)
+    response.marks_count = name_marks(ledger, first.marks, receipt.usage, &response.marks)
     return not request.itemise or request.flat != NULL or itemise(ledger, first.sequence, &response.itemisation)
 
 
@@ -227,6 +229,7 @@ cdef bint book_charge(Ledger ledger, const ChargeRequest* request, Account accou
         if tariff is None:
             return False
         receipt.terms, receipt.quota = &priced.terms, priced.quota
+        receipt.marks |= marks_of(tariff, receipt.usage, ledger.now_ms)
     else:
         receipt.label, receipt.quota = request.flat.label, request.flat.quota
     receipt.request_id = request.request_id
@@ -249,15 +252,3 @@ cdef bint itemise(Ledger ledger, int64_t sequence, Itemisation** lines) except -
     ledger.arena.kept.append(tariff)
     lines[0] = tariff.itemise(receipt.usage, record.time_ms - receipt.age_ms, ledger.arena)
     return True
-
-
-cdef size_t name_marks(Ledger ledger, uint32_t marks, Text** names) except? 0:
-    if marks == 0:
-        return 0
-    cdef size_t count = 0
-    names[0] = <Text*>allocate(ledger.arena, 3 * sizeof(Text))
-    for mark, name in ((MARK_LATE, b"late"), (MARK_REPRICED, b"repriced"), (MARK_CLAMPED, b"clamped")):
-        if marks & <uint32_t>mark:
-            names[0][count] = ledger.arena.keep(name)
-            count += 1
-    return count

@@ -27,6 +27,7 @@ from quotad.codec.messages cimport (
 )
 from quotad.codec.wire cimport add_item
 from quotad.ledger.commands.alerts cimport alert_on_budgets, alert_on_fall
+from quotad.ledger.commands.marks cimport report_marks
 from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
 from quotad.ledger.containers.numbers cimport counted
 from quotad.ledger.containers.table cimport find
@@ -195,6 +196,7 @@ cdef class Booking:
         cdef int64_t counted_at = receipt.reservation or origin.counted_at or ledger.state.sequence
         alert_on_budgets(ledger, account, purpose.model, counted_at, receipt.quota)
         alert_on_fall(ledger, wallet_of(account), receipt.quota)
+        report_marks(ledger, receipt)
         return lapse_freed(ledger, wallet_of(account))
 
     cdef bint prices_the_same(self, const Receipt* receipt, int64_t time_ms) except -1:
