@@ -136,7 +136,8 @@ def _ask_daemon(data: Path, account: str, model: str, group: str, usage: "Usage"
 
     request = QuoteRequest(account=account, model=model, group=group, usage=usage, price_version=version or 0)
     with admin_channel(data) as channel:
-        return QuotaServiceStub(channel).Quote(request).itemisation
+        reply = QuotaServiceStub(channel).Quote(request)
+    return reply.itemisation, "fallback" in reply.marks
 
 
 def _usage(used: dict[str, Any]) -> "Usage":
