@@ -19,6 +19,8 @@ _SENTENCES = {
     "ALERT_KIND_BUDGET_THRESHOLD": 'budget "{alert.budget}" is at its threshold: {quota} of {limit}',
     "ALERT_KIND_BUDGET_SPENT": 'budget "{alert.budget}" is spent: {quota} of {limit}',
     "ALERT_KIND_HOLD_EXPIRED": "a hold of {quota} expired unsettled: {alert.reservation_id}",
+    "ALERT_KIND_UNBILLED_FIELD": "a provider reports {alert.detail}, which is not billed: see `quotad log --marked`",
+    "ALERT_KIND_PRICE_HELD_BACK": "a price was held back: {alert.detail}",
     "ALERT_KIND_MEMORY_HIGH": "{alert.detail}",
     "ALERT_KIND_CLOCK_JUMPED": "{alert.detail}",
 }

@@ -43,7 +43,15 @@ MAX_LAST = 100_000
 @data_option
 @json_option
 def log(
-    id: str | None, marked: bool, last: int, everything: bool, follow: bool, as_csv: bool, data: Path, as_json: bool, **flags: Any
+    id: str | None,
+    marked: bool,
+    last: int,
+    everything: bool,
+    follow: bool,
+    as_csv: bool,
+    data: Path,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """List the latest charges, oldest first, or itemise the one with a receipt, reservation or request ID.
 

@@ -130,7 +130,9 @@ def quote(
         click.echo(f"{render_itemisation(itemisation)}\nPrices: {origin}")
 
 
-def _ask_daemon(data: Path, account: str, model: str, group: str, usage: "Usage", version: int | None) -> tuple["Itemisation", bool]:
+def _ask_daemon(
+    data: Path, account: str, model: str, group: str, usage: "Usage", version: int | None
+) -> tuple["Itemisation", bool]:
     from quotad.v1.quota_pb2 import QuoteRequest
     from quotad.v1.quota_pb2_grpc import QuotaServiceStub
 

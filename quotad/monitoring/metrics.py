@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from quotad.counters import BUCKET_ENDS_NS, Counts, read_counts, receipts_by_marks
-from quotad.pricing.marks import NAMES
 from quotad.monitoring.watched import Gauge, Watched
+from quotad.pricing.marks import NAMES
 from quotad.store import files
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4

@@ -11,6 +11,7 @@ from quotad.pricing.kinds import TOKEN_KINDS
 from quotad.pricing.schema import Contents, Entry, Model, Numbers, Rule
 from quotad.pricing.tiers import conditions, schedule_of, stated_prices
 from quotad.refusals import Refused
+from quotad.times import time_zone
 
 MAX_DOCUMENT_BYTES = 16 << 20
 MAX_MODELS = 50_000
@@ -154,6 +155,7 @@ def _check_rule(rule: Rule, model: Model) -> None:
         check_name(value)
         if value.encode() != value.encode().lower():
             raise ValueError(f"options: {value!r} is not in lower case")
+    time_zone(rule.zone)
     schedule_of(rule)
     if not conditions(msgspec.structs.replace(rule, uncounted=())):
         raise ValueError("it has no condition")

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, date, datetime
 
 from quotad.pricing.schema import WEEKDAYS, Rule
-from quotad.times import time_zone
+from quotad.times import stored_time_zone
 
 MINUTES_A_DAY = 24 * 60
 _SPAN = re.compile(r"([01][0-9]|2[0-3]):([0-5][0-9])-([01][0-9]|2[0-3]|24(?=:00)):([0-5][0-9])")
@@ -14,7 +14,7 @@ class Schedule:
     """Its answer is the same for every instant of a minute. Raises ValueError for a rule that it cannot read."""
 
     def __init__(self, rule: Rule) -> None:
-        self._zone = time_zone(rule.zone)
+        self._zone = stored_time_zone(rule.zone)
         self._spans = [read_span(text) for text in rule.hours]
         self._since = _instant(rule.since) if rule.since else None
         if unknown := set(rule.weekdays) - set(WEEKDAYS):

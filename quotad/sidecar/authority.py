@@ -94,7 +94,9 @@ class Authority:
         self._recalls.tend(now_ms)
 
         upkeep.advance(self.ledger, now_ms, None)
-        response = SyncResponse(authority=self._state.identity, epoch=self._state.start_nonce, reported=_position_of(node))
+        response = SyncResponse(
+            authority=self._state.identity, epoch=self._state.start_nonce, reported=_position_of(node)
+        )
         if same_epoch and in_step and request.last_lease == node.last_lease:
             self._free_undelivered(node, request.last_taken)
             sharers = max(1, sum(other.is_in_touch(now_ms) for other in self.contacts.values()))

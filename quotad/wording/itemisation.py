@@ -8,9 +8,20 @@ from quotad.wording.values import printable
 if TYPE_CHECKING:
     from quotad.v1.itemisation_pb2 import Itemisation, ItemisedLine
 
-_LABELS = {"cache_write_1h": "Cache write, 1 hour", "per_call": "Calls", "per_second": "Seconds", "per_megapixel": "Megapixels"}
+_LABELS = {
+    "cache_write_1h": "Cache write, 1 hour",
+    "per_call": "Calls",
+    "per_second": "Seconds",
+    "per_megapixel": "Megapixels",
+}
 # The unit of the quantity, and of the price.
-_UNITS = {"per_call": ("", "each"), "per_second": ("", "each"), "per_megapixel": ("", "each"), "characters": ("", "/ 1M"), "tool": ("calls", "/ 1K")}
+_UNITS = {
+    "per_call": ("", "each"),
+    "per_second": ("", "each"),
+    "per_megapixel": ("", "each"),
+    "characters": ("", "/ 1M"),
+    "tool": ("calls", "/ 1K"),
+}
 _TOKEN_UNITS = ("tokens", "/ 1M")
 
 

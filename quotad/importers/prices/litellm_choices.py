@@ -1,4 +1,4 @@
-"""The prices in LiteLLM's table that depend on a choice in the request, and what providers bill that it leaves unsaid."""
+"""Prices in LiteLLM's table that depend on a choice in the request, and the providers' rules that it omits."""
 
 import re
 from decimal import Decimal
