@@ -7,7 +7,7 @@ costing.py.
 cimport cython
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
-from libc.stdint cimport INT64_MAX
+from libc.stdint cimport INT64_MAX, uint32_t
 
 from quotad.codec.constants cimport MAX_NAME_BYTES
 from quotad.codec.memory cimport last_bytes, same_text, text_of, to_bytes, to_str, word_at

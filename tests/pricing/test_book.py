@@ -197,7 +197,7 @@ GOOD = b'{"format":1,"group_for_group":{},"groups":{"default":"1"},"models":{"m"
         (b'"input"', b'"inptu"', "inptu"),
         (b'"default"', b'"other"', "no group 'default'"),
         (b'"1"', b'"NaN"', "groups: 'default'"),
-        (b'"format":1', b'"format":2', "format 2"),
+        (b'"format":1', b'"format":3', "format 3"),
         (b'{"prices":{"input":"2"}}', b'{"alias":"m"}', "itself an alias"),
         (b'{"prices":{"input":"2"}}', b'{"alias":"gone"}', "not in the book"),
         (b'{"prices":{"input":"2"}}', b"[" * 100_000 + b"]" * 100_000, "recursion"),

@@ -57,7 +57,7 @@ def test_equal_books_give_equal_bytes(text, encoding, newline):
         ("", "no prices"),
         ("{}", "no prices"),
         ("model,input\nm,1", "valid TOML.*line 1.*'model,input'"),
-        ("format = 2", "format 1"),
+        ("format = 3", "format 2"),
         ("[model.m]\ninput = 1", "Did you mean models"),
         ("[models.m]\nouptut = 1", "model 'm': the key 'ouptut' is unknown. Did you mean output"),
         ("[models.m]\ninput = nan", "model 'm': input: NaN"),

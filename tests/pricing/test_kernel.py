@@ -134,23 +134,31 @@ rules = st.builds(
     weekdays=st.sampled_from([(), (), ("sat", "sun")]),
     zone=st.sampled_from(["UTC", "America/New_York"]),
     since=st.sampled_from(["", "", "2027-03-01T00:00:00Z"]),
+    dates=st.sampled_from([(), (), ("2027-01-01", "2027-02-05..2027-04-01")]),
+    uses=st.sampled_from([(), (), ("reasoning",), ("pixels", "characters")]),
+    options=st.sampled_from([{}, {}, {"size": "2k"}, {"size": "2k", "quality": "hd"}]),
     prices=prices,
 )
-models = st.builds(schema.Model, prices=prices, rules=st.lists(rules, max_size=4).map(tuple)) | st.builds(
+bounds = st.fixed_dictionaries(
+    {}, optional={"minimum_charge": ratios, "minimum_seconds": st.just("10.5"), "pixel_step": st.just("16")}
+)
+models = st.builds(schema.Model, prices=prices, bounds=bounds, rules=st.lists(rules, max_size=4).map(tuple)) | st.builds(
     schema.Model,
     ratios=st.fixed_dictionaries({"model": ratios}, optional=dict.fromkeys(schema.RATIO_KINDS[1:], ratios)),
 )
+factors = st.sampled_from(["2.333333", "0.5", "1.1", "3", "25e-1", "0." + "3" * 60, "0." + "0" * 20 + "7", "9" * 15])
 instants = st.integers(1_798_761_600_000, 1_810_000_000_000)
 
 
 def usages(count):
     text = {"input_tokens": st.integers(1, 60), "output_tokens": count, "cache_read_tokens": count}
     others = {f"{kind}_tokens": count for kind in TOKEN_KINDS if f"{kind}_tokens" not in text}
-    others |= {"calls": small, "service_tier": st.integers(0, 4)}
+    others |= {"calls": small, "service_tier": st.integers(0, 4), "characters": count, "pixels": count}
     extras = {
         "duration": st.fixed_dictionaries({"seconds": small, "nanos": st.integers(0, 10**9 - 1)}),
         "tool_calls": st.fixed_dictionaries({"search": count}),
-        "multipliers": st.just({"size": "2.333333", "quality": "0.5"}),
+        "multipliers": st.dictionaries(st.sampled_from("abc"), factors),
+        "options": st.sampled_from([{"size": "2K"}, {"size": "2k", "quality": "hd"}, {"size": "4k"}]),
         "other_models": st.just([{"model": "other", "usage": {"input_tokens": 7, "multipliers": {"geo": "1.1"}}}]),
     }
     choices = (st.fixed_dictionaries(text, optional=optional) for optional in ({}, others, others | extras))

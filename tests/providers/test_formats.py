@@ -239,7 +239,7 @@ def test_anthropic_stream_events_replace_and_never_add():
         {"type": "message_delta", "usage": {"input_tokens": None, "output_tokens": 20}},
         {"type": "message_stop"},
     ]
-    expected = tokens(input=7, cache_write_1h=300, output=20, service_tier=SERVICE_TIER_PRIORITY)
+    expected = tokens(input=7, cache_write_1h=300, output=20)
     assert read("ANTHROPIC", events) == expected
 
 

@@ -76,6 +76,7 @@ def totals_of(usage):
 
 def video_frames_are_images(usage, theirs):
     theirs["input_image_tokens"] += theirs["input_video_tokens"]
+    theirs["input_image_tokens"] += (usage.get("prompt_tokens_details") or {}).get("video_tokens", 0)
     theirs["cache_image_read_tokens"] += theirs["cache_video_read_tokens"]
 
 

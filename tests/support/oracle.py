@@ -43,8 +43,15 @@ class Oracle:
         calls = usage.calls or 1
         total = sum(count * price_of(kind, prices) for kind, count in counts.items()) / Fraction(10**6)
         total += calls * prices.get("per_call", 0)
-        total += calls * prices.get("per_second", 0) * Fraction(usage.duration.ToNanoseconds(), 10**9)
+        total += usage.characters * prices.get("characters", prices.get("input", 0)) / Fraction(10**6)
+        bounds = fractions(entry.get("bounds", {}))
+        if usage.HasField("duration"):
+            seconds = max(Fraction(usage.duration.ToNanoseconds(), 10**9), bounds.get("minimum_seconds", 0))
+            total += calls * prices.get("per_second", 0) * seconds
+        step = bounds.get("pixel_step") or Fraction(1)
+        total += calls * prices.get("per_megapixel", 0) * math.ceil(usage.pixels / step) * step / 10**6
         total *= math.prod(map(Fraction, usage.multipliers.values()))
+        total = total and max(total, bounds.get("minimum_charge", 0))
         total += sum(count * self.tool_price(tool, name, entry) / 1000 for tool, count in usage.tool_calls.items())
         return total + sum(self.dollars(other.model, other.usage, time_ms) for other in usage.other_models)
 
@@ -103,8 +110,13 @@ def applies(rule, usage, counts, time_ms):
     local = now.astimezone(ZoneInfo(rule.get("zone", "UTC")))
     clock, day = f"{local:%H:%M}", ["mon", "tue", "wed", "thu", "fri", "sat", "sun"][local.weekday()]
     spans = [span.split("-") for span in rule.get("hours", ["00:00-24:00"])]
+    days = [text.split("..") for text in rule.get("dates", ["0000..9999"])]
+    used = counts | {"characters": usage.characters, "pixels": usage.pixels}
     return (
         rule.get("service_tier", tier) == tier
+        and all(used[kind] for kind in rule.get("uses", []))
+        and all(usage.options.get(name, "").lower() == value for name, value in rule.get("options", {}).items())
+        and any(ends[0] <= f"{local:%Y-%m-%d}" <= ends[-1] for ends in days)
         and f"{now:%Y-%m-%dT%H:%M:%SZ}" >= rule.get("since", "")
         and day in rule.get("weekdays", [day])
         and any(start <= clock < end if start < end else not end <= clock < start for start, end in spans)

@@ -136,14 +136,17 @@ cdef object usage_of(object document):
 
 
 cdef object merge_events(list events):
-    """The message that a stream's events add up to. Counts are cumulative, and a 0 does not undo an earlier one."""
+    """The message that a stream's events add up to. Counts are cumulative, and a 0 does not undo an earlier one.
+
+    It does beside `iterations`, where the earlier count has moved into a compaction's entry.
+    """
     usage = MessageUsage()
     merged = Document(usage=usage, type="message_stop", content=[])
     for event in events:
         latest = usage_of(event)
         for field in MessageUsage.__struct_fields__:
             value = getattr(latest, field)
-            if value is not None and (getattr(usage, field) is None or not is_zero(value)):
+            if value is not None and (getattr(usage, field) is None or latest.iterations or not is_zero(value)):
                 setattr(usage, field, value)
         if event.content_block is not None:
             merged.content.append(event.content_block)
