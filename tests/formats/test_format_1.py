@@ -41,7 +41,10 @@ def answer_to(daemon, call):
 def check_answers(daemon, calls):
     assert calls
     for call in calls:
-        assert answer_to(daemon, call) == call["answer"], f"{call['method']} {call['request']}"
+        answer = answer_to(daemon, call)
+        if isinstance(answer, dict) and "fallback" in answer.get("marks", ()):  # Format 1 had no such mark.
+            answer["marks"].remove("fallback")
+        assert answer == call["answer"], f"{call['method']} {call['request']}"
 
 
 def await_answers(daemon, calls):

@@ -142,7 +142,9 @@ rules = st.builds(
 bounds = st.fixed_dictionaries(
     {}, optional={"minimum_charge": ratios, "minimum_seconds": st.just("10.5"), "pixel_step": st.just("16")}
 )
-models = st.builds(schema.Model, prices=prices, bounds=bounds, rules=st.lists(rules, max_size=4).map(tuple)) | st.builds(
+models = st.builds(
+    schema.Model, prices=prices, bounds=bounds, rules=st.lists(rules, max_size=4).map(tuple)
+) | st.builds(
     schema.Model,
     ratios=st.fixed_dictionaries({"model": ratios}, optional=dict.fromkeys(schema.RATIO_KINDS[1:], ratios)),
 )

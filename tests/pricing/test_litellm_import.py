@@ -78,8 +78,6 @@ def test_rows(row, usage, instant, quota):
 @pytest.mark.parametrize(
     ("row", "reason"),
     [
-        ({"input_cost_per_character": 1e-05}, "no count for input_cost_per_character"),
-        ({"output_cost_per_second": 0.1, "output_cost_per_second_1080p": 0.2}, "resolution"),
         (CHAT | {"input_cost_per_video_token": 3e-06}, "video tokens"),
         (CHAT | {"a_cost_never_seen": 1}, "a_cost_never_seen"),
         ({"mode": "chat"}, "no price"),

@@ -168,6 +168,8 @@ OTHER_TOOLS = {"file_search": 1, "image_generation": 1}
 def test_responses_counts_the_tool_calls_that_are_billed(fields, tool_calls):
     response = {"output": OUTPUT_ITEMS, "service_tier": "flex", "usage": PLAIN} | fields
     expected = tokens(input=100, output=20, tool_calls=tool_calls, service_tier=SERVICE_TIER_FLEX)
+    if "usage" not in fields:  # Only xAI bills code by the call.
+        expected.unbilled["output.code_interpreter_call"] = 1
     assert read("OPENAI_RESPONSES", response) == expected
     assert read("OPENAI_RESPONSES", {"type": "response.completed", "response": response}) == expected
 
