@@ -69,6 +69,6 @@ build: .venv/installed  ## Regenerate and recompile whatever changed
 	touch $@
 
 clean:
-	rm -rf .venv build dist *.egg-info quotad/v1 quotad/journal quotad/link
+	rm -rf .venv build dist *.egg-info quotad/v1 quotad/journal quotad/link quotad/extproc
 	rm -f quotad/codec/messages.pxd quotad/codec/messages.pyx quotad/codec/constants.pxd quotad/pricing/token_fields.pxd
 	find quotad -name '*.so' -delete

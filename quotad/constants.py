@@ -2,4 +2,6 @@
 
 QUOTA_PER_DOLLAR = 500_000
 MAX_NAME_BYTES = 256
+KEY_PREFIX = "qk_"
+KEY_HINT_CHARACTERS = 4
 LAST_SECOND = 253_370_764_799  # The end of 9998, so that any zone can show it.

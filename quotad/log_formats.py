@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from quotad.wording.values import printable
 
 # Nothing logs a token on purpose, but a caller may send one in the wrong field.
-_TOKEN = re.compile(r"qd_[A-Za-z0-9_-]{16,}")
+_TOKEN = re.compile(r"(q[dk]_)[A-Za-z0-9_-]{16,}")
 
 
 def start_logging(log_format: str, process: str = "") -> None:
@@ -18,7 +18,7 @@ def start_logging(log_format: str, process: str = "") -> None:
 
 
 def _redacted(text: str) -> str:
-    return _TOKEN.sub("qd_[redacted]", text)
+    return _TOKEN.sub(r"\1[redacted]", text)
 
 
 class TextFormatter(logging.Formatter):

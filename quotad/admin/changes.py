@@ -76,6 +76,14 @@ def _describe_setting(setting: Setting) -> Change | None:
             return Change(action="set prices", detail=f"version {version.version}: {version.note}".removesuffix(": "))
         case "account_template":
             return Change(action="set template", detail=_text(setting.account_template))
+        case "api_key":
+            key = setting.api_key
+            action, detail = "revoke key" if key.revoked else "add key", f"ends {key.hint}: {key.reason}"
+            return (
+                Change(action=action, account=key.account, detail=detail.removesuffix(": "))
+                if key.secret_sha256
+                else None
+            )
         case "token_day" | "price_file":
             return None
     return Change(action="set" if setting.WhichOneof("value") else "remove", detail=setting.key)

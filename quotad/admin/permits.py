@@ -53,6 +53,12 @@ def _money_created(state: State, token: Token, record: Record) -> int:
             account = state.accounts[record.rules_set.account - 1]
             _check_new_rules(token, account, AccountRules.FromString(record.rules_set.rules))
             return 0
+        case "setting" if record.setting.HasField("api_key"):
+            if not (token.role == ROLE_ADMIN or token.creates_keys or record.setting.api_key.revoked):
+                raise Refused(
+                    "ROLE_NOT_ALLOWED", "only an admin, or a token made with --creates-keys, may create a key"
+                )
+            return 0
         case "adjusted":
             return max(0, record.adjusted.quota)
         case "refunded":

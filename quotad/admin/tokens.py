@@ -47,7 +47,12 @@ def store_token(actor: Actor, token: Token, secret: str) -> Token:
 def create_token(actor: Actor, request: admin_pb2.CreateTokenRequest) -> admin_pb2.CreateTokenResponse:
     asked = request.token
     token = Token(
-        name=asked.name, role=asked.role, account=asked.account, daily_quota=asked.daily_quota, groups=asked.groups
+        name=asked.name,
+        role=asked.role,
+        account=asked.account,
+        daily_quota=asked.daily_quota,
+        groups=asked.groups,
+        creates_keys=asked.creates_keys,
     )
     _check_token(actor, token)
     secret = new_secret()
@@ -99,6 +104,8 @@ def _check_token(actor: Actor, token: Token) -> None:
         raise invalid("the daily amount must not be negative")
     if token.daily_quota and token.role != ROLE_ACCOUNTS:
         raise invalid("only an accounts token has a daily amount")
+    if token.creates_keys and token.role != ROLE_ACCOUNTS:
+        raise invalid("only an accounts token is given the right to create keys: an admin has it already")
     if token.groups and not (token.role == ROLE_ACCOUNTS or (token.role == ROLE_ADMIN and token.account)):
         raise invalid("only an accounts token or a confined admin token has groups")
     if len(token.groups) > MAX_GROUPS:

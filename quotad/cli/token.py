@@ -39,10 +39,18 @@ def token() -> None:
     of="token",
     help="A group that an accounts token may put accounts in. Repeat it for more.",
 )
+@option("--creates-keys", is_flag=True, of="token", help="Let an accounts token create API keys.")
 @data_option
 @json_option
 def create(
-    name: str, role: str, account: str | None, daily: int, groups: tuple[str, ...], data: Path, as_json: bool
+    name: str,
+    role: str,
+    account: str | None,
+    daily: int,
+    groups: tuple[str, ...],
+    creates_keys: bool,
+    data: Path,
+    as_json: bool,
 ) -> None:
     """Make a token and print it. It cannot be shown again."""
     from quotad.v1.admin_pb2 import CreateTokenRequest
@@ -56,6 +64,7 @@ def create(
         account=_sendable(account or ""),
         daily_quota=daily,
         groups=map(_sendable, groups),
+        creates_keys=creates_keys,
     )
     with admin_service(data) as admin:
         created = admin.CreateToken(CreateTokenRequest(token=asked))
@@ -105,7 +114,7 @@ def _row(standing: "TokenStanding") -> tuple[str, ...]:
     token = standing.token
     return (
         token.name,
-        Role.Name(token.role).removeprefix("ROLE_").lower(),
+        Role.Name(token.role).removeprefix("ROLE_").lower() + (", creates keys" if token.creates_keys else ""),
         "revoked" if token.revoked else "live",
         time_text(token.create_time),
         token.account or "-",

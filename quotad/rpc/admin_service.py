@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-from quotad.admin import accounts, descriptions, exporting, importing, money, prices, tokens
+from quotad.admin import accounts, descriptions, exporting, importing, keys, money, prices, tokens
 from quotad.admin.actor import Actor
 from quotad.history.link import HistoryLink
 from quotad.ledger.commands.operations import answer_quote
@@ -78,6 +78,10 @@ class AdminService:
             "ListNodes": Method(nodes.list_nodes, VIEWERS),
             "DrainNode": Method(nodes.drain_node, ADMINS),
             "RetireNode": Method(nodes.retire_node, ADMINS),
+            "CreateKey": Method(keys.create_key, MANAGERS, confinable=True),
+            "ImportKeys": Method(keys.import_keys, ADMINS),
+            "ListKeys": Method(keys.list_keys, READERS, confinable=True),
+            "RevokeKey": Method(keys.revoke_key, MANAGERS, confinable=True),
             "CreateToken": Method(tokens.create_token, ADMINS),
             "ListTokens": Method(tokens.list_tokens, ADMINS),
             "RevokeToken": Method(tokens.revoke_token, ADMINS),

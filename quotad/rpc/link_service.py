@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
 from quotad.admin.actor import TOKEN_KEY_PREFIX
 from quotad.clock import now_ms
@@ -12,6 +12,7 @@ from quotad.deferred import Deferred, gathered
 from quotad.link.v1 import link_pb2
 from quotad.refusals import Refused
 from quotad.rpc.auth import Bearer
+from quotad.rpc.decoding import decoded
 from quotad.rpc.handler import Handler, Outcome
 from quotad.rpc.quota_service import DeferredHandler, success
 from quotad.rpc.statuses import status_of
@@ -61,11 +62,7 @@ def refusal_outcome(reason: str, message: str) -> Outcome:
 def _serve(
     takes: type[Message], method: Callable[[Any], Deferred[Message]], bearer: Bearer, encoded: bytes
 ) -> Deferred[Outcome]:
-    try:
-        request = takes.FromString(encoded)
-    except DecodeError as error:
-        raise Refused("MALFORMED_MESSAGE", str(error)) from None
-    return method(request).map(lambda response: success(response.SerializeToString()))
+    return method(decoded(takes, encoded)).map(lambda response: success(response.SerializeToString()))
 
 
 def _forward_response(outcomes: Sequence[Outcome]) -> Message:

@@ -42,8 +42,11 @@ from quotad.ledger.ledger cimport Ledger
 from quotad.rpc.auth cimport Bearer
 from quotad.rpc.handler cimport Caller, Handler, Reply
 
+from functools import partial
+
 from quotad.ledger.commands.gate import follow
 from quotad.rpc.handler import Outcome
+from quotad.rpc.key_service import answer_resolve_key
 
 # Sets of roles, a bit for each.
 cdef int BILLERS = 1 << ROLE_GATEWAY | 1 << ROLE_NODE | 1 << ROLE_ADMIN
@@ -223,6 +226,7 @@ def quota_handlers(Ledger ledger not None):
         "Quote": handler(ledger, arena, serve_quote, READERS),
         "GetBalance": handler(ledger, arena, serve_get_balance, READERS),
         "GetLedger": handler(ledger, arena, serve_get_ledger, READERS),
+        "ResolveKey": DeferredHandler(partial(answer_resolve_key, ledger), [ROLE_GATEWAY, ROLE_NODE, ROLE_ADMIN]),
         "Batch": handler(ledger, arena, serve_batch, BILLERS, True),
     }
     return {f"/quotad.v1.QuotaService/{method}": made for method, made in by_method.items()}

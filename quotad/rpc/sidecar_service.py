@@ -32,6 +32,7 @@ def sidecar_handlers(sidecar: Sidecar) -> dict[str, Handler]:
 
     # Whoever decides the call checks the role.
     handlers[QUOTA + "GetBalance"] = DeferredHandler(partial(forward, "GetBalance"), Role.values())
+    handlers[QUOTA + "ResolveKey"] = DeferredHandler(partial(forward, "ResolveKey"), Role.values())
     handlers[QUOTA + "Quote"] = DeferredHandler(quote, Role.values())
     return handlers
 

@@ -19,14 +19,14 @@ class _TextCommand(click.Command):
         return rest
 
 
-def command(*path: str) -> Callable[[Callable[..., None]], click.Command]:
+def command(*path: str, group: str = "account") -> Callable[[Callable[..., None]], click.Command]:
     """A command with --data and --json, whose other flags have variables of its own."""
 
     def declare(function: Callable[..., None]) -> click.Command:
         declared = click.command(path[-1], cls=_TextCommand)(data_option(json_option(function)))
         for option in declared.params:
             if isinstance(option, click.Option) and option.envvar is None:
-                option.envvar = variable_for(option.opts[0], of=" ".join(["account", *path]))
+                option.envvar = variable_for(option.opts[0], of=" ".join([group, *path]))
         return declared
 
     return declare

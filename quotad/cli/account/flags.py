@@ -42,10 +42,13 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return declare
 
 
-place_flags = _together(
-    click.option("--parent", default="", metavar="P", help="The account above it, whose limits bind it too."),
+wallet_flags = _together(
     click.option("--wallet", is_flag=True, help="Give it money of its own, though it has a parent."),
     click.option("--credit", "opening_quota", type=Amount(), help="Its wallet's first balance."),
+)
+place_flags = _together(
+    click.option("--parent", default="", metavar="P", help="The account above it, whose limits bind it too."),
+    wallet_flags,
 )
 rule_flags = _together(
     click.option("--group", metavar="G", help="The group used when a request names none. '' is the parent's."),

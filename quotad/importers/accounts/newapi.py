@@ -40,14 +40,14 @@ def read_rows(users: list[Row], tokens: list[Row], intake: Intake) -> None:
         raise BulkError("new-api's tokens name their users by id, so give the file of users too")
     owners: dict[int, tuple[str, bool]] = {}
     for place, row in users:
-        user = _read_user(_Fields(place, row), intake)
+        user = _read_user(Fields(place, row), intake)
         if tokens:
-            id = _Fields(place, row).required("id", cells.whole_number)
+            id = Fields(place, row).required("id", cells.whole_number)
             if id in owners:
                 raise BulkError(f"{place}: another user has the same id")
             owners[id] = user.name, user.deleted
     for place, row in tokens:
-        _read_token(_Fields(place, row), owners, intake)
+        _read_token(Fields(place, row), owners, intake)
     intake.omit_columns("the users", _columns_of(users) - _USER_COLUMNS)
     intake.omit_columns("the tokens", _columns_of(tokens) - _TOKEN_COLUMNS)
     intake.omitted["subscriptions, which new-api keeps in another table: add them with `quotad account grant`"] = []
@@ -57,7 +57,7 @@ def _columns_of(rows: list[Row]) -> set[str]:
     return set().union(*(row for _, row in rows)) - {""}
 
 
-class _Fields:
+class Fields:
     def __init__(self, place: str, row: dict[str, Any]) -> None:
         self.place, self.row = place, row
 
@@ -91,7 +91,7 @@ def _is_a_time(value: Any) -> bool:
     return not re.fullmatch(r"[^1-9]*|0001-01-01.*", cells.text(value))
 
 
-def _read_user(fields: _Fields, intake: Intake) -> PortableAccount:
+def _read_user(fields: Fields, intake: Intake) -> PortableAccount:
     paths = tuple(rule for column, rule in (("group", "group"), ("status", "disabled")) if column in fields.row)
     user = intake.request.accounts.add(
         name=fields.required("username", cells.text),
@@ -107,7 +107,7 @@ def _read_user(fields: _Fields, intake: Intake) -> PortableAccount:
     return user
 
 
-def _read_token(fields: _Fields, owners: dict[int, tuple[str, bool]], intake: Intake) -> None:
+def _read_token(fields: Fields, owners: dict[int, tuple[str, bool]], intake: Intake) -> None:
     id, user_id = fields.required("id", cells.whole_number), fields.required("user_id", cells.whole_number)
     if user_id not in owners:
         intake.omitted["tokens whose user is not in the files"].append(f"token {id} of user {user_id}")
