@@ -1,10 +1,11 @@
-"""What server and client sessions share: a pooled allocator, and gathering frames into one write."""
+"""What sessions share: a pooled allocator, a server's options, and gathering frames into one write."""
 
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from quotad.codec.memory cimport append
+from quotad.rpc.http2 cimport nghttp2 as h2
 from quotad.rpc.http2.nghttp2 cimport check, load_nghttp2, nghttp2_session_mem_send, text_of_bytes
 
 load_nghttp2()
@@ -79,6 +80,27 @@ cdef nghttp2_mem POOL = nghttp2_mem(NULL, pool_malloc, pool_free, pool_calloc, p
 
 cdef nghttp2_mem* pooled_memory() noexcept:
     return &POOL
+
+
+cdef enum:
+    # Every deadline that passes is a reset, so the library's 1,000 would drop a healthy client after one slow sync.
+    # A reset call costs no more than any other, and counts against the budget until its work is done.
+    RESETS_PER_SECOND = 10_000_000
+    # The library counts each frame for a stream that has been answered as a glitch, and a healthy client has a window
+    # full of them on the way when a large call is refused. Ignoring a frame costs less than any other use of its bytes.
+    GLITCHES_PER_SECOND = 10_000_000
+
+cdef h2.nghttp2_option* options
+check(h2.nghttp2_option_new(&options))
+h2.nghttp2_option_set_no_closed_streams(options, 1)
+if h2.limits_resets():
+    h2.nghttp2_option_set_stream_reset_rate_limit(options, RESETS_PER_SECOND, RESETS_PER_SECOND)
+if h2.limits_glitches():
+    h2.nghttp2_option_set_glitch_rate_limit(options, GLITCHES_PER_SECOND, GLITCHES_PER_SECOND)
+
+
+cdef const h2.nghttp2_option* server_options() noexcept:
+    return options
 
 
 cdef int collect_output(nghttp2_session* session, Buffer output, size_t enough) except -1:

@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t, uint32_t
 
 from quotad.rpc.http2 cimport nghttp2 as h2
 from quotad.rpc.http2.nghttp2 cimport check, frame_header, nghttp2_frame, nghttp2_frame_hd, nghttp2_rcbuf
-from quotad.rpc.http2.session cimport pooled_memory
+from quotad.rpc.http2.session cimport pooled_memory, server_options
 from quotad.rpc.listeners.native.calls cimport is_undecided
 from quotad.rpc.listeners.native.server cimport Server
 
@@ -15,12 +15,6 @@ cdef enum:
     # Fixed and large, so that flow control never slows a client. Memory is bounded by the budget instead.
     STREAM_WINDOW_BYTES = 8 << 20
     CONNECTION_WINDOW_BYTES = 64 << 20
-    # Every deadline that passes is a reset, so the library's 1,000 would drop a healthy client after one slow sync.
-    # A reset call costs no more than any other, and counts against the budget until its work is done.
-    RESETS_PER_SECOND = 10_000_000
-    # The library counts each frame for a stream that has been answered as a glitch, and a healthy client has a window
-    # full of them on the way when a large call is refused. Ignoring a frame costs less than any other use of its bytes.
-    GLITCHES_PER_SECOND = 10_000_000
     # Headers this many times over the limit are not worth reading to the end for the sake of a polite refusal.
     HOPELESS_HEADERS = 4
 
@@ -105,7 +99,6 @@ cdef int on_stream_closed(nghttp2_session* handle, int32_t stream_id, uint32_t e
 
 
 cdef h2.nghttp2_session_callbacks* callbacks
-cdef h2.nghttp2_option* options
 
 h2.load_nghttp2()
 check(h2.nghttp2_session_callbacks_new(&callbacks))
@@ -115,19 +108,13 @@ h2.nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data)
 h2.nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame_received)
 h2.nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent)
 h2.nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed)
-check(h2.nghttp2_option_new(&options))
-h2.nghttp2_option_set_no_closed_streams(options, 1)
-if h2.limits_resets():
-    h2.nghttp2_option_set_stream_reset_rate_limit(options, RESETS_PER_SECOND, RESETS_PER_SECOND)
-if h2.limits_glitches():
-    h2.nghttp2_option_set_glitch_rate_limit(options, GLITCHES_PER_SECOND, GLITCHES_PER_SECOND)
 
 
 @cython.final
 cdef class Http2Session:
     def __init__(self, Server server not None, wake):
         self.router = Router(server, wake)
-        check(h2.nghttp2_session_server_new3(&self.handle, callbacks, <void*>self, options, pooled_memory()))
+        check(h2.nghttp2_session_server_new3(&self.handle, callbacks, <void*>self, server_options(), pooled_memory()))
         self.router.session = self.handle
         cdef h2.nghttp2_settings_entry[4] settings
         settings[0] = h2.nghttp2_settings_entry(h2.NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, server.streams)
