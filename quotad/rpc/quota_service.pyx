@@ -191,6 +191,7 @@ cdef bint serve_quote(Ledger ledger, Text request, Arena arena, Buffer out) exce
 
 cdef bint serve_get_balance(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
     cdef GetBalanceResponse response
+    memset(&response, 0, sizeof(GetBalanceResponse))
     return (
         get_balance(ledger, decode_GetBalanceRequest(request, arena), &response)
         and encode_GetBalanceResponse(&response, out) == 0

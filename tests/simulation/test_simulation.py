@@ -39,6 +39,8 @@ NOT_SIMULATED = {
     "INTERNAL",
     "NOT_SERVED_ON_HTTP",
     "UNKNOWN_WEBHOOK",
+    "UNKNOWN_PLAN",
+    "PLAN_IN_USE",
 }
 
 
