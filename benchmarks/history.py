@@ -36,8 +36,8 @@ from quotad.ledger.commands import operations
 from quotad.ledger.limits import Limits
 from quotad.store.directory import DataDirectory
 from quotad.store.journal import read_record
+from quotad.store.readers import open_reader
 from quotad.store.snapshotter import Snapshotter
-from quotad.store.sqlite import SqliteReader
 from quotad.store.store import Store
 from quotad.v1 import admin_pb2, history_pb2, quota_pb2
 from quotad.v1.admin_pb2_grpc import AdminServiceStub
@@ -115,7 +115,7 @@ def _furnish(actor: Actor) -> None:
 
 def measure_intake(directory: DataDirectory, count: int) -> None:
     started, cpu_started = time.perf_counter(), time.process_time()
-    with contextlib.closing(SqliteReader(directory.journal)) as journal:
+    with contextlib.closing(open_reader(directory)) as journal:
         follower = Follower(directory, journal, journal.last, 512, rebuild=False)
         while follower.database.sequence < journal.last:
             follower.take_in(journal.last)

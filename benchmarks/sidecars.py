@@ -23,7 +23,7 @@ from quotad.cli._output import print_table
 from quotad.daemon.scratch import ScratchDaemon, scratch_daemon
 from quotad.journal.v1.journal_pb2 import Record, Records
 from quotad.store.directory import DataDirectory
-from quotad.store.sqlite import SqliteReader
+from quotad.store.readers import open_reader
 
 SETTLE_SECONDS = 60
 WARMING_CYCLES_PER_ACCOUNT = 10
@@ -122,7 +122,7 @@ class Span(NamedTuple):
 
 
 def _times_ms(daemon: ScratchDaemon, wanted: Callable[[Record], bool]) -> list[int]:
-    with contextlib.closing(SqliteReader(DataDirectory(daemon.data).journal)) as journal:
+    with contextlib.closing(open_reader(DataDirectory(daemon.data))) as journal:
         blocks = (Records.FromString(block.records).records for block in journal.blocks(0))
         return [record.time_ms for records in blocks for record in records if wanted(record)]
 

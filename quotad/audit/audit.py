@@ -23,7 +23,7 @@ from quotad.store.errors import StoreError
 from quotad.store.journal import JournalReader, read_record
 from quotad.store.readers import open_reader
 from quotad.store.snapshots import Anchor, read_snapshot
-from quotad.store.store import anchor_of, check_directory, load_checked, price_records, replay_block
+from quotad.store.store import anchor_of, blocks_to_end, check_directory, load_checked, price_records, replay_block
 
 MAX_LISTED_FAULTS = 100
 TOTALS = ("opening", "credits", "debits", "charges", "refunds", "expired", "balance")
@@ -116,11 +116,6 @@ def audit_directory(directory: DataDirectory, watch: Watch = unwatched, archives
     for saved in pending:
         auditor.report.add_fault(f"{saved.path} was not taken from this journal")
     return auditor.finish()
-
-
-def blocks_to_end(journal: JournalReader, after: int) -> Iterator[Block]:
-    """Stops at the end that the journal had when it was opened."""
-    return itertools.takewhile(lambda block: block.last <= journal.last, journal.blocks(after))
 
 
 def digest_of(state: State) -> bytes:

@@ -1,1 +1,1 @@
-"""Backups, archives and the move to PostgreSQL. Each copy is audited before it is trusted."""
+"""Housekeeping, backups, archives and the move to PostgreSQL. Each copy is audited before it is trusted."""

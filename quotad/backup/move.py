@@ -8,21 +8,20 @@ import contextlib
 import itertools
 import os
 
-from quotad.audit.audit import Auditor, Report, Watch, blocks_to_end, unwatched
-from quotad.backup.backup import spared_blocks
+from quotad.audit.audit import Auditor, Report, Watch, unwatched
 from quotad.store import files
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
+from quotad.store.local_reader import LocalReader
 from quotad.store.location import Location, read_location, write_location
 from quotad.store.postgres.connection import Connection
 from quotad.store.postgres.journal import PostgresJournal
 from quotad.store.postgres.moving import copy_in
 from quotad.store.postgres.schema import create_ledger, ledger_in
 from quotad.store.postgres.url import without_secrets
-from quotad.store.sqlite import SqliteReader
-from quotad.store.store import check_directory, load_checked, lock_directory
+from quotad.store.store import blocks_to_end, check_directory, load_checked, lock_directory
 
-OLD_JOURNAL = "moved.sqlite"
+OLD_JOURNAL = "moved"
 
 
 def move_to_postgres(directory: DataDirectory, url: str, watch: Watch = unwatched) -> Report | None:
@@ -41,25 +40,25 @@ def move_to_postgres(directory: DataDirectory, url: str, watch: Watch = unwatche
         if not (noted and noted.ledger == ledger_in(connection)):
             if noted and noted.url != without_secrets(url):
                 raise StoreError(f"a move to {noted.url} was begun, and may have happened. Finish that one")
-            with contextlib.closing(SqliteReader(directory.journal)) as source, connection.transaction():
+            with contextlib.closing(LocalReader(directory)) as source, connection.transaction():
                 report = _copy(directory, source, connection, watch)
-        for suffix in ("-shm", "-wal", ""):
+        for suffix in ("", ".sqlite-shm", ".sqlite-wal", ".sqlite"):
             with contextlib.suppress(FileNotFoundError):
-                (directory.path / (directory.journal.name + suffix)).replace(directory.path / (OLD_JOURNAL + suffix))
+                (directory.path / f"{directory.segments.name}{suffix}").replace(
+                    directory.path / f"{OLD_JOURNAL}{suffix}"
+                )
         files.sync_directory(directory.path)
     return report
 
 
-def _copy(directory: DataDirectory, source: SqliteReader, connection: Connection, watch: Watch) -> Report:
+def _copy(directory: DataDirectory, source: LocalReader, connection: Connection, watch: Watch) -> Report:
     ledger = create_ledger(connection, source.format)
     if not ledger:
         raise StoreError(f"{connection.place} already holds a ledger. Move this one into an empty database")
     checkpoint = load_checked(directory.checkpoint, source)
     start = checkpoint.sequence
-    blocks = itertools.chain(
-        spared_blocks(source, checkpoint), watch(blocks_to_end(source, start), source.last - start)
-    )
-    copy_in(connection, blocks, source.horizon_at(start), directory.checkpoint)
+    blocks = itertools.chain(source.kept_blocks(start), watch(blocks_to_end(source, start), source.last - start))
+    copy_in(connection, blocks, source.horizon(), directory.checkpoint)
 
     copy = PostgresJournal(connection)
     copy.find_end()

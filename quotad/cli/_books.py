@@ -39,7 +39,7 @@ def exit_with_verdict(report: "Report", as_json: bool) -> NoReturn:
     else:
         for fault in report.faults:
             click.echo(f"FAULT: {printable(fault)}")
-        archived = f", of which {report.checkpoint:,} are archived and were not read" if report.checkpoint else ""
+        archived = f", read from the verified checkpoint at {report.checkpoint:,}" if report.checkpoint else ""
         verdict = f"Faults: {report.fault_count:,}." if report.fault_count else "The books balance."
         click.echo(
             f"Records: {report.records:,}{archived}. Wallets: {report.wallets:,}. "

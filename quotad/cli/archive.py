@@ -24,7 +24,7 @@ from quotad.store.directory import DataDirectory
 def archive(before: datetime, to: Path | None, data: Path, store: str | None, as_json: bool) -> None:
     """Move older records out of the journal into a compressed file, with or without the daemon running.
 
-    Balances, holds and price versions are untouched. An archived charge can no longer be refunded by its receipt.
+    Balances, holds, prices and the admin trail stay. An archived charge can no longer be refunded by its receipt.
     """
     from quotad.backup.archive import archive_before
 
@@ -40,4 +40,4 @@ def archive(before: datetime, to: Path | None, data: Path, store: str | None, as
     else:
         click.echo(f"Moved {done.records:,} records to {printable(str(done.file))}.")
         if done.daemon_deletes:
-            click.echo("The daemon deletes them from the journal as it serves, and reuses their space.")
+            click.echo("The daemon deletes them from the journal as it serves.")

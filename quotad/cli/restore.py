@@ -1,3 +1,4 @@
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -5,22 +6,25 @@ import click
 from quotad.cli._books import exit_with_verdict, store_errors, with_progress
 from quotad.cli._options import data_option, json_option
 from quotad.cli._output import printable
+from quotad.cli._values import Moment
 from quotad.store.directory import DataDirectory
 
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("source", type=click.Path(exists=True, path_type=Path), metavar="FILE|DIR")
+@click.option("--until", type=Moment(), metavar="TIME", help="Stop before this: 2030-01-31T14:05, in UTC by default.")
 @data_option
 @json_option
-def restore(file: Path, data: Path, as_json: bool) -> None:
-    """Rebuild a data directory from a backup FILE, and audit it. The directory must be new or empty."""
-    from quotad.backup import backup
+def restore(source: Path, until: datetime | None, data: Path, as_json: bool) -> None:
+    """Rebuild a data directory from a backup, and audit it. The data directory must be new or empty."""
+    from quotad.backup import restore as restoring
 
     directory = DataDirectory(data)
+    until_ms = int(until.timestamp() * 1000) if until else restoring.LATEST_MS
     with store_errors():
-        report = backup.restore(file, directory, with_progress)
+        report = restoring.restore(source, directory, with_progress, until_ms)
     if not as_json:
         click.echo(f"Restored into {printable(str(data))}.")
         if report.checkpoint:
-            click.echo(f"Receipts and reports need the archives: copy them to {printable(str(directory.archives))}.")
+            click.echo(f"If you have archives of older receipts, copy them to {printable(str(directory.archives))}.")
     exit_with_verdict(report, as_json)

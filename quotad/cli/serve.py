@@ -62,6 +62,12 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     help="The memory limit of history's database.",
 )
 @option(
+    "--retain",
+    "retain_ms",
+    type=Duration(),
+    help="Delete receipts and their tags once they are this old, from history too.  [default: keep them]",
+)
+@option(
     "--min-free-mb",
     type=click.IntRange(32, 2**31 - 1),
     default=Settings.min_free_mb,
@@ -83,6 +89,11 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     is_flag=True,
     help="With --store: accept that a failover of PostgreSQL may lose answered calls, as a restore does.",
 )
+@option(
+    "--accept-fsync-off",
+    is_flag=True,
+    help="With --store: the server has fsync=off, and makes each commit durable by other means, as Neon does.",
+)
 @upstream_options
 def serve(
     data: Path,
@@ -100,11 +111,13 @@ def serve(
     snapshot_every: int,
     history: Literal["on", "off", "eager"],
     history_memory_mb: int,
+    retain_ms: int | None,
     min_free_mb: int,
     lease_ms: int,
     store: str | None,
     takeover_ms: int,
     accept_async_replicas: bool,
+    accept_fsync_off: bool,
     upstream: UpstreamSettings | None,
     **limits: int,
 ) -> None:
@@ -123,9 +136,10 @@ def serve(
         prices,
         Limits(**limits),
         snapshot_every,
+        retain_ms=retain_ms or 0,
         min_free_mb=min_free_mb,
         lease_ms=lease_ms,
-        store=StoreSettings(store, takeover_ms, accept_async_replicas) if store else None,
+        store=StoreSettings(store, takeover_ms, accept_async_replicas, accept_fsync_off) if store else None,
         tls_cert=tls_cert,
         tls_key=tls_key,
         tls_client_ca=tls_client_ca,

@@ -34,7 +34,7 @@ def move(data: Path, store: str | None, as_json: bool) -> None:
 
         report = move_to_postgres(DataDirectory(data), store, with_progress)
     if not as_json:
-        click.echo(f"Moved. Serve it with --store. {printable(str(data / OLD_JOURNAL))} is no longer needed.")
+        click.echo(f"Moved. Serve it with --store. {printable(str(data / OLD_JOURNAL))}* is no longer needed.")
     if report:
         exit_with_verdict(report, as_json)
     elif as_json:
@@ -77,7 +77,7 @@ def status(data: Path, store: str | None, as_json: bool) -> None:
 def upgrade(data: Path, store: str | None, as_json: bool) -> None:
     """Raise the journal to the newest format that this quotad knows. Older ones can then no longer read it.
 
-    On PostgreSQL the authorities keep running, and must all know the format. On SQLite, stop the daemon first.
+    On PostgreSQL the authorities keep running, and must all know the format. A lone daemon needs no command.
     """
     from quotad.store.upgrading import upgrade_format
 

@@ -13,6 +13,7 @@ from quotad.admin.starting import start_ledger
 from quotad.clock import now_ms
 from quotad.daemon.exposure import checked_tls
 from quotad.daemon.gateway_port import publish_address
+from quotad.daemon.housekeeper import Housekeeper
 from quotad.daemon.periodic import fail, tend
 from quotad.daemon.services import prepare_ledger, start_services
 from quotad.daemon.settings import Settings, StartError
@@ -25,7 +26,7 @@ from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
 from quotad.store.location import check_driver
 from quotad.store.snapshotter import Snapshotter
-from quotad.store.space import DiskGuard, Trimmer
+from quotad.store.space import DiskGuard
 from quotad.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -54,9 +55,11 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
     if state.node:
         raise StartError(f"{settings.data} is a sidecar's data directory, so it needs --upstream")
     ledger = start_ledger(state, settings.limits, partial(read_record, store.journal), now_ms())
-    prepare_ledger(settings, ledger, price_file)
     commits = GroupCommit(ledger, store.journal, fail)
-    guard = DiskGuard(store, ledger, settings.min_free_mb << 20)
+    if not store.journal.last:
+        commits.sync()  # Before the token's file, so that a journal with no records beside one is known to be damaged.
+    prepare_ledger(settings, ledger, price_file)
+    guard = DiskGuard(store.directory, ledger, settings.min_free_mb << 20)
     snapshotter = Snapshotter(store, state, settings.snapshot_every, guard.ample_bytes)
     stopping = asyncio.Event()
     for stop_signal in (signal.SIGTERM, signal.SIGINT):
@@ -64,16 +67,20 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
 
     async with contextlib.AsyncExitStack() as running:
         services = await start_services(running, settings, store, ledger, commits, Door(state), fail, tls)
-        await commits.synced()
+        commits.sync()  # Here, so that a disk that cannot be written refuses the start.
         gc.freeze()  # What was loaded stays, so the collector need not walk it again.
         publish_address(running, store.directory, services.gateway)
         services.announce()
-        chores = guard.tend, snapshotter.tend, Trimmer(store, ledger).tend, lambda: services.authority.tend(now_ms())
+        services.watched.watch_disk(guard.forecast)
+        housekeeper = Housekeeper(settings, store, ledger, expirable_through=services.in_history)
+        running.callback(housekeeper.close)
+        take_snapshots = partial(snapshotter.tend, commits.sync)
+        chores = guard.tend, take_snapshots, housekeeper.tend, lambda: services.authority.tend(now_ms())
         tending = asyncio.create_task(tend(ledger, commits, *chores))
         await stopping.wait()
         log.info("stopping")
         services.watched.unready = "stopping"
         tending.cancel()
         services.authority.stop()
-    await commits.synced()
+    commits.sync()
     snapshotter.finish()

@@ -27,11 +27,11 @@ def fail(error: BaseException) -> NoReturn:
 async def tend(
     ledger: Ledger, commits: GroupCommit, *chores: Callable[[], None], fail: Callable[[BaseException], None] = fail
 ) -> None:
-    """Does what falls due even when no call arrives."""
+    """Does what falls due even when no call arrives. The chores may see records that are not on disk yet."""
     try:
         while True:
             more_is_due = upkeep.advance(ledger, now_ms(), None)
-            commits.sync()
+            await commits.synced()
             for chore in chores:
                 chore()
             await asyncio.sleep(0 if more_is_due else TEND_INTERVAL_S)

@@ -42,6 +42,10 @@ class Services:
     history: HistoryChild | None
     directory: DataDirectory
 
+    def in_history(self) -> int:
+        """The last record that history no longer needs the journal for."""
+        return (self.history.sequence or 0) if self.history else self.watched.ledger.state.sequence
+
     def announce(self) -> None:
         self.watched.unready = ""
         token_file = self.directory.token_file

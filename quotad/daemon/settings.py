@@ -37,6 +37,7 @@ class StoreSettings:
     url: str = field(repr=False)
     takeover_ms: int
     accept_async_replicas: bool
+    accept_fsync_off: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Settings:
     history: Literal["on", "off", "eager"] = "on"
     history_memory_mb: int = 512
     min_free_mb: int = 128
+    retain_ms: int = 0
+    """0 keeps every record."""
     lease_ms: int = 60_000
     store: StoreSettings | None = None
 

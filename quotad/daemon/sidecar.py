@@ -17,13 +17,13 @@ from quotad.admin.starting import start_ledger
 from quotad.clock import now_ms
 from quotad.daemon.exposure import checked_tls
 from quotad.daemon.gateway_port import open_gateway_port, publish_address
+from quotad.daemon.housekeeper import Housekeeper
 from quotad.daemon.http_port import start_http
 from quotad.daemon.link import Link, follow_wall_clock
 from quotad.daemon.logs import UnbookedLog
 from quotad.daemon.periodic import fail, tend
 from quotad.daemon.settings import Settings, StartError, UpstreamSettings
 from quotad.daemon.upstream import Upstream
-from quotad.ledger.records.block import Block
 from quotad.monitoring.watched import Gauge, Watched
 from quotad.refusals import Refused
 from quotad.rpc import listeners
@@ -32,13 +32,11 @@ from quotad.rpc.sidecar_service import sidecar_handlers
 from quotad.sidecar.node import Diverged, Sidecar
 from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
-from quotad.store.errors import Archived, StoreError
+from quotad.store.errors import StoreError
 from quotad.store.group_commit import GroupCommit
 from quotad.store.journal import read_record
-from quotad.store.recent import RecentBlocks
-from quotad.store.snapshots import read_anchor
 from quotad.store.snapshotter import Snapshotter
-from quotad.store.space import DiskGuard, Trimmer
+from quotad.store.space import DiskGuard
 from quotad.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -60,7 +58,7 @@ def serve_sidecar(settings: Settings, upstream_settings: UpstreamSettings) -> No
         raise StartError(str(error)) from error
 
 
-def _open(settings: Settings, store: Store, recent: RecentBlocks, name: str) -> Sidecar:
+def _open(settings: Settings, store: Store, name: str) -> Sidecar:
     state, limits = store.recover(), settings.limits
     if state.sequence and not state.node:
         raise StartError(f"{settings.data} is an authority's data directory. A sidecar needs one of its own")
@@ -69,24 +67,17 @@ def _open(settings: Settings, store: Store, recent: RecentBlocks, name: str) -> 
     ledger = start_ledger(state, limits, partial(read_record, store.journal), now_ms(), sidecar=True)
     ledger.on_unbooked = UnbookedLog()
     log.info("opened %s at record %d, as node %08x", settings.data, state.sequence, state.node)
+    # A restored authority asks again for records that it had booked.
     archived = WithArchives(store.journal, store.directory.archives)
-
-    def block_holding(sequence: int) -> Block:
-        try:
-            return recent.block_holding(sequence)
-        except Archived:  # A restored authority asks again for records that it had booked.
-            return archived.block_holding(sequence)
-
-    return Sidecar(ledger, block_holding, name, metadata.version("quotad"))
+    return Sidecar(ledger, archived.block_holding, name, metadata.version("quotad"))
 
 
 async def _run(
     settings: Settings, node: UpstreamSettings, store: Store, upstream: Upstream, tls: listeners.Tls | None
 ) -> None:
-    recent = RecentBlocks(store.journal)
-    sidecar = _open(settings, store, recent, node.node_name)
+    sidecar = _open(settings, store, node.node_name)
     store.directory.address_file.unlink(missing_ok=True)
-    commits = GroupCommit(sidecar.ledger, recent, fail)
+    commits = GroupCommit(sidecar.ledger, store.journal, fail)
     async with contextlib.AsyncExitStack() as running:
         watched = await start_http(running, settings, store.directory, sidecar.ledger, commits, tls)
         watched.unready = "waiting for the authority"
@@ -118,7 +109,8 @@ async def _live(
     watched: Watched,
 ) -> None:
     ledger, directory = sidecar.ledger, store.directory
-    guard = DiskGuard(store, ledger, settings.min_free_mb << 20)
+    guard = DiskGuard(directory, ledger, settings.min_free_mb << 20)
+    watched.watch_disk(guard.forecast)
     snapshotter = Snapshotter(store, ledger.state, settings.snapshot_every, guard.ample_bytes)
     stop_signals: list[int] = []
     for stop_signal in (signal.SIGTERM, signal.SIGINT):
@@ -126,8 +118,9 @@ async def _live(
     link = Link(sidecar, upstream, commits)
     linking = asyncio.create_task(link.run())
     linking.add_done_callback(_fail_if_broken)
-    trim = partial(_trim_reported, store, sidecar, Trimmer(store, ledger))
-    tending = asyncio.create_task(tend(ledger, commits, guard.tend, snapshotter.tend, trim))
+    housekeeper = Housekeeper(settings, store, ledger, deletable_through=lambda: sidecar.reported)
+    take_snapshots = partial(snapshotter.tend, commits.sync)
+    tending = asyncio.create_task(tend(ledger, commits, guard.tend, take_snapshots, housekeeper.tend))
 
     async def until(condition: Callable[[], object], timeout_s: float | None = None) -> None:
         with contextlib.suppress(TimeoutError):
@@ -153,7 +146,8 @@ async def _live(
     await until(lambda: link.has_left or (sidecar.gate.cut_off and sidecar.reported < 0), LAST_REPORT_S)
     tending.cancel()
     linking.cancel()
-    await commits.synced()
+    housekeeper.close()
+    commits.sync()
     snapshotter.finish()
     with contextlib.suppress(asyncio.CancelledError):
         await linking
@@ -183,11 +177,3 @@ def _fail_if_broken(linking: "asyncio.Task[None]") -> None:
     error = None if linking.cancelled() else linking.exception()
     if error is not None and not isinstance(error, StartError | Diverged):
         fail(error)
-
-
-def _trim_reported(store: Store, sidecar: Sidecar, trimmer: Trimmer) -> None:
-    """An archive may take records that the authority has yet to book."""
-    with contextlib.suppress(StoreError):
-        if read_anchor(store.directory.checkpoint).sequence > sidecar.reported:
-            return
-    trimmer.tend()

@@ -20,6 +20,7 @@ from quotad.admin.starting import draw_start
 from quotad.clock import now_ms
 from quotad.daemon import periodic
 from quotad.daemon.gateway_port import publish_address
+from quotad.daemon.housekeeper import Housekeeper
 from quotad.daemon.reloading import STOP_SIGNALS, Reloaded, after_reload, reload
 from quotad.daemon.services import Services, prepare_ledger, start_services
 from quotad.daemon.settings import Settings, StartError, StoreSettings
@@ -75,7 +76,7 @@ def serve_on_postgres(settings: Settings, asked: StoreSettings, price_file: Pric
 def _check_database(directory: DataDirectory, asked: StoreSettings) -> None:
     with contextlib.closing(Connection(asked.url)) as connection:
         connection.open()
-        if has_only_async_replicas(connection) and not asked.accept_async_replicas:
+        if has_only_async_replicas(connection, asked.accept_fsync_off) and not asked.accept_async_replicas:
             raise StartError(
                 f"{connection.place} has replicas, and waits for none of them, so a failover would lose answered "
                 "calls. Set synchronous_standby_names, or give --accept-async-replicas"
@@ -99,6 +100,7 @@ class Candidate:
     """It listens from the start, with its door shut, so that a takeover has only to open it."""
 
     _services: Services
+    _housekeeper: Housekeeper | None = None
 
     def __init__(
         self,
@@ -111,7 +113,7 @@ class Candidate:
         self._settings, self._store, self._journal, self._price_file = settings, store, journal, price_file
         self._state, anchor = store.load_unchecked()
         journal.advance_to(anchor)
-        self._following = Following(journal, store.directory, asked.accept_async_replicas)
+        self._following = Following(journal, store.directory, asked.accept_async_replicas, asked.accept_fsync_off)
         self._leadership = Leadership(journal, asked.takeover_ms)
         self._ledger = Ledger(self._state, settings.limits, partial(read_record, journal), first_use)
         self._commits = GroupCommit(self._ledger, self, self._fail, self._leadership.confirm)
@@ -121,7 +123,7 @@ class Candidate:
         self._leaving = asyncio.Event()
         self._is_stopping = False
         self._name, self._version = "", metadata.version("quotad")
-        self._signed_s = 0.0
+        self._signed_s = self._next_format_s = 0.0
         self._first_beat: int | None = None
         self._standing_by_for = 0
         self._problem = ""
@@ -152,9 +154,18 @@ class Candidate:
         with contextlib.suppress(Unreachable):
             self._snapshotter.finish()
 
+    def begin_append(self, block: Block, when_done: Callable[[], None]) -> None:
+        self._leadership.check()
+        self._journal.begin_append(block, when_done)
+
+    def finish_append(self) -> None:
+        self._journal.finish_append()
+        if self._leadership.term:
+            self._following.note_answered(self._journal.last)
+
     def append(self, block: Block) -> None:
-        self._leadership.append(block)
-        self._following.note_answered(block.last)
+        self._leadership.check()
+        self._journal.append(block)
 
     async def _stand_by(self) -> None:
         while not (self._leadership.term or self._is_stopping):
@@ -238,14 +249,23 @@ class Candidate:
         self._door.shut_because = ""
         await services.gateway.set_serving(True)
         services.announce()
-        chores: tuple[Callable[[], None], ...]
-        chores = self._snapshotter.tend, self._sign_in, self._heed_upgrade, self._heed_handover
-        chores += (lambda: services.authority.tend(now_ms()),)
+        housekeeper = self._housekeeper = Housekeeper(
+            self._settings, self._store, self._ledger, expirable_through=services.in_history
+        )
+        chores = (
+            partial(self._snapshotter.tend, self._commits.sync),
+            housekeeper.tend,
+            self._sign_in,
+            self._heed_upgrade,
+            self._heed_handover,
+            lambda: services.authority.tend(now_ms()),
+        )
         upkeeping = asyncio.create_task(periodic.tend(self._ledger, self._commits, *chores, fail=self._fail))
         await self._leaving.wait()
 
         self._shut(STANDBY)
         upkeeping.cancel()
+        housekeeper.close()
         services.authority.stop()
         await self._commits.synced()
         try:
@@ -255,7 +275,8 @@ class Candidate:
         await services.gateway.set_serving(False)
 
     def _heed_upgrade(self) -> None:
-        if self._ledger.journal_format != FORMATS[-1]:
+        if self._ledger.journal_format != FORMATS[-1] and time.monotonic() >= self._next_format_s:
+            self._next_format_s = time.monotonic() + roster.SIGN_EVERY_S
             self._ledger.journal_format = read_format(self._journal.connection)
 
     def _heed_handover(self) -> None:
@@ -284,5 +305,7 @@ class Candidate:
 
     def _reload(self) -> NoReturn:
         history = self._services.history
+        if self._housekeeper:
+            self._housekeeper.close()
         children = [pid for pid in (history.pid if history else None, self._snapshotter.pid) if pid]
         reload(Reloaded(self._services.gateway.address, children), lambda: self._is_stopping)

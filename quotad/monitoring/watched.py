@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from quotad.ledger.ledger import Ledger
 from quotad.store.directory import DataDirectory
+from quotad.store.space import Forecast
 
 
 class Gauge(NamedTuple):
@@ -32,6 +33,10 @@ class Watched:
     has_console: bool = False
     gauges: list[Gauge] = field(default_factory=list)
     """Those of this kind of daemon alone."""
+
+    def watch_disk(self, forecast: Forecast) -> None:
+        help = "How long until the disk runs low, at the last hour's rate. Absent while it is not filling."
+        self.gauges.append(Gauge("disk_seconds_left", help, lambda: forecast.seconds_left))
 
     def watch_history(self, history: WatchedHistory) -> None:
         def lag() -> int | None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from quotad.ledger.records.block import Block
 from quotad.store.bundles import reading_bundle
-from quotad.store.errors import Archived, StoreError
-from quotad.store.journal import Horizon, JournalReader
+from quotad.store.errors import Archived
+from quotad.store.journal import JournalReader
 
 SUFFIX = ".quotad-archive"
 
@@ -22,7 +22,7 @@ def archived_blocks(paths: Iterable[Path], after: int = 0) -> Iterator[Block]:
     needed_from = max((start for start, _ in starts if start <= after), default=0)
     for start, path in starts:
         if start > after:
-            raise StoreError(f"no archive holds records {after + 1} to {start}")
+            raise Archived(f"no archive holds records {after + 1} to {start}")
         if start >= needed_from:
             with reading_bundle(path, "archive") as archive:
                 for block in archive.blocks():
@@ -62,9 +62,6 @@ class WithArchives:
 
     def alert_blocks(self, after: int, limit: int) -> list[Block]:
         return self._journal.alert_blocks(after, limit)
-
-    def horizon_at(self, through: int) -> Horizon:
-        return self._journal.horizon_at(through)
 
     def close(self) -> None:
         self._journal.close()

@@ -1,4 +1,4 @@
-"""Blocks of the journal in a compressed file: an archive, or a backup.
+"""Blocks of the journal in a compressed file: an archive, a backup, or an increment to a backup.
 
 The first frame is a JSON header. Each of the rest is a Zstandard frame of whole blocks. A backup also carries files
 of the data directory, in frames that come before the blocks.
@@ -23,7 +23,7 @@ COMPRESSION_LEVEL = 3
 _BLOCK = struct.Struct("<qq?I")
 _BLOCKS, _CHECKPOINT = b"G", b"C"
 
-Kind = Literal["archive", "backup"]
+Kind = Literal["archive", "backup", "increment"]
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -31,7 +31,9 @@ class Header(msgspec.Struct, frozen=True):
     """Every record past this one is here."""
     last_archived_alert: int = 0
     checkpoint_checksum: int = 0
+    """Of the block that ends at `after`."""
     gateway_token: bytes | None = None
+    checkpoint_ms: int = 0
 
 
 def write_bundle(

@@ -28,6 +28,16 @@ class DataDirectory:
         return self.path / "journal.sqlite"
 
     @property
+    def segments(self) -> Path:
+        """A folder with the records that have yet to be compacted into `journal`."""
+        return self.path / "journal"
+
+    @property
+    def reserve(self) -> Path:
+        """Takes up room, which `quotad archive` frees to work in when the disk is full."""
+        return self.path / "reserve"
+
+    @property
     def position(self) -> Path:
         return self.path / "journal.position"
 

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -46,6 +47,17 @@ def write_whole(path: Path, content: bytes) -> None:
         publish(partial, path)
 
 
+def take_up(path: Path, size: int) -> None:
+    """Makes a file whose only use is the room that it takes."""
+    with partial_beside(path) as partial:
+        with os.fdopen(create(partial), "wb") as file:
+            if sys.platform == "linux":
+                os.posix_fallocate(file.fileno(), 0, size)
+            else:
+                file.write(bytes(size))
+        partial.replace(path)
+
+
 def publish(synced: Path, path: Path) -> None:
     synced.replace(path)
     sync_directory(path.parent)
@@ -67,16 +79,19 @@ def make_directory(path: Path) -> None:
         sync_directory(path.parent)
 
 
-def sync_directory(path: Path) -> None:
+def sync_file(path: Path) -> None:
     with _opened(path) as descriptor:
         os.fsync(descriptor)
 
 
+sync_directory = sync_file
+
+
 @contextlib.contextmanager
-def locked(directory: Path, exclusive: bool) -> Iterator[None]:
-    """Waits for the lock."""
+def locked(directory: Path, exclusive: bool, wait: bool = True) -> Iterator[None]:
+    """Raises BlockingIOError if it would have to wait, and may not."""
     with _opened(directory) as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | (0 if wait else fcntl.LOCK_NB))
         yield
 
 

@@ -1,7 +1,7 @@
-"""Makes replies wait for the disk, with one sync for all that a turn of the event loop decided.
+"""Makes replies wait for the disk, with one sync for a whole block of decisions.
 
-The sync runs on the loop's own thread. Every reply waits for it anyway, and requests that arrive meanwhile make the
-next block larger.
+While one block is being written, the loop decides the next. It is taken as soon as the first is on disk, so the slower
+the disk, the larger the blocks.
 """
 
 import asyncio
@@ -10,6 +10,8 @@ from collections.abc import Callable
 from quotad.ledger.ledger import Ledger
 from quotad.store.journal import Appender
 
+Callback = Callable[[], None]
+
 
 class GroupCommit:
     def __init__(
@@ -17,7 +19,7 @@ class GroupCommit:
         ledger: Ledger,
         journal: Appender,
         fail: Callable[[BaseException], None],
-        confirm: Callable[[], None] | None = None,
+        confirm: Callback | None = None,
     ) -> None:
         """`fail` must end the process: after a failed write, memory is ahead of the disk.
 
@@ -28,35 +30,53 @@ class GroupCommit:
         self._journal = journal
         self._fail = fail
         self._call_soon = asyncio.get_running_loop().call_soon
-        self._waiting: list[Callable[[], None]] = []
+        self._is_advancing = False  # Whether `_advance` is going to be called.
+        self._in_flight: list[Callback] = []
+        self._waiting: list[Callback] = []
+        self._alerts_in_flight = False
         self.new_alerts = asyncio.Event()
         """Set, and replaced, each time alerts or admin changes reach the disk."""
 
-    def after_sync(self, callback: Callable[[], None]) -> None:
-        if not self._waiting:
-            self._call_soon(self._finish_turn)
+    def after_sync(self, callback: Callback) -> None:
         self._waiting.append(callback)
+        if not self._is_advancing:
+            self._is_advancing = True
+            self._call_soon(self._advance)
 
     async def synced(self) -> None:
+        """Later decisions may have been made by the time it returns."""
         done = asyncio.Event()
         self.after_sync(done.set)
         await done.wait()
 
     def sync(self) -> None:
-        block = self._ledger.take_block()
-        if block is not None:
+        """Holds the loop until the whole of the present state is on disk."""
+        self._journal.finish_append()
+        if (block := self._ledger.take_block()) is not None:
             self._journal.append(block)
             if block.has_alerts:
-                self.new_alerts.set()
-                self.new_alerts = asyncio.Event()
-        if self._confirm:
-            self._confirm()
+                self._announce_alerts()
 
-    def _finish_turn(self) -> None:
-        waiting, self._waiting = self._waiting, []
+    def _advance(self) -> None:
+        """Ends the write in flight, begins the next, and answers those whom that leaves nothing to wait for."""
         try:
-            self.sync()
-            for callback in waiting:
+            self._journal.finish_append()
+            if self._confirm:
+                self._confirm()
+            if self._alerts_in_flight:
+                self._announce_alerts()
+            durable, self._in_flight, self._waiting = self._in_flight, self._waiting, []
+            if (block := self._ledger.take_block()) is not None:
+                self._alerts_in_flight = block.has_alerts
+                self._journal.begin_append(block, self._advance)
+            else:
+                durable += self._in_flight
+                self._in_flight, self._alerts_in_flight, self._is_advancing = [], False, False
+            for callback in durable:
                 callback()
         except Exception as error:
             self._fail(error)
+
+    def _announce_alerts(self) -> None:
+        self.new_alerts.set()
+        self.new_alerts = asyncio.Event()

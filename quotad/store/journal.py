@@ -2,9 +2,10 @@
 
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
+from quotad.journal.v1.journal_pb2 import Record
 from quotad.ledger.ledger import record_in
 from quotad.ledger.records.block import Block
 from quotad.refusals import Refused
@@ -18,7 +19,7 @@ class Horizon(NamedTuple):
 
     through: int = 0
     last_alert: int = 0
-    """The end of the last archived block that had alerts or admin changes."""
+    """The last block with alerts or admin changes that went with them. Since format 2, those stay."""
 
 
 class JournalReader(Protocol):
@@ -35,28 +36,35 @@ class JournalReader(Protocol):
 
     def block_holding(self, sequence: int) -> Block: ...
 
-    def horizon_at(self, through: int) -> Horizon:
-        """What the horizon is once everything up to a record is archived."""
-
     def close(self) -> None: ...
 
 
 class Appender(Protocol):
-    def append(self, block: Block) -> None: ...
+    """One append is in flight at most, and it is never cancelled. After one has failed, so does every call."""
 
+    def begin_append(self, block: Block, when_done: Callable[[], None]) -> None:
+        """The running event loop calls `when_done` once, when `finish_append` has no more to wait for.
 
-class Journal(JournalReader, Protocol):
-    def append(self, block: Block) -> None:
-        """Returns once the block is on disk. The first call also puts on disk whatever a crash left unsynced."""
-
-    def trim(self, through: int, keep: Sequence[int]) -> bool:
-        """Deletes a bounded slice of the blocks before the one that ends at `through`, and says if more are left.
-
-        It spares the blocks that hold the records in `keep`.
+        The first append also puts on disk whatever a crash left unsynced.
         """
 
-    def reusable_bytes(self) -> int:
-        """Space that trimming has freed, and that appends will take before they need more of the disk."""
+    def finish_append(self) -> None:
+        """Returns once the block in flight, if there is one, is on disk."""
+
+    def append(self, block: Block) -> None:
+        """Returns once the block is on disk. It needs no event loop."""
+
+
+class Journal(JournalReader, Appender, Protocol):
+    """`block_holding` also finds the block in flight. The other reads show only what is on disk."""
+
+    def horizon(self) -> Horizon: ...
+
+    def wants_compaction(self) -> bool:
+        """Whether enough has been appended since it last said so."""
+
+    def seal(self) -> None:
+        """Lets compaction and trimming reach all that has been appended."""
 
 
 def read_record(journal: JournalReader, sequence: int) -> bytes:
@@ -65,6 +73,11 @@ def read_record(journal: JournalReader, sequence: int) -> bytes:
     except Archived as error:
         raise Refused("RECORD_ARCHIVED", f"record {sequence} has been archived") from error
     return record_in(block.records, sequence - block.first)
+
+
+def time_of(block: Block) -> int:
+    """Of its last record."""
+    return Record.FromString(record_in(block.records, block.last - block.first)).time_ms
 
 
 def checksum_of(block: Block) -> int:

@@ -43,11 +43,12 @@ class Snapshotter:
         """Of a child that has yet to be collected."""
         return self._child.pid if self._child else None
 
-    def tend(self) -> None:
-        """Call it often, and only when every record of the state is in the journal."""
+    def tend(self, sync: Callable[[], None] = lambda: None) -> None:
+        """Call it often. `sync` must put in the journal any record of the state that is not there yet."""
         if self._child:
             self._collect(self._child, os.WNOHANG)
         elif self._state.sequence - self._attempted_at >= self._every_records:
+            sync()
             self._start()
 
     def finish(self) -> None:

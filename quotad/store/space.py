@@ -1,77 +1,92 @@
-"""Keeps the disk from filling: refuses new work when it runs low, and deletes what has been archived."""
+"""Keeps the disk from filling: says how long it will last, and refuses new work when it runs low."""
 
+import contextlib
 import logging
+import time
+from collections import deque
 
 from quotad.ledger.ledger import Ledger
 from quotad.store import files
-from quotad.store.errors import StoreError
-from quotad.store.snapshots import Anchor, read_anchor
-from quotad.store.sqlite import WAL_LIMIT_BYTES
-from quotad.store.store import Store, check_anchor, price_records
+from quotad.store.directory import DataDirectory
 
 log = logging.getLogger(__name__)
 
 LOW_DISK = b"the daemon's disk is nearly full"
 SETTLEMENT_BYTES = 256  # Set aside for each unsettled reservation's last record.
+LEASE_BYTES = 4096  # And for the reports of what is spent from each lease.
+RESERVE_BYTES = 24 << 20
+RESERVE_AT_ONCE_BELOW_BYTES = 4 << 30  # On a roomier disk, a daemon that runs only briefly need not make it.
+SAMPLE_EVERY_S = 60
+SAMPLES = 60
+WARN_AHEAD_S = 24 * 3600
+WARN_EVERY_S = 3600
+
+
+class Forecast:
+    """When the room runs out, if it goes on shrinking as it has in the last hour."""
+
+    def __init__(self) -> None:
+        self._samples: deque[tuple[float, int]] = deque(maxlen=SAMPLES + 1)
+        self._warned_s = -float(WARN_EVERY_S)
+        self.seconds_left: int | None = None
+        """None while it is not shrinking."""
+
+    @property
+    def has_begun(self) -> bool:
+        return len(self._samples) > 1
+
+    def note(self, now_s: float, room_bytes: int) -> None:
+        if self._samples and now_s - self._samples[-1][0] < SAMPLE_EVERY_S:
+            return
+        self._samples.append((now_s, room_bytes))
+        then_s, then_bytes = self._samples[0]
+        used_bytes = then_bytes - room_bytes
+        self.seconds_left = int(max(0, room_bytes) * (now_s - then_s) / used_bytes) if used_bytes > 0 else None
+        is_near = self.seconds_left is not None and self.seconds_left < WARN_AHEAD_S
+        if self.seconds_left and is_near and now_s - self._warned_s >= WARN_EVERY_S:
+            self._warned_s = now_s
+            log.warning(
+                "at the present rate the disk runs low in %.1f hours, and Reserves and Charges are then refused",
+                self.seconds_left / 3600,
+            )
 
 
 class DiskGuard:
-    """Refuses Reserves and Charges while the disk is low, so that what is left goes to Commits and Releases."""
+    """Refuses Reserves, Charges and leases while the disk is low, so that what is left goes to settling."""
 
-    def __init__(self, store: Store, ledger: Ledger, min_free_bytes: int) -> None:
-        self._store = store
+    def __init__(self, directory: DataDirectory, ledger: Ledger, min_free_bytes: int) -> None:
+        self._directory = directory
         self._ledger = ledger
         self._min_free_bytes = min_free_bytes
-        self._low = False
+        self.forecast = Forecast()
+        self.is_low = False
+        self.is_spent = False
+        """Whether what is left is needed for this daemon's own holds, so that sidecars must keep their reports."""
 
     def ample_bytes(self) -> int:
         """Where service resumes, and what a snapshot leaves free. The margin keeps refusals from flapping."""
         return self._needed_bytes() * 5 // 4
 
     def tend(self) -> None:
-        room = files.free_bytes(self._store.directory.path)
-        wanted = self.ample_bytes() if self._low else self._needed_bytes()
-        if WAL_LIMIT_BYTES <= room < wanted:  # The write-ahead log cannot use space inside the database.
-            room += self._store.journal.reusable_bytes()
-        low = room < wanted
-        if low and not self._low:
+        free = files.free_bytes(self._directory.path)
+        room = free + (RESERVE_BYTES if self._directory.reserve.exists() else 0)
+        is_due = self.forecast.has_begun or free < RESERVE_AT_ONCE_BELOW_BYTES
+        if room == free and is_due and free > 3 * RESERVE_BYTES:
+            with contextlib.suppress(OSError):
+                files.take_up(self._directory.reserve, RESERVE_BYTES)
+        self.forecast.note(time.monotonic(), room - self._needed_bytes())
+        low = room < (self.ample_bytes() if self.is_low else self._needed_bytes()) or free < self._least_bytes()
+        if low and not self.is_low:
             log.error("only %d MB of disk are left, so Reserves and Charges are refused", room >> 20)
-        elif self._low and not low:
+        elif self.is_low and not low:
             log.info("%d MB of disk are free, so Reserves and Charges are served again", room >> 20)
-        self._low = low
+        self.is_low, self.is_spent = low, free < self._least_bytes()
         if self._ledger.overload in (None, LOW_DISK):
             self._ledger.overload = LOW_DISK if low else None
 
+    def _least_bytes(self) -> int:
+        return self._min_free_bytes // 2 + SETTLEMENT_BYTES * len(self._ledger.state.reservations)
+
     def _needed_bytes(self) -> int:
-        return self._min_free_bytes + SETTLEMENT_BYTES * len(self._ledger.state.reservations)
-
-
-class Trimmer:
-    """Deletes the blocks behind the checkpoint, a slice at each call, so that the daemon stays the only writer."""
-
-    def __init__(self, store: Store, ledger: Ledger) -> None:
-        self._store = store
-        self._ledger = ledger
-        self._anchor = Anchor(0, 0)
-        self._keep: list[int] | None = None  # None when there is nothing to delete.
-        self._complaint = ""
-
-    def tend(self) -> None:
-        try:
-            self._look_for_checkpoint()
-        except StoreError as error:
-            if self._complaint != str(error):
-                self._complaint = str(error)
-                log.error("nothing is deleted from the journal: %s", error)
-        if self._keep is not None and not self._store.journal.trim(self._anchor.sequence, self._keep):
-            self._keep = None
-            log.info("the archived records, up to %d, are out of the journal", self._anchor.sequence)
-
-    def _look_for_checkpoint(self) -> None:
-        path = self._store.directory.checkpoint
-        anchor = read_anchor(path)
-        if anchor.sequence > self._anchor.sequence:
-            check_anchor(path, anchor, self._store.journal.block_holding(anchor.sequence))
-            with files.naming(path):
-                files.sync_directory(path.parent)  # `quotad archive` may not have got that far.
-            self._anchor, self._keep = anchor, list(price_records(self._ledger.state).values())
+        leases = sum(len(node.leases) for node in self._ledger.state.fleet.nodes.values())
+        return self._least_bytes() + self._min_free_bytes // 2 + LEASE_BYTES * leases

@@ -1,4 +1,4 @@
-"""Reads the SQLite journal."""
+"""Reads the SQLite database that holds a directory's compacted records."""
 
 import contextlib
 import sqlite3
@@ -8,7 +8,6 @@ from pathlib import Path
 from quotad.store.errors import StoreError
 from quotad.store.formats import check_journal_format
 from quotad.store.journal import Horizon
-from quotad.store.position import read_position
 from quotad.store.rows import RowReader, Rows
 
 PAGE_BYTES = 4096
@@ -20,9 +19,7 @@ _SELECT = "SELECT last, first, has_alerts, checksum, compressed, CAST(records AS
 class SqliteReader(RowReader):
     def __init__(self, path: Path) -> None:
         self.path, self.place = path, str(path)
-        self.position_path = path.with_suffix(".position")
         with naming(path):
-            self.synced = read_position(self.position_path)
             if not path.exists():
                 raise StoreError(f"{path} is missing")
             if path.stat().st_size < PAGE_BYTES:  # SQLite would take it for new, and delete the write-ahead log.
@@ -31,7 +28,7 @@ class SqliteReader(RowReader):
         try:
             self.format = self._number("PRAGMA user_version")
             check_journal_format(path, self.format)
-            self.last = self._check_end()
+            self.last = self.synced = self._number("SELECT max(last) FROM journal")
         except StoreError:
             self._database.close()
             raise
@@ -42,26 +39,14 @@ class SqliteReader(RowReader):
     def close(self) -> None:
         self._database.close()
 
-    def _check_end(self) -> int:
-        last = self._number("SELECT max(last) FROM journal")
-        if last < self.synced:
-            raise StoreError(
-                f"{self.path} ends at record {last}, but records up to {self.synced} were answered: "
-                "it or its write-ahead log is damaged, or was replaced by an older copy"
-            )
-        return last
-
-    def _rows_after(self, after: int) -> Rows:
+    def rows_after(self, after: int) -> Rows:
         return self._rows(f"{_SELECT} WHERE last > ? ORDER BY last LIMIT ?", after, ROWS_PER_READ)
 
     def _alert_rows(self, after: int, limit: int) -> Rows:
         return self._rows(f"{_SELECT} WHERE has_alerts AND last > ? ORDER BY last LIMIT ?", after, limit)
 
-    def _rows_at(self, sequence: int) -> Rows:
+    def rows_at(self, sequence: int) -> Rows:
         return self._rows(f"{_SELECT} WHERE last >= ? ORDER BY last LIMIT 1", sequence)
-
-    def _last_alert(self, through: int) -> int:
-        return self._number("SELECT max(last) FROM journal WHERE has_alerts AND last <= ?", through)
 
     def _number(self, query: str, *parameters: int) -> int:
         rows = self._rows(query, *parameters)

@@ -1,7 +1,9 @@
 """Opens a data directory for the daemon: locks it, and recovers the state from its snapshot and journal."""
 
 import fcntl
+import itertools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from quotad.ledger.records.apply import replay
@@ -11,8 +13,10 @@ from quotad.store import files
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.journal import Journal, JournalReader, checksum_of
+from quotad.store.local import LocalJournal, create_journal
+from quotad.store.position import read_position
+from quotad.store.segments import Segments
 from quotad.store.snapshots import Anchor, read_anchor, read_snapshot, remedy_for
-from quotad.store.sqlite import SqliteJournal
 
 FORMAT = b"quotad data directory, format 1\n"
 
@@ -23,19 +27,19 @@ class InUse(StoreError):
 
 class Store:
     def __init__(self, directory: DataDirectory, journal: Journal | None = None) -> None:
-        """With the directory's own SQLite journal, unless it is given one."""
+        """With the directory's own journal, unless it is given one."""
         self.directory = directory
         with files.naming(directory.path):
             self._lock = lock_directory(directory)
         try:
-            self.journal = journal or _open_sqlite(directory)
+            self.journal = journal or _open_local(directory)
         except StoreError:
             os.close(self._lock)
             raise
         self.snapshot_sequence = 0
 
     def recover(self) -> State:
-        state = load_checked(self._newest_saved(), self.journal)
+        state = load_checked(newest_saved(self.directory), self.journal)
         self.snapshot_sequence = state.sequence
         for block in self.journal.blocks(state.sequence):
             replay_block(state, block)
@@ -44,7 +48,7 @@ class Store:
 
     def load_unchecked(self) -> tuple[State, Anchor]:
         """What the directory's own files hold. The caller must find the anchor in the journal before it answers."""
-        path = self._newest_saved()
+        path = newest_saved(self.directory)
         state, anchor = read_snapshot(path) if path.exists() else (State(), Anchor(0, 0))
         self.snapshot_sequence = state.sequence
         self._tidy()
@@ -54,22 +58,36 @@ class Store:
         self.journal.close()
         os.close(self._lock)
 
-    def _newest_saved(self) -> Path:
-        return max(self.directory.checkpoint, self.directory.snapshot, key=lambda path: read_anchor(path).sequence)
-
     def _tidy(self) -> None:
         for abandoned in self.directory.path.glob("snapshot.*.partial"):
             abandoned.unlink(missing_ok=True)
 
 
-def _open_sqlite(directory: DataDirectory) -> Journal:
+def _open_local(directory: DataDirectory) -> Journal:
     if directory.location.exists():
         advice = "Run `quotad store move` again" if directory.journal.exists() else "Serve it with --store"
         raise StoreError(f"the journal of {directory.path} is in PostgreSQL, or on its way there. {advice}")
-    others = (directory.snapshot, directory.checkpoint, directory.token_file)
-    if not directory.journal.exists() and any(path.exists() for path in others):
-        raise StoreError(f"{directory.journal} is missing")
-    return SqliteJournal(directory.journal)
+    if not directory.journal.exists():
+        with files.naming(directory.path):
+            others = (directory.snapshot, directory.checkpoint, directory.token_file)
+            has_records = any(each.first > 1 or each.path.stat().st_size for each in Segments(directory.segments).all)
+            if has_records or read_position(directory.position) or any(path.exists() for path in others):
+                raise StoreError(f"{directory.journal} is missing")
+        create_journal(directory)
+    return LocalJournal(directory)
+
+
+def newest_saved(directory: DataDirectory) -> Path:
+    return max(directory.checkpoint, directory.snapshot, key=lambda path: read_anchor(path).sequence)
+
+
+def blocks_to(journal: JournalReader, after: int, through: int) -> Iterator[Block]:
+    return itertools.takewhile(lambda block: block.last <= through, journal.blocks(after))
+
+
+def blocks_to_end(journal: JournalReader, after: int) -> Iterator[Block]:
+    """Stops at the end that the journal had when it was opened."""
+    return blocks_to(journal, after, journal.last)
 
 
 def load_checked(path: Path, journal: JournalReader) -> State:
@@ -77,7 +95,13 @@ def load_checked(path: Path, journal: JournalReader) -> State:
     if not path.exists():
         return State()
     state, anchor = read_snapshot(path)
-    check_anchor(path, anchor, journal.block_holding(min(anchor.sequence, journal.last)))
+    try:
+        block = journal.block_holding(anchor.sequence)  # A running daemon's snapshot may be past `last`.
+    except StoreError:
+        if anchor.sequence <= journal.last:
+            raise
+        block = Block(0, 0, False, b"")
+    check_anchor(path, anchor, block)
     return state
 
 
@@ -91,7 +115,7 @@ def check_anchor(snapshot: Path, anchor: Anchor, block: Block) -> None:
 
 
 def price_records(state: State) -> dict[int, int]:
-    """The record of each price version. These stay in the journal when their neighbours are archived."""
+    """The record of each price version."""
     stored = (setting.price_version for setting in state.settings.values() if setting.HasField("price_version"))
     return {entry.version.version: entry.sequence for entry in stored}
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
 from quotad.store.formats import FORMATS
+from quotad.store.local import LocalJournal
 from quotad.store.location import postgres_url
-from quotad.store.sqlite import SqliteJournal
 from quotad.store.store import check_directory, lock_directory
 
 
@@ -18,16 +18,16 @@ class Upgrade(NamedTuple):
 
 
 def upgrade_format(directory: DataDirectory) -> Upgrade:
-    return Upgrade((_upgrade_postgres if postgres_url(directory) else _upgrade_sqlite)(directory), FORMATS[-1])
+    return Upgrade((_upgrade_postgres if postgres_url(directory) else _upgrade_local)(directory), FORMATS[-1])
 
 
-def _upgrade_sqlite(directory: DataDirectory) -> int:
+def _upgrade_local(directory: DataDirectory) -> int:
     check_directory(directory)
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, lock_directory(directory))
-        journal = stack.enter_context(contextlib.closing(SqliteJournal(directory.journal)))
+        journal = stack.enter_context(contextlib.closing(LocalJournal(directory)))
         if journal.format != FORMATS[-1]:
-            journal.set_format(FORMATS[-1])
+            journal.seal()
         return journal.format
 
 

@@ -13,6 +13,7 @@ from tests.support.daemon import refusal_of, run_cli, running
 
 MB = 1 << 20
 RESERVE = ReserveRequest(account="ann", model="gpt-4o", estimate={"input_tokens": 1000})
+BULKY_TAGS = {f"tag-{index}": "x" * 250 for index in range(32)}
 
 
 def charge(request_id):
@@ -21,7 +22,7 @@ def charge(request_id):
 
 @pytest.mark.parametrize(
     ("listener", "calls", "name", "error"),
-    [("native", SYNC, "-wal", EIO), ("grpcio", SYNC, "-wal", EIO), ("native", WRITE, "-wal", ENOSPC)],
+    [("native", SYNC, ".segment", EIO), ("grpcio", SYNC, ".segment", EIO), ("native", WRITE, ".segment", ENOSPC)],
 )
 def test_a_call_whose_write_fails_is_never_answered(disk, listener, calls, name, error):
     with running("--listener", listener, data=disk.data) as daemon:
@@ -31,7 +32,7 @@ def test_a_call_whose_write_fails_is_never_answered(disk, listener, calls, name,
             daemon.quota.Charge(charge("one"))
         assert caught.value.code() == grpc.StatusCode.UNAVAILABLE
         assert daemon.process.wait(60) == EXIT_FAILED
-        assert "journal.sqlite: cannot write records" in daemon.log.read_text()
+        assert "journal: cannot write records" in daemon.log.read_text()
     with running(data=disk.data) as daemon:
         assert daemon.quota.Charge(charge("one")).available_quota == 93
 
@@ -39,7 +40,7 @@ def test_a_call_whose_write_fails_is_never_answered(disk, listener, calls, name,
 def test_each_failure_under_load_stops_the_daemon_and_loses_nothing(disk):
     faults = [
         lambda: disk.arm(WRITE, "journal.position", EIO),
-        lambda: disk.arm(SYNC, "journal.sqlite", EIO),  # In a copy from the write-ahead log, which SQLite would ignore.
+        lambda: disk.arm(SYNC, ".segment", EIO),
     ]
     traffic = None
     for fault in faults:
@@ -59,14 +60,14 @@ def test_a_full_disk_stops_the_daemon_and_it_starts_again_once_there_is_room(dis
     with running(data=disk.data) as daemon:
         daemon.create("ann", 10**9)
         holds = [daemon.quota.Reserve(RESERVE).reservation_id for _ in range(50)]
-        commits = [CommitRequest(reservation_id=id, usage=RESERVE.estimate) for id in holds]
+        commits = [CommitRequest(reservation_id=id, usage=RESERVE.estimate, tags=BULKY_TAGS) for id in holds]
         disk.control.free_bytes = 50_000
         with pytest.raises(grpc.RpcError):
             answers.extend(map(daemon.quota.Commit, commits))
         assert answers and daemon.process.wait(60) == EXIT_FAILED
     disk.control.free_bytes = 0
     refused = run_cli("serve", "--data", disk.data, "--listen", "127.0.0.1:0", status=1)
-    assert "journal.sqlite" in refused.stderr
+    assert "journal" in refused.stderr
     disk.control.free_bytes = -1
     with running(data=disk.data) as daemon:
         assert list(map(daemon.quota.Commit, commits))[: len(answers)] == answers

@@ -2,8 +2,7 @@
 
 import itertools
 import os
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 from errno import EIO
 from pathlib import Path
 
@@ -76,21 +75,17 @@ def test_the_power_cut_is_seen_to_lose_answers_when_syncs_do_nothing(disk):
         traffic.check(daemon)
 
 
-def test_a_row_whose_sync_failed_is_on_disk_before_anything_is_answered_from_it(disk):
+def test_a_block_whose_sync_failed_is_on_disk_before_anything_is_answered_from_it(disk):
     disk.power_on()
     with running(data=disk.data) as daemon:
         traffic = Traffic(daemon)
         with traffic.flowing(daemon):
             traffic.wait_for_answers(100)
-            disk.arm(SYNC, "-wal", EIO)
+            disk.arm(SYNC, ".segment", EIO)
             daemon.process.wait(60)
-    # A reader keeps the log from starting afresh, so later rows follow the one that the disk never got.
-    with closing(sqlite3.connect(f"file:{disk.data}/journal.sqlite?mode=ro", uri=True)) as reader:
-        reader.execute("BEGIN")
-        reader.execute("SELECT count(*) FROM journal").fetchall()
-        with running(data=disk.data) as daemon:
-            traffic.check(daemon)
-            daemon.kill()
+    with running(data=disk.data) as daemon:
+        traffic.check(daemon)
+        daemon.kill()
     wait_for_orphans(disk.data)
     disk.cut_power()
     with running(data=disk.data) as daemon:

@@ -15,7 +15,6 @@ from quotad.backup.backup import back_up
 from quotad.store.archives import archives_in
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
-from quotad.store.sqlite import WAL_LIMIT_BYTES
 from quotad.store.store import Store
 from quotad.v1.quota_pb2 import CommitRequest, ReserveRequest
 from tests.faults.disk import KILL, RENAME, SYNC
@@ -35,7 +34,6 @@ def test_a_backup_taken_under_load_restores(tmp_path):
             earlier = [call for call in traffic.calls if call.answer and call.answer.HasField("charge")]
             backed_up = daemon.cli_json("backup", file)
             traffic.wait_for_answers(100)
-        assert (daemon.data / "journal.sqlite-wal").stat().st_size < WAL_LIMIT_BYTES
         traffic.check(daemon)
         lost_id, token = daemon.quota.Reserve(RESERVE).reservation_id, daemon.token
         issued = {call.answer.charge.receipt_id for call in earlier}

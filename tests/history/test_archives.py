@@ -7,7 +7,7 @@ import pytest
 
 from quotad.history.follower import Follower
 from quotad.store.directory import DataDirectory
-from quotad.store.sqlite import SqliteReader
+from quotad.store.readers import open_reader
 from tests.support.calls import charge
 from tests.support.daemon import run_cli
 from tests.support.history import found, listed, past, statement, with_history
@@ -16,7 +16,7 @@ JANUARY, FEBRUARY, MARCH = (f"2025-0{month}-15T00:00Z" for month in (1, 2, 3))
 
 
 def follow(directory):
-    with contextlib.closing(SqliteReader(directory.journal)) as journal:
+    with contextlib.closing(open_reader(directory)) as journal:
         follower = Follower(directory, journal, journal.last, 256, rebuild=False)
         follower.take_in(journal.last)
         follower.database.close()

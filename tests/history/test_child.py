@@ -11,7 +11,7 @@ import pytest
 
 from quotad.history.follower import Follower
 from quotad.store.directory import DataDirectory
-from quotad.store.sqlite import SqliteReader
+from quotad.store.readers import open_reader
 from quotad.v1 import quota_pb2
 from quotad.v1.history_pb2 import ListReceiptsRequest
 from tests.support.calls import charge, eventually
@@ -124,7 +124,7 @@ def test_it_takes_in_nothing_past_what_is_durable_or_onto_a_low_disk(tmp_path):
         books.charge(THEN, charge("acme", "durable"))
         books.charge(THEN, charge("acme", "only visible"))
     directory = DataDirectory(tmp_path / "data")
-    with contextlib.closing(SqliteReader(directory.journal)) as journal:
+    with contextlib.closing(open_reader(directory)) as journal:
         follower = Follower(directory, journal, journal.last - 1, 256, rebuild=False)
         with contextlib.closing(follower.database), follower.database.cursor() as cursor:
             follower.take_in(journal.last - 1, keep_free_mb=2**40)

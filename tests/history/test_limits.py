@@ -9,7 +9,7 @@ from quotad.history import history, receipts, usage
 from quotad.history.follower import Follower
 from quotad.refusals import Refused
 from quotad.store.directory import DataDirectory
-from quotad.store.sqlite import SqliteReader
+from quotad.store.readers import open_reader
 from quotad.v1.history_pb2 import FindReceiptsRequest, ListReceiptsRequest, ReportUsageRequest
 from tests.support.calls import charge
 from tests.support.history import past
@@ -24,7 +24,7 @@ def database(tmp_path_factory):
         books.create(THEN, "acme", opening_quota=10**6)
         books.charge(THEN, *(charge("acme", str(number), tags={"n": str(number)}) for number in range(100)))
     directory = DataDirectory(folder / "data")
-    with contextlib.closing(SqliteReader(directory.journal)) as journal:
+    with contextlib.closing(open_reader(directory)) as journal:
         follower = Follower(directory, journal, journal.last, 256, rebuild=False)
         follower.take_in(journal.last)
     with contextlib.closing(follower.database):

@@ -12,6 +12,7 @@ from quotad.store.errors import StoreError, Superseded
 from quotad.store.postgres.connection import Connection
 from quotad.store.postgres.leadership import Leadership, read_leader
 from quotad.store.postgres.opening import adopt_ledger, open_journal
+from quotad.store.postgres.table import PostgresTable
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_a_deposed_leader_can_neither_write_nor_confirm_a_read(writer):
     old = leading(journal)
     old.confirm()
     leading(writer())
-    for attempt in (old.confirm, lambda: old.append(following(journal))):
+    for attempt in (old.confirm, lambda: journal.append(following(journal))):
         with pytest.raises(Superseded):
             attempt()
 
@@ -62,11 +63,11 @@ def test_a_takeover_fails_if_the_leader_has_spoken_since(writer, sign_of_life):
     journal = writer()
     leader, standby = leading(journal), writer()
     silent = read_leader(standby.connection)
-    leader.confirm() if sign_of_life == "beat" else leader.append(following(journal))
+    leader.confirm() if sign_of_life == "beat" else journal.append(following(journal))
     with pytest.raises(Superseded):
         Leadership(standby, 0).take_over(silent, "standby", following(standby))
     leader.confirm()
-    leader.append(following(journal))
+    journal.append(following(journal))
 
 
 def test_a_writer_that_slept_through_an_archive_cannot_fill_the_gap(writer):
@@ -75,8 +76,7 @@ def test_a_writer_that_slept_through_an_archive_cannot_fill_the_gap(writer):
     journal = writer()
     for _ in range(3):
         journal.append(following(journal))
-    while journal.trim(4, keep=[1]):
-        pass
+    PostgresTable(writer().connection).replace(2, 3, [])
     with pytest.raises(Superseded):
         sleeper.append(following(sleeper))
 

@@ -32,7 +32,7 @@ def test_an_empty_directory_recovers_everything_even_after_an_archive(cluster, p
     first.create("alice", 1000)
     charged, hold = first.quota.Charge(charge("alice", "once")), first.quota.Reserve(reserve("alice", 50))
     first.cli("archive", "--before", datetime.now(UTC).isoformat(), "--store", cluster.url)
-    assert postgres.sql("SELECT count(*) FROM quotad_journal", schema)[0][0] <= 2
+    assert postgres.sql("SELECT archived_through FROM quotad_ledger", schema)[0][0] > 0
     later = first.quota.Charge(charge("alice", "later"))
     first.process.terminate()
     assert first.process.wait(WAIT_S) == 0

@@ -1,17 +1,19 @@
 """Where a node keeps its journal and snapshot, and the steps at which writing either can be cut short."""
 
+import contextlib
+import itertools
 import os
 import shutil
 import tempfile
 from pathlib import Path
-from unittest import mock
 
+from quotad.backup.housekeeping import keep_house
+from quotad.backup.link import Orders
 from quotad.ledger.records.snapshot_read import load
 from quotad.ledger.records.snapshot_write import save
 from quotad.ledger.state.state import State
 from quotad.store import files, snapshots
 from quotad.store.directory import DataDirectory
-from quotad.store.position import PositionWriter
 from quotad.store.snapshotter import Snapshotter
 from quotad.store.store import Store, anchor_of, replay_block
 
@@ -88,10 +90,10 @@ class RealDisk:
         if crash_step in (None, "before the replies"):
             self.journal.append(block)
         elif crash_step != "before the write":
-            log = self.directory.journal.with_name(self.directory.journal.name + "-wal")
-            before = log.read_bytes()
-            with mock.patch.object(PositionWriter, "note"):
-                self.journal.append(block)
+            log = max(self.directory.segments.iterdir())
+            before, position = log.read_bytes(), self.directory.position.read_bytes()
+            self.journal.append(block)
+            self.directory.position.write_bytes(position)
             if crash_step == "during the write":
                 self._tear(log, before)
 
@@ -106,6 +108,7 @@ class RealDisk:
     def snapshot(self, state, crash_step):
         if crash_step is None:
             Snapshotter(self._store, state, every_records=1).finish()
+            self._compact()
             return
         partial = self.directory.path / "snapshot.0.0.partial"
         anchor = anchor_of(self.journal.block_holding(state.sequence))
@@ -116,6 +119,12 @@ class RealDisk:
             os.truncate(
                 partial, 0 if crash_step == "snapshot empty" else int(self._random.random() * partial.stat().st_size)
             )
+
+    def _compact(self):
+        """Often only in part."""
+        self.journal.seal()
+        with contextlib.closing(keep_house(self.directory, Orders())) as steps:
+            list(itertools.islice(steps, self._random.choice([1, None])))
 
     def stop(self, crashed):
         image = self._root / "image"

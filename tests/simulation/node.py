@@ -14,7 +14,7 @@ from quotad.store.journal import read_record
 from quotad.v1.errors_pb2 import Status
 from quotad.v1.history_pb2 import RepriceResponse
 from quotad.v1.quota_pb2 import BatchRequest, BatchResponse, Operation
-from tests.simulation.disks import Crash
+from tests.simulation.disks import WRITE_STEPS, Crash
 
 
 def _reprice(actor, request):
@@ -60,13 +60,13 @@ class Node:
     def __init__(self, disk, random):
         self.disk, self._random = disk, random
         self._loop = asyncio.new_event_loop()
-        self._crash_step = self._failure = None
+        self._crash_step = self._failure = self._in_flight = None
 
     def start(self, state, limits, now_ms):
         async def group_commit():
             return GroupCommit(self.ledger, self, self._fail)
 
-        read = partial(read_record, self.disk.journal)
+        read, self._in_flight = partial(read_record, self), None
         self.ledger = start_ledger(state, limits, read, now_ms, self._random.randbytes)
         self.synced = self.ledger.taken_sequence
         self._commits = self._loop.run_until_complete(group_commit())
@@ -81,23 +81,47 @@ class Node:
         self._commits.after_sync(partial(self._send, self.ledger.state.sequence, reply, response))
         return response
 
-    def finish_turn(self, crash_step=None):
-        """Raises Crash if a step is given and there is something to write."""
-        self._crash_step, self._failure = crash_step, None
-        self._commits.after_sync(self._loop.stop)
-        self._loop.run_forever()
-        if self._failure:
-            raise self._failure
+    def begin_write(self):
+        """What has been decided is in flight until the turn is finished."""
+        self._commits.after_sync(lambda: None)
+        self._turn_loop()
+
+    def finish_turn(self, crash_step=None, writes_before_crash=0):
+        """Raises Crash if a step is given and there are enough blocks to write."""
+        self._crash_step, self._writes_before_crash = crash_step, writes_before_crash
+        self.begin_write()
+        while self._in_flight:
+            self._loop.call_soon(self._in_flight[1])
+            self._turn_loop()
 
     def close(self):
         self._loop.close()
         self.disk.remove()
 
-    def append(self, block):
-        self.disk.write(block, self._crash_step)
-        if self._crash_step:
-            raise Crash
-        self.synced = block.last
+    def begin_append(self, block, when_done):
+        assert not self._in_flight, "two appends are in flight"
+        self._in_flight = block, when_done
+
+    def finish_append(self):
+        if self._in_flight:
+            (block, _), self._in_flight = self._in_flight, None
+            crash_step = None if self._writes_before_crash else self._crash_step
+            self._writes_before_crash = 0
+            self.disk.write(block, crash_step)
+            if WRITE_STEPS.get(crash_step, True):
+                self.synced = block.last
+            if crash_step:
+                raise Crash
+
+    def block_holding(self, sequence):
+        return self._in_flight[0] if sequence > self.synced else self.disk.journal.block_holding(sequence)
+
+    def _turn_loop(self):
+        self._failure = None
+        self._loop.call_soon(self._loop.stop)
+        self._loop.run_forever()
+        if self._failure:
+            raise self._failure
 
     def _send(self, sequence, reply, response):
         assert sequence <= self.synced, "a reply was sent before what it saw was on disk"
@@ -105,4 +129,3 @@ class Node:
 
     def _fail(self, error):
         self._failure = error
-        self._loop.stop()

@@ -98,25 +98,33 @@ class Simulation:
 
     def turn(self):
         crash_step = self.random.choice(list(WRITE_STEPS)) if self.chance(0.05) else None
-        if crash_step:
-            books_before, state_before = pickle.dumps(self.books), saved(self.node.ledger.state)
+        moments = {}
+
+        def mark():
+            if crash_step:
+                moments[self.node.ledger.state.sequence] = pickle.dumps(self.books), saved(self.node.ledger.state)
+
+        mark()
         self.pass_time()
         requests = [self.next_request() for _ in range(self.random.randint(1, 4))]
         if self.within_holds:
             requests.append(GetAccountRequest(account=self.workload.account()))
-        for request in requests:
+        overlaps_from = self.random.randrange(2 * len(requests))
+        for index, request in enumerate(requests):
+            if index == overlaps_from:
+                mark()
+                self.node.begin_write()
             self.call(request, self.lose if self.chance(0.05) else self.hear)
+        mark()
         try:
-            self.node.finish_turn(crash_step)
+            self.node.finish_turn(crash_step, writes_before_crash=self.chance(0.3))
         except Crash:
             self.note("crash", crash_step)
             self.reached["crash", crash_step, type(self.node.disk).__name__] += 1
             self.delayed += requests
-            if WRITE_STEPS[crash_step]:
-                self.restart(saved(self.node.ledger.state))
-            else:
-                self.books = pickle.loads(books_before)
-                self.restart(state_before)
+            books, state = moments[self.node.synced]
+            self.books = pickle.loads(books)
+            self.restart(state)
 
     def next_request(self):
         """A new request, one that was held up or went unanswered, or a stray copy of an old one."""

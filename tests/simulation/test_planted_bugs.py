@@ -11,7 +11,7 @@ from quotad.ledger.commands import operations
 from quotad.ledger.records import snapshot_write
 from quotad.store import snapshots, store
 from quotad.store.group_commit import GroupCommit
-from quotad.store.sqlite import SqliteJournal
+from quotad.store.local import LocalJournal
 from quotad.v1.quota_pb2 import BatchRequest
 from tests.simulation.run import REAL_DISK_EVERY, SeedFailed, simulate
 
@@ -60,39 +60,38 @@ def test_a_debit_skips_the_grants(monkeypatch):
     assert_caught(SEEDS, "the model")
 
 
-def test_replies_do_not_wait_for_the_disk(monkeypatch):
-    def finish_turn(self):
-        waiting, self._waiting = self._waiting, []
-        try:
-            for callback in waiting:
-                callback()
-            self.sync()
-        except Exception as error:
-            self._fail(error)
+@pytest.mark.parametrize("only_in_flight", [False, True], ids=["for the disk", "for the write after the one in flight"])
+def test_replies_do_not_wait(monkeypatch, only_in_flight):
+    def after_sync(self, callback, real=GroupCommit.after_sync):
+        if self._in_flight:
+            self._in_flight.append(callback)
+        elif not only_in_flight:
+            self._call_soon(callback)
+        real(self, lambda: None) if self._in_flight or not only_in_flight else real(self, callback)
 
-    monkeypatch.setattr(GroupCommit, "_finish_turn", finish_turn)
+    monkeypatch.setattr(GroupCommit, "after_sync", after_sync)
     assert_caught(SEEDS, "sent before what it saw was on disk")
 
 
 def test_the_journal_writes_one_block_behind(monkeypatch):
-    def append(self, block, real=SqliteJournal.append):
+    def append(self, block, real=LocalJournal.append):
         if waiting := getattr(self, "waiting", None):
             real(self, waiting)
         self.waiting = block
 
-    monkeypatch.setattr(SqliteJournal, "append", append)
-    assert_caught(REAL_DISK_SEEDS, "lacks|another state")
+    monkeypatch.setattr(LocalJournal, "append", append)
+    assert_caught(REAL_DISK_SEEDS, "lacks|another state|No such file")
 
 
 def test_the_journal_drops_a_field(monkeypatch):
-    def append(self, block, real=SqliteJournal.append):
+    def append(self, block, real=LocalJournal.append):
         records = Records.FromString(block.records)
         for record in records.records:
             if record.HasField("receipt"):
                 record.receipt.ClearField("fingerprint")
         real(self, block._replace(records=records.SerializeToString()))
 
-    monkeypatch.setattr(SqliteJournal, "append", append)
+    monkeypatch.setattr(LocalJournal, "append", append)
     assert_caught(REAL_DISK_SEEDS, "another state")
 
 

@@ -8,6 +8,8 @@ from quotad.admin import accounts, prices
 from quotad.admin.actor import Actor
 from quotad.admin.starting import start_ledger
 from quotad.audit.audit import digest_of
+from quotad.backup.housekeeping import keep_house
+from quotad.backup.link import Orders
 from quotad.ledger.commands.operations import decide
 from quotad.ledger.limits import Limits
 from quotad.pricing.defaults import default_document
@@ -53,6 +55,10 @@ class Books:
             usage = {"input_tokens": 900, "output_tokens": round}
             self.run(*({"commit": {"reservation_id": id, "usage": usage}} for id in holds[1:]))
 
+    def keep_house(self, **orders):
+        self.store.journal.seal()
+        list(keep_house(self.store.directory, Orders(**orders)))
+
     def snapshot(self):
         state, path = self.ledger.state, self.store.directory.snapshot
         path.unlink(missing_ok=True)
@@ -66,11 +72,12 @@ def open_books(path):
 
 
 def write_books(path, crashed=False):
-    """With a snapshot half way. A crashed directory has its last blocks only in the write-ahead log."""
+    """With a snapshot half way. What came before it is compacted, and the rest is in a segment."""
     live = path.with_name(path.name + "-live") if crashed else path
     with open_books(live) as books:
         books.cycles(5)
         books.snapshot()
+        books.keep_house()
     with open_books(live) as books:
         books.now_ms += 60_000
         books.cycles(5)
@@ -81,12 +88,16 @@ def write_books(path, crashed=False):
 
 def contents_of(directory):
     """SQLite's readers make an empty log, and rebuild its index."""
-    found = {path.name: path.read_bytes() for path in directory.path.iterdir() if path.is_file()}
+    found = {path.name: path.read_bytes() for path in directory.path.rglob("*") if path.is_file()}
     return {
         name: data
         for name, data in found.items()
         if not (name.endswith("-shm") or (name.endswith("-wal") and not data))
     }
+
+
+def journal_bytes(directory):
+    return sum(path.stat().st_size for path in (directory.journal, *directory.segments.iterdir()))
 
 
 def recovered(directory):

@@ -9,14 +9,26 @@ import pytest
 
 from quotad.audit.audit import audit_directory
 from quotad.backup.archive import archive_before
-from quotad.backup.backup import back_up, restore
+from quotad.backup.backup import back_up
+from quotad.backup.restore import restore
+from quotad.ledger.ledger import record_in
 from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
 from quotad.store.errors import StoreError
-from quotad.store.space import Trimmer
-from quotad.store.sqlite import SqliteReader
+from quotad.store.journal import read_record
+from quotad.store.readers import open_reader
 from quotad.v1 import admin_pb2, quota_pb2
-from tests.store.books import NEVER_MS, START_MS, contents_of, flipped, open_books, recovered, truncated, write_books
+from tests.store.books import (
+    NEVER_MS,
+    START_MS,
+    contents_of,
+    flipped,
+    journal_bytes,
+    open_books,
+    recovered,
+    truncated,
+    write_books,
+)
 from tests.support.daemon import refusal_of, run_cli, running
 
 
@@ -59,34 +71,31 @@ def test_audit_needs_every_archive_and_only_its_own(directory, tmp_path):
 
 
 def test_a_follower_reads_on_through_the_archives(directory):
-    with contextlib.closing(WithArchives(SqliteReader(directory.journal), directory.archives)) as journal:
+    with contextlib.closing(WithArchives(open_reader(directory), directory.archives)) as journal:
         whole, read = list(journal.blocks(0)), []
         for seconds in (3, 6, 65):
             archive(directory, START_MS + 1000 * seconds)
         for _ in whole:
             read.append(next(journal.blocks(read[-1].last if read else 0)))
-        assert read == whole == list(journal.blocks(0)) == [journal.block_holding(block.first) for block in whole]
+        assert read == whole == list(journal.blocks(0))
+        for block in whole:
+            assert read_record(journal, block.first) == record_in(block.records, 0)
         shutil.rmtree(directory.archives)
         with pytest.raises(StoreError, match="Put the archives in"):
             list(journal.blocks(0))
 
 
-def test_a_stopped_journal_shrinks(tmp_path):
+def test_the_journal_shrinks_whether_or_not_its_daemon_runs(tmp_path):
+    directory = DataDirectory(tmp_path)
     with open_books(tmp_path) as books:
-        books.cycles(400, size=5)
-    before = (tmp_path / "journal.sqlite").stat().st_size
-    archive(DataDirectory(tmp_path), NEVER_MS)
-    assert (tmp_path / "journal.sqlite").stat().st_size < before / 4
-
-
-def test_a_live_journal_reuses_the_space(tmp_path):
-    with open_books(tmp_path) as books:
-        books.cycles(400, size=5)
-        assert archive(books.store.directory, NEVER_MS).daemon_deletes
-        Trimmer(books.store, books.ledger).tend()
-        freed = books.store.journal.reusable_bytes()
-        books.cycles(300, size=5)
-        assert freed > 100_000 and books.store.journal.reusable_bytes() < freed / 2
+        books.cycles(40, size=100)
+        before = journal_bytes(directory)
+        assert archive(directory, NEVER_MS).daemon_deletes
+        books.keep_house()
+        assert journal_bytes(directory) < before / 4
+        books.cycles(40, size=50)
+    assert not archive(directory, NEVER_MS).daemon_deletes
+    assert journal_bytes(directory) < before / 4
 
 
 def test_archived_records_are_refused_and_the_daemon_carries_on(tmp_path):
@@ -108,8 +117,7 @@ def test_archived_records_are_refused_and_the_daemon_carries_on(tmp_path):
     with running("--history", "eager", data=tmp_path) as daemon:
         refund = admin_pb2.RefundRequest(id="r", receipt_id=first.receipt_id)
         assert refusal_of(daemon.admin.Refund, refund).reason == "RECORD_ARCHIVED"
-        assert refusal_of(alerts_after, 1).reason == "RECORD_ARCHIVED"
-        assert alerts_after(0) == []
+        assert len(alerts_after(1)) == 1
         batch = quota_pb2.BatchRequest(operations=[{"charge": itemised}, {"charge": charge}])
         refused, repeated = daemon.quota.Batch(batch).results
         assert (refused.status.reason, repeated.charge) == ("RECORD_ARCHIVED", first)
@@ -117,15 +125,15 @@ def test_archived_records_are_refused_and_the_daemon_carries_on(tmp_path):
         assert first.receipt_id in daemon.cli("log", "--json").stdout  # History has read it from the archive.
 
 
-@pytest.mark.parametrize("archived_seconds", [0, 65, 1000])
-def test_a_backup_restores_the_same_state(directory, tmp_path, archived_seconds):
-    done = archive(directory, START_MS + 1000 * archived_seconds)
-    restored = DataDirectory(tmp_path / "restored")
-    assert (
-        back_up(directory, tmp_path / "backup") == restore(tmp_path / "backup", restored) == audit_directory(directory)
-    )
+@pytest.mark.parametrize(("seconds", "at_hand"), [(0, True), (65, True), (65, False), (1000, False)])
+def test_a_backup_restores_the_same_state_and_the_archives_at_hand(directory, tmp_path, seconds, at_hand):
+    whole, done = audit_directory(directory), archive_before(directory, START_MS + 1000 * seconds, tmp_path / "old")
+    if not at_hand:
+        shutil.rmtree(directory.archives)
+    restored, expected = DataDirectory(tmp_path / "restored"), whole if at_hand else audit_directory(directory)
+    assert back_up(directory, tmp_path / "backup") == restore(tmp_path / "backup", restored) == expected
     assert recovered(restored) == recovered(directory)
-    assert not audit_directory(restored, archives=[done.file] if done.file else []).faults
+    assert audit_directory(restored, archives=[done.file] if done.file else []) == whole
 
 
 def test_backup_and_restore_overwrite_nothing(directory, tmp_path):

@@ -6,8 +6,8 @@ from quotad.audit.audit import Auditor, audit_directory
 from quotad.journal.v1.journal_pb2 import Record, Records
 from quotad.ledger.records.apply import replay
 from quotad.store import files
+from quotad.store.readers import open_reader
 from quotad.store.snapshots import write_snapshot
-from quotad.store.sqlite import SqliteReader
 from quotad.store.store import anchor_of
 from tests.store.books import open_books, write_books
 from tests.support.daemon import run_cli
@@ -40,7 +40,7 @@ def test_a_wrong_charge_fails(tmp_path):
 
 
 def test_a_wrong_balance_fails(tmp_path):
-    with contextlib.closing(SqliteReader(write_books(tmp_path / "data").journal)) as journal:
+    with contextlib.closing(open_reader(write_books(tmp_path / "data"))) as journal:
         auditor = Auditor(journal)
         for block in journal.blocks(0):
             auditor.add(block)

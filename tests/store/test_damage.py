@@ -27,10 +27,11 @@ def refusal_of(directory):
 
 @pytest.mark.parametrize("damage", [flipped, truncated])
 @pytest.mark.parametrize(
-    "name", ["journal.sqlite", "journal.sqlite-wal", "journal.position", "snapshot", "checkpoint", "quotad.lock"]
+    "name", ["journal.sqlite", "journal/*.segment", "journal.position", "snapshot", "checkpoint", "quotad.lock"]
 )
 def test_damage_loads_whole_or_is_refused_untouched(tmp_path, name, damage):
     original = write_books(tmp_path / "original", crashed=True)
+    name = max(original.path.glob(name), default=original.checkpoint).relative_to(original.path).as_posix()
     if name == "checkpoint":
         archive_before(original, START_MS + 65_000, tmp_path / "archives")
     if name == "journal.sqlite":
@@ -44,7 +45,7 @@ def test_damage_loads_whole_or_is_refused_untouched(tmp_path, name, damage):
             assert recovered(directory) == whole
         except StoreError as error:
             refusals += 1
-            assert str(directory.path / name).removesuffix("-wal") in str(error)
+            assert str(directory.path / name) in str(error)
             assert contents_of(directory) == before
     assert refusals
 
@@ -52,19 +53,51 @@ def test_damage_loads_whole_or_is_refused_untouched(tmp_path, name, damage):
 def test_audit_finds_damage_behind_the_snapshot(tmp_path):
     directory = write_books(tmp_path / "data")
     with contextlib.closing(sqlite3.connect(directory.journal)) as database, database:
-        last = database.execute("SELECT last FROM journal LIMIT 1 OFFSET 2").fetchone()[0]
+        last = database.execute("SELECT last FROM journal LIMIT 1").fetchone()[0]
         database.execute("UPDATE journal SET records = substr(records, 2) WHERE last = ?", [last])
     with pytest.raises(StoreError, match=f"damaged in the block that ends at record {last}$"):
         audit_directory(directory)
 
 
-def test_a_missing_log_or_journal_is_refused(tmp_path):
+def test_a_missing_segment_or_database_is_refused(tmp_path):
     directory = write_books(tmp_path / "data", crashed=True)
-    (directory.path / "journal.sqlite-wal").unlink()
+    max(directory.segments.iterdir()).unlink()
     assert "were answered" in refusal_of(directory)
+    directory.position.unlink()
+    shutil.rmtree(directory.segments)
+    assert "journal is missing" in refusal_of(directory)
     directory.journal.unlink()
-    (directory.path / "journal.position").unlink()
     assert "journal.sqlite is missing" in refusal_of(directory)
+
+
+def test_a_segment_that_is_lost_between_others_is_refused(tmp_path):
+    with open_books(tmp_path) as books:
+        for _ in range(3):
+            books.store.journal.seal()
+            books.cycles(1)
+    directory = DataDirectory(tmp_path)
+    first, second, *_ = sorted(directory.segments.iterdir())
+    second.unlink()
+    assert f"{first} is damaged or cut short after record" in refusal_of(directory)
+    first.unlink()
+    assert "a segment is missing" in refusal_of(directory)
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_no_remedy_turns_a_database_without_its_newest_records_into_an_empty_ledger(tmp_path, format):
+    with open_books(tmp_path / "whole") as books:
+        books.cycles(1)
+        directory = DataDirectory(tmp_path / "lone")
+        directory.path.mkdir()
+        for path in (books.store.directory.journal, books.store.directory.lock):
+            shutil.copy(path, directory.path)
+    with contextlib.closing(sqlite3.connect(directory.journal)) as database:
+        database.execute(f"PRAGMA user_version = {format}")
+    for _ in range(2):
+        assert "holds no records" in refusal_of(directory)
+        with pytest.raises(StoreError, match="holds no records"):
+            audit_directory(directory)
+        directory.segments.mkdir(exist_ok=True)
 
 
 def test_another_ledgers_snapshot_is_refused(tmp_path):
@@ -98,5 +131,5 @@ def test_a_second_daemon_is_refused_and_every_file_is_private(tmp_path):
         assert archive_before(directory, 2**62, directory.archives).records
         daemon.cli("backup", daemon.data / "backup")
         paths = [daemon.data, *daemon.data.rglob("*")]
-        assert {"snapshot", "checkpoint", "journal.sqlite-wal", "admin.sock"} <= {path.name for path in paths}
+        assert {"snapshot", "checkpoint", "journal", "admin.sock"} <= {path.name for path in paths}
         assert [path for path in paths if path.stat().st_mode & 0o077] == []

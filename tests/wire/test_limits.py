@@ -169,13 +169,14 @@ def test_a_call_whose_deadline_passes_while_it_waits_for_a_turn_never_runs(serve
     assert busy.call(HELLO).status == 0
     served.ran.clear()
     served.syncing = False
-    for _ in range(60):  # More than the longest turn.
-        busy.queue(HELLO, SLOW)
-    busy.send()
-    eventually(lambda: len(served.ran) == 60 and served.waiting)
+    for waiting in (1, 3):  # One turn is being written, and the next has been decided.
+        for _ in range(60):  # More than the longest turn.
+            busy.queue(HELLO, SLOW)
+        busy.send()
+        eventually(lambda waiting=waiting: len(served.waiting) == waiting)
     stream_id = late.queue(prefixed(b"late"), headers={"grpc-timeout": "20m"})
     late.send()
-    eventually(lambda: len(served.waiting) == 2)
+    eventually(lambda: len(served.waiting) == 4)
     time.sleep(0.03)
     served.sync()
     assert late.answer(stream_id).status == DEADLINE_EXCEEDED

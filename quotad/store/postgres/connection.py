@@ -6,7 +6,7 @@ commit whose wait for the replica is cancelled reports success.
 
 import contextlib
 import select
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import psycopg
@@ -49,7 +49,9 @@ class Connection:
     def __init__(self, url: str, patience_s: float = PATIENCE_S) -> None:
         """It does not connect yet. `patience_s` is how long the server may stay silent."""
         self.url, self.place = url, describe(url)
-        self._patience_s = patience_s
+        self.patience_s = patience_s
+        self.before_use: Callable[[], None] | None = None
+        """Set it from `send` until `receive`, to something that calls the latter."""
         self._driver: psycopg.Connection[Any] | None = None
         self._prepared: dict[str, bytes] = {}
         self._warning = ""
@@ -75,17 +77,38 @@ class Connection:
 
     def run(self, statement: str, *parameters: Parameter) -> list[tuple[Any, ...]]:
         """Outside `transaction`, it has been committed when this returns."""
+        self.send(statement, *parameters)
+        return self.receive()
+
+    def send(self, statement: str, *parameters: Parameter) -> int:
+        """The first half of `run`. Returns the socket that the answer comes on."""
         with self._using() as driver:
             name = self._prepared.get(statement)
             if name is None:
                 name = b"s%d" % len(self._prepared)
                 driver.pgconn.send_prepare(name, statement.encode())
-                self._finish(driver.pgconn)
+                self._finish(driver.pgconn, self.patience_s)
                 self._prepared[statement] = name
             values = [value if isinstance(value, bytes) else str(value).encode() for value in parameters]
             binary = [int(isinstance(value, bytes)) for value in parameters]
             driver.pgconn.send_query_prepared(name, values, binary, pq.Format.BINARY)
-            result = self._finish(driver.pgconn)
+            self._flush(driver.pgconn)
+            return driver.pgconn.socket
+
+    def has_answer(self) -> bool:
+        """Reads what has come, without waiting. A failure is an answer, which `receive` raises."""
+        try:
+            if self._driver:
+                self._driver.pgconn.consume_input()
+                return not self._driver.pgconn.is_busy()
+        except psycopg.Error:
+            pass
+        return True
+
+    def receive(self, is_overdue: bool = False) -> list[tuple[Any, ...]]:
+        """The second half of `run`."""
+        with self._using() as driver:
+            result = self._finish(driver.pgconn, 0 if is_overdue else self.patience_s)
             if not result.nfields:
                 return [()] * (result.command_tuples or 0)
             rows = Transformer(driver)
@@ -95,7 +118,7 @@ class Connection:
     def run_script(self, script: str) -> None:
         with self._using() as driver:
             driver.pgconn.send_query(script.encode())
-            self._finish(driver.pgconn)
+            self._finish(driver.pgconn, self.patience_s)
 
     @contextlib.contextmanager
     def transaction(self, mode: str = "") -> Iterator[None]:
@@ -110,6 +133,8 @@ class Connection:
 
     @contextlib.contextmanager
     def _using(self) -> Iterator["psycopg.Connection[Any]"]:
+        if self.before_use:
+            self.before_use()
         if self._driver is None:
             raise Unreachable(f"there is no connection to {self.place}")
         try:
@@ -118,14 +143,17 @@ class Connection:
             self.close()
             raise Unreachable(f"{self.place}: {_one_line(error)}") from None
 
-    def _finish(self, libpq: "pq.abc.PGconn") -> "pq.abc.PGresult":
-        """Reads until the server is ready for more, since the commit, and any warning of it, follow the result."""
+    def _flush(self, libpq: "pq.abc.PGconn") -> None:
         while libpq.flush():
-            self._wait(libpq, select.POLLIN | select.POLLOUT)
+            self._wait(libpq, select.POLLIN | select.POLLOUT, self.patience_s)
+
+    def _finish(self, libpq: "pq.abc.PGconn", patience_s: float) -> "pq.abc.PGresult":
+        """Reads until the server is ready for more, since the commit, and any warning of it, follow the result."""
+        self._flush(libpq)
         results = []
         while True:
             while libpq.is_busy():
-                self._wait(libpq, select.POLLIN)
+                self._wait(libpq, select.POLLIN, patience_s)
             if (result := libpq.get_result()) is None:
                 break
             results.append(result)
@@ -136,12 +164,12 @@ class Connection:
                 raise self._error_of(result)
         return results[-1]
 
-    def _wait(self, libpq: "pq.abc.PGconn", events: int) -> None:
+    def _wait(self, libpq: "pq.abc.PGconn", events: int, patience_s: float) -> None:
         waiting = select.poll()
         waiting.register(libpq.socket, events)
         # Asked twice, since the time may have passed while this process was stopped.
-        if not (waiting.poll(self._patience_s * 1000) or waiting.poll(0)):
-            raise Unreachable(f"no answer in {self._patience_s:g} s. It, or its synchronous replica, may be away")
+        if not (waiting.poll(patience_s * 1000) or waiting.poll(0)):
+            raise Unreachable(f"no answer in {self.patience_s:g} s. It, or its synchronous replica, may be away")
         libpq.consume_input()
 
     def _error_of(self, result: "pq.abc.PGresult") -> StoreError:

@@ -33,11 +33,13 @@ class News(NamedTuple):
 
 
 class Following:
-    def __init__(self, journal: PostgresJournal, directory: DataDirectory, accepts_loss: bool) -> None:
+    def __init__(
+        self, journal: PostgresJournal, directory: DataDirectory, accepts_loss: bool, accepts_fsync_off: bool
+    ) -> None:
         """It follows from the journal's `end`, which the caller advances."""
         self._journal, self._connection = journal, journal.connection
         self._directory = directory
-        self._accepts_loss = accepts_loss
+        self._accepts_loss, self._accepts_fsync_off = accepts_loss, accepts_fsync_off
         self._seen: tuple[int, int] | None = None
         self._seen_since_s = 0.0
         self._position: PositionWriter | None = None
@@ -48,7 +50,7 @@ class Following:
         self._seen = None
         self._connection.open()
         check_ledger(self._connection, self._directory)
-        if has_only_async_replicas(self._connection):
+        if has_only_async_replicas(self._connection, self._accepts_fsync_off):
             log.warning("%s has only asynchronous replicas: promoting one loses calls", self._connection.place)
         self._check_nothing_is_lost()
         fetch_checkpoint(self._connection, self._directory)
@@ -99,6 +101,8 @@ class Following:
     def _is_in_journal(self) -> bool:
         end = self._journal.end
         if end.sequence > self._journal.read_end().sequence:
+            return False
+        if end.sequence < self._journal.horizon().through:
             return False
         try:
             return not end.sequence or end == anchor_of(self._journal.block_holding(end.sequence))

@@ -71,14 +71,15 @@ class Leadership:
         self._journal.append_by(_TAKE_OVER, opening, silent.beat, name, self._takeover_ms)
         self.term = opening.first
 
-    def append(self, block: Block) -> None:
+    def check(self) -> None:
+        """Call it before each append."""
         if not self.term:
             raise Superseded("this authority is no longer the active one")
-        self._journal.append(block)
 
     def confirm(self) -> None:
         """Call it before any reply leaves. Raises Superseded if another may have answered since."""
         if self.term and (now_s := time.clock_gettime(_CLOCK)) >= self._next_beat_s:
+            self._journal.finish_append()
             rows = self._journal.connection.run(_BEAT, *self._journal.end, self.term, self._takeover_ms)
             if not rows:
                 raise Superseded("another authority has taken over")
@@ -97,5 +98,6 @@ class Leadership:
 
     def resign(self) -> None:
         """Lets a standby take over at once."""
+        self._journal.finish_append()
         term, self.term = self.term, 0
         self._journal.connection.run(_RESIGN, *self._journal.end, term)

@@ -8,7 +8,7 @@ from quotad.store.location import Location, postgres_url, read_location, write_l
 from quotad.store.postgres.checkpoints import fetch_checkpoint
 from quotad.store.postgres.connection import Connection
 from quotad.store.postgres.journal import PostgresJournal
-from quotad.store.postgres.schema import create_ledger, ledger_in
+from quotad.store.postgres.schema import create_ledger, ledger_in, read_format
 from quotad.store.postgres.url import without_secrets
 
 
@@ -18,6 +18,7 @@ def open_journal(directory: DataDirectory) -> PostgresJournal:
         journal = on_failure.enter_context(contextlib.closing(PostgresJournal(connect(directory))))
         fetch_checkpoint(journal.connection, directory)
         journal.find_end()
+        journal.format = read_format(journal.connection)
         on_failure.pop_all()
     return journal
 

@@ -82,9 +82,12 @@ def create_ledger(connection: Connection, format: int | None = None) -> str:
     return id
 
 
-def has_only_async_replicas(connection: Connection) -> bool:
+def has_only_async_replicas(connection: Connection, accepts_fsync_off: bool) -> bool:
     """Raises StoreError if the server does not even sync its own disk."""
     [(syncs, waits_for_replica, replicas)] = connection.run(_SERVER)
-    if not syncs:
-        raise StoreError(f"{connection.place} runs with fsync = off, so a power cut would lose answered calls")
+    if not (syncs or accepts_fsync_off):
+        raise StoreError(
+            f"{connection.place} runs with fsync = off, so a power cut would lose answered calls. "
+            "If its commits are durable by other means, give --accept-fsync-off"
+        )
     return bool(replicas and not waits_for_replica)

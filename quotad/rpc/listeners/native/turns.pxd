@@ -25,7 +25,8 @@ cdef class Turns:
     cdef int64_t shortest_turn_ns
 
     cdef object queue
-    cdef bint queueing
+    cdef bint queueing, is_scheduled
+    cdef int unsynced_turns
     cdef int64_t queueing_since_ns
     cdef size_t queued_bytes
     cdef size_t queue_limit_bytes
@@ -40,4 +41,6 @@ cdef class Turns:
     cdef void end_turn(self) noexcept
     cdef bint has_room(self) noexcept
     cdef int enqueue(self, object step) except -1
+    cdef int close_turn(self) except -1
+    cdef int schedule_turn(self) except -1
     cdef bint should_shed(self, size_t request_bytes) noexcept

@@ -1,8 +1,8 @@
 """Shares the thread between connections, and tells when to shed.
 
-A turn is the reading done between two syncs. It is kept short, because thousands of calls at once no longer fit in
-the processor's cache, but long enough that a slow disk does not dominate. Bytes that arrive when the turn is spent
-wait unparsed, and their connections are served round robin.
+A turn is the reading done for one block of the journal, while the last is written. It is kept short, because thousands
+of calls at once no longer fit in the processor's cache, but long enough that a slow disk does not dominate. Bytes that
+arrive when the turn is spent wait unparsed, and their connections are served round robin.
 
 Calls are shed when their bytes have waited too long in a queue that has not emptied for a while, so the connections
 that send most lose most. A refusal costs nearly what a small call does, and refusing all of an excess would leave no
@@ -19,6 +19,7 @@ cdef enum:
     LONGEST_TURN_NS = 50_000_000
     # Part of a sync's time grows with the turn, so a much larger factor would lengthen turns without end.
     TURN_PER_SYNC = 4
+    MOST_UNSYNCED_TURNS = 2
     BACKLOGS_TO_OVERLOAD = 5
     # The processor time that must pass for each shed call: about twenty times what it costs.
     SHED_CALL_NS = 40_000
@@ -70,21 +71,34 @@ cdef class Turns:
         if not self.queueing:
             self.queueing = True
             self.queueing_since_ns = monotonic_ns()
-            self.after_sync(self.schedule_turn)
+            self.close_turn()
         return 0
 
-    def schedule_turn(self):
+    cdef int close_turn(self) except -1:
+        self.unsynced_turns += 1
+        self.after_sync(self.note_synced)
+        return self.schedule_turn()
+
+    cdef int schedule_turn(self) except -1:
+        if self.queueing and not self.is_scheduled and self.unsynced_turns < MOST_UNSYNCED_TURNS:
+            self.is_scheduled = True
+            asyncio.get_running_loop().call_soon(self.take_turn)  # After the write has begun, or its replies have left.
+        return 0
+
+    def note_synced(self):
+        self.unsynced_turns -= 1
         self.end_turn()
-        asyncio.get_running_loop().call_soon(self.take_turn)  # After the rest of this sync's replies.
+        self.schedule_turn()
 
     def take_turn(self):
+        self.is_scheduled, self.turn_ns = False, 0
         while self.queue and self.turn_ns < self.turn_limit_ns:
             step = self.queue.popleft()
             if step():
                 self.queue.append(step)
         self.queueing = bool(self.queue)
         if self.queueing:
-            self.after_sync(self.schedule_turn)
+            self.close_turn()
 
     cdef bint should_shed(self, size_t request_bytes) noexcept:
         if not self.overloaded or self.cpu_ns < self.next_shed_cpu_ns:
