@@ -1,191 +1,122 @@
-"""Rewrites quotad/pricing/default_prices.json from the data that comes with genai-prices.
+"""Rewrites quotad/pricing/default_prices.json from two independent tables, and corrections to them.
 
     .venv/bin/pip install --upgrade genai-prices
-    .venv/bin/python scripts/refresh_default_prices.py
+    .venv/bin/python -m scripts.refresh_default_prices model_prices_and_context_window.json
 
-It prints each model that it leaves out, with the reason.
+It fails, and writes nothing, if the tables differ on a price that default_prices/corrections.toml does not settle,
+or if a correction there is no longer needed.
 """
 
+import argparse
 import importlib.metadata
-import itertools
 import re
-from collections.abc import Iterator
-from datetime import UTC, datetime, time
-from decimal import Decimal
-from typing import Any
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
 
 import msgspec
-from genai_prices import types
-from genai_prices.data import providers
+from msgspec.structs import replace
 
-from quotad.importers.prices.draft import Inexpressible
+from quotad.importers.prices import litellm
+from quotad.importers.prices.draft import parse_json
+from quotad.importers.prices.files import read_file
 from quotad.pricing import defaults, schema
 from quotad.pricing.checks import check_model
-from quotad.pricing.decimals import plain, quotient
-from quotad.pricing.schedule import instant_text
-from quotad.pricing.schema import Model, Rule
-from quotad.pricing.tiers import Prices, model_of, with_fallbacks
+from quotad.pricing.schema import Model, Numbers, Rule
+from scripts.default_prices import genai
+from scripts.default_prices.merging import merged, weekend_differences
 
-# Makers, and the names of their own models. Resellers' prices for the same names would be a guess.
-MAKERS = {
-    "openai": r"(?!gpt-oss|ft:|ada|babbage|curie|davinci|text-davinci)",
-    "anthropic": r"claude-(?!2|v1)",
-    "google": r"gemini-",
-    "deepseek": "",
-    "x-ai": "",
-    "mistral": "",
-    "cohere": "",
-    "moonshotai": "",
-    "minimax": "",
-    "zai": "",
-    "voyageai": "",
-}
-TOKEN_KEYS = {
-    "input_mtok": "input",
-    "cache_read_mtok": "cache_read",
-    "cache_write_mtok": "cache_write",
-    "cache_write_1h_mtok": "cache_write_1h",
-    "input_audio_mtok": "audio_input",
-    "cache_audio_read_mtok": "cached_audio",
-    "input_image_mtok": "image_input",
-    "cache_image_read_mtok": "cached_image",
-    "output_mtok": "output",
-    "output_reasoning_mtok": "reasoning",
-    "output_audio_mtok": "audio_output",
-    "output_image_mtok": "image_output",
-}
-TOOL_KEYS = {"web_searches_kcount": "web_search", "storage_searches_kcount": "file_search"}
-# genai-prices lacks these. They are from https://docs.x.ai/developers/pricing.
-XAI_TOOLS = {"web_search": "5", "x_search": "5", "code_execution": "5", "attachment_search": "10", "file_search": "2.5"}
-HOURLY_KEYS = ("audio_hours", "input_audio_hours")
-# The ways in which genai-prices names each service tier.
-SERVICE_TIERS = {
-    "priority": [{"service_tier": "priority"}, {"service_tier": "fast"}, {"speed": "fast"}],
-    "flex": [{"service_tier": "flex"}],
-    "batch": [{"processing": "batch"}],
-    "ultrafast": [{"service_tier": "ultrafast"}],
-}
+CORRECTIONS = Path(__file__).with_name("default_prices") / "corrections.toml"
+# What LiteLLM puts before the names of each maker's own API.
+PREFIXES = {"google": "gemini/", "x-ai": "xai/", "moonshotai": "moonshot/", "voyageai": "voyage/"}
+# LiteLLM gives each model a price for every maker's search tool.
+OWNERS = {"google_search": "google", "web_search_preview": "openai"}
+
+
+class Correction(msgspec.Struct, forbid_unknown_fields=True):
+    models: str
+    """A regular expression for whole names."""
+    why: str
+    source: str
+    # The table to follow where the two differ on one of `kinds`.
+    follow: Literal["genai-prices", "litellm", None] = None
+    kinds: list[str] = []
+    tools: Numbers = {}
+    # Peak hours apply only on these weekdays in `zone`, and not on these dates.
+    weekdays: tuple[str, ...] = ()
+    zone: str = "UTC"
+    except_dates: tuple[str, ...] = ()
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path, help="LiteLLM's model_prices_and_context_window.json")
     now = datetime.now(UTC)
-    models: dict[str, Model] = {}
-    for provider in providers:
-        for source in provider.models if provider.id in MAKERS else ():
-            if source.deprecated or not re.match(MAKERS[provider.id], source.id):
-                continue
-            try:
-                model = convert(source, provider.id, now)
-                check_model(source.id, model)
-            except (Inexpressible, ValueError) as reason:
-                print(f"left out {source.id}: {reason}")
-                continue
-            # genai-prices matches loosely. Keep the names that it spells out, and their dated snapshots.
-            names = [
-                name
-                for name in dict.fromkeys([source.id, *spelled_names(source.match)])
-                if provider.find_model(name.replace("*", "260101")) is source
-                or provider.find_model(name.replace("*", "26-01-01")) is source
-            ]
-            for name in names:
-                models.setdefault(name, model if name == names[0] else Model(alias=names[0]))
+    theirs = litellm.stated_models(parse_json(read_file(parser.parse_args().table).decode()))
+    corrections = msgspec.toml.decode(CORRECTIONS.read_bytes(), type=dict[str, list[Correction]])["correction"]
+    models, faults = build(genai.entries(now), theirs, corrections, now)
+    if faults:
+        raise SystemExit("\n".join(faults))
     write(models, now)
 
 
-def spelled_names(clause: Any) -> Iterator[str]:
-    if isinstance(clause, types.ClauseOr | types.ClauseAnd):
-        for inner in clause.or_ if isinstance(clause, types.ClauseOr) else clause.and_:
-            yield from spelled_names(inner)
-    elif isinstance(clause, types.ClauseEquals):
-        yield clause.equals
-    elif isinstance(clause, types.ClauseStartsWith) and clause.starts_with[-1].isalnum():
-        yield from (clause.starts_with, f"{clause.starts_with}-20*")
-    elif isinstance(clause, types.ClauseRegex) and (
-        dated := re.match(r"\^([\w\\./-]+)(-|\[-@\])\\d\{[48]", clause.regex)
-    ):
-        yield dated[1].replace("\\", "") + "-20*"
+def build(
+    entries: Iterable[genai.Entry], theirs: dict[str, Model], corrections: list[Correction], now: datetime
+) -> tuple[dict[str, Model], list[str]]:
+    """The book, and what must be settled before it can be used."""
+    models: dict[str, Model] = {}
+    faults, needed = [], set()
+    for maker, names, ours in entries:
+        for name in names:
+            if name in models:
+                continue
+            fixes = [fix for fix in corrections if re.fullmatch(fix.models, name)]
+            # A name that LiteLLM lacks follows the first of the model's fixed names that it has.
+            other = next(_entries_of(theirs, maker, [name, *(n for n in names if "-latest" not in n)]), Model())
+            other = replace(other, tools={t: fee for t, fee in other.tools.items() if OWNERS.get(t, maker) == maker})
+            followed = (other, ours) if any(fix.follow == "litellm" for fix in fixes) else (ours, other)
+            model, differences = merged(*followed, now)
+            for fix in fixes:
+                model = _corrected(model, fix)
+                needed.update([fix.why] if fix.tools or fix.weekdays else [])
+            for difference in (*differences, *weekend_differences(model, other, now)):
+                settling = [fix.why for fix in fixes if fix.follow and difference.kind in fix.kinds]
+                needed.update(settling)
+                faults += [] if settling else [f"{name}: {difference}"]
+            check_model(name, model)
+            models[name] = Model(alias=names[0]) if models.get(names[0]) == model else model
+    faults += [f"no longer needed: {fix.why}" for fix in corrections if fix.why not in needed]
+    stale = [fix for fix in corrections if fix.except_dates and max(fix.except_dates) < str(now.year)]
+    return models, faults + [f"no dates for {now.year}: {fix.why}" for fix in stale]
 
 
-def convert(source: types.ModelInfo, provider: str, now: datetime) -> Model:
-    """Asks genai-prices for its price in each period, time of day and service tier, and makes a rule of each."""
-    dated = source.prices if isinstance(source.prices, list) else []
-    constraints = [priced.constraint for priced in (*dated, *(source.price_variants or ()))]
-    starts = {
-        datetime.combine(constraint.start_date, time(), UTC)
-        for constraint in constraints
-        if isinstance(constraint, types.StartDateConstraint) and constraint.start_date > now.date()
-    }
-    spans = [constraint for constraint in constraints if isinstance(constraint, types.TimeOfDateConstraint)]
-    quiet_hour = next(
-        hour for hour in range(24) if not any(span.active(now.replace(hour=hour, minute=0)) for span in spans)
-    )
-    variants = [variant.when for variant in source.price_variants or ()]
-    rules: list[tuple[Rule, Prices]] = []
-    for start, service_tier in itertools.product([*sorted(starts, reverse=True), None], [*SERVICE_TIERS, None]):
-        day = (start or now).date()
-        context = next((when for when in SERVICE_TIERS.get(service_tier, ()) if when in variants), None)
-        quiet = source.get_prices(datetime.combine(day, time(quiet_hour), UTC), context)
-        if service_tier and vars(quiet) == vars(source.get_prices(datetime.combine(day, time(quiet_hour), UTC))):
-            continue
-        base = Rule(service_tier=service_tier, since=instant_text(start) if start else "", prices={})
-        for span in reversed(spans):
-            price = source.get_prices(datetime.combine(day, span.start_time), context)
-            if vars(price) != vars(quiet):
-                hours = (f"{span.start_time:%H:%M}-{span.end_time:%H:%M}",)
-                rules += context_rules(msgspec.structs.replace(base, hours=hours), price)
-        rules += context_rules(base, quiet)
-    current = vars(source.get_prices(now))
-    tools = {tool: plain(current[key]) for key, tool in TOOL_KEYS.items() if current.get(key) is not None}
-    if provider == "x-ai":
-        tools = XAI_TOOLS | tools
-    if provider == "google" and "web_search" in tools:
-        tools["google_search"] = tools["web_search"]
-    if not rules[-1][1]:
-        raise Inexpressible("it has no price, which may mean free or unknown")
-    return model_of(rules[-1][1], rules[:-1], tools)
+def _entries_of(theirs: dict[str, Model], maker: str, names: list[str]) -> Iterator[Model]:
+    prefix = PREFIXES.get(maker, f"{maker}/")
+    for name in names:
+        yield from (theirs[key] for key in (prefix + name, prefix + name.lower(), name) if key in theirs)
 
 
-def context_rules(rule: Rule, price: types.ModelPrice) -> list[tuple[Rule, Prices]]:
-    values = {key: value for key, value in vars(price).items() if value is not None and key[0] != "_"}
-    bounds = {tier.start for value in values.values() if isinstance(value, types.TieredPrices) for tier in value.tiers}
-    return [
-        (
-            msgspec.structs.replace(rule, context_above=bound),
-            prices_of({key: price_above(value, bound) for key, value in values.items()}),
-        )
-        for bound in [*sorted(bounds, reverse=True), None]
-    ]
+def _corrected(model: Model, fix: Correction) -> Model:
+    rules = list(model.rules)
+    if fix.weekdays and any(rule.hours for rule in rules):
+        rules = [_on_weekdays(rule, fix) for rule in rules]
+        off_peak = [rule for rule in (*rules, Rule(prices=model.prices)) if not rule.hours]
+        rules = [replace(rule, dates=fix.except_dates, zone=fix.zone) for rule in off_peak] + rules
+    return replace(model, rules=tuple(rules), tools=model.tools | fix.tools)
 
 
-def price_above(value: Decimal | types.TieredPrices, bound: int | None) -> Decimal:
-    if not isinstance(value, types.TieredPrices):
-        return value
-    return next((tier.price for tier in reversed(value.tiers) if bound is not None and tier.start <= bound), value.base)
-
-
-def prices_of(values: dict[str, Decimal]) -> Prices:
-    prices = {kind: values.pop(key) for key, kind in TOKEN_KEYS.items() if key in values}
-    if "requests_kcount" in values:
-        prices["per_call"] = values.pop("requests_kcount").scaleb(-3)
-    hourly = {values.pop(key) for key in HOURLY_KEYS if key in values}
-    if hourly:
-        per_second = quotient(hourly.pop(), Decimal(3600))
-        if per_second is None or hourly:
-            raise Inexpressible("its price per second is not one finite decimal")
-        prices["per_second"] = per_second
-    # A usage counts video tokens as image tokens.
-    for key, kind in (("input_video_mtok", "image_input"), ("output_video_mtok", "image_output")):
-        if values.get(key) == with_fallbacks(prices).get(kind):
-            values.pop(key, None)
-    if others := values.keys() - TOOL_KEYS.keys():
-        raise Inexpressible(f"a usage has no count for {min(others)}")
-    return prices
+def _on_weekdays(rule: Rule, fix: Correction) -> Rule:
+    hours = tuple(litellm.in_zone(span, fix.zone) for span in rule.hours)
+    return replace(rule, hours=hours, weekdays=fix.weekdays, zone=fix.zone) if hours else rule
 
 
 def write(models: dict[str, Model], now: datetime) -> None:
     """One model a line, so that a refresh reads well as a diff."""
-    version = importlib.metadata.version("genai-prices")
-    credit = f"genai-prices {version} (https://github.com/pydantic/genai-prices), MIT licence, Pydantic Services Inc."
+    credit = (
+        f"genai-prices {importlib.metadata.version('genai-prices')} (https://github.com/pydantic/genai-prices), MIT "
+        "licence, Pydantic Services Inc.; LiteLLM's table (https://github.com/BerriAI/litellm), MIT licence, Berri AI"
+    )
     lines = ",\n".join(f'"{name}": {schema.encode(models[name]).decode()}' for name in sorted(models))
     text = f'{{"credit": "{credit}",\n"date": "{now.date()}",\n"models": {{\n{lines}\n}}}}\n'
     defaults.PATH.write_text(text, "utf-8")

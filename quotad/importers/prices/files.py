@@ -36,10 +36,14 @@ class PriceFile:
 def read_prices(path: str | Path) -> PriceFile:
     """Raises PriceFileError, which names the file and the place in it."""
     try:
-        with gzip.open(path) if Path(path).suffix == ".gz" else Path(path).open("rb") as file:
-            return parse_prices(file.read(MAX_FILE_BYTES + 1))
+        return parse_prices(read_file(Path(path)))
     except (OSError, EOFError, zlib.error, PriceFileError) as error:
         raise PriceFileError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_file(path: Path) -> bytes:
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        return file.read(MAX_FILE_BYTES + 1)
 
 
 def parse_prices(data: bytes) -> PriceFile:

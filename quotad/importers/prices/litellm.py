@@ -57,6 +57,30 @@ def read(content: dict[str, Any]) -> Draft:
     return draft
 
 
+def stated_models(content: dict[str, Any]) -> dict[str, Model]:
+    """For comparing tables: each rule keeps only the prices that its row states for it, and none that it inherits."""
+    models = read(content).models
+    for name, model in models.items():
+        row = content[name]
+        if model.rules and not row.get("tiered_pricing"):
+            grids = {period.since: read_grid(changed, name) for period, changed in _periods(row, name)}
+            rules = [_as_stated(rule, grids[rule.since], row) for rule in model.rules]
+            models[name] = replace(model, rules=tuple(rules))
+    return {name: models[model.alias] if model.alias else model for name, model in models.items()}
+
+
+def _as_stated(rule: Rule, grid: Grid, row: Row) -> Rule:
+    if rule.options or rule.uses or (rule.service_tier == "priority" and _fast_factor(row, "")):
+        return rule
+    threshold = rule.context_above and rule.context_above + (row.get("litellm_provider") in _INCLUSIVE_THRESHOLDS)
+    stated = grid.get((threshold, rule.service_tier), {})
+    return replace(rule, prices={kind: price for kind, price in rule.prices.items() if kind in stated})
+
+
+def _fast_factor(row: Row, place: str) -> Any:
+    return mapping(row.get("provider_specific_entry") or {}, place).get("fast")
+
+
 def _add_remarks(draft: Draft, name: str, row: Row) -> None:
     model = draft.models[name]
     if all(price == "0" for price in model.prices.values()) and not model.rules:
@@ -115,7 +139,7 @@ def _grid_rules(period: Rule, row: Row, place: str) -> Iterator[PricedRule]:
         return
     thresholds = sorted({threshold for threshold, _ in grid if threshold is not None})
     inclusive = row.get("litellm_provider") in _INCLUSIVE_THRESHOLDS
-    fast = mapping(row.get("provider_specific_entry") or {}, place).get("fast")
+    fast = _fast_factor(row, place)
     for tier in (*sorted({tier for _, tier in grid if tier} | ({"priority"} if fast else set())), None):
         for count in range(len(thresholds), -1, -1):
             # Each kind takes the most particular price that the row has for it.
@@ -143,19 +167,20 @@ def _range_rules(period: Rule, ranges: list[Row], grid: Grid, place: str) -> Ite
 
 def _windows(off_peak: Row, place: str) -> Iterator[Rule]:
     zone = str(off_peak.get("weekday_timezone") or "UTC")
-    winter, summer = (datetime(2027, month, 1, tzinfo=time_zone(zone)).utcoffset() for month in (1, 7))
-    if winter is None or winter != summer:
-        raise Inexpressible("its off-peak hours are in UTC and its weekdays in a zone with daylight saving")
     for window in ([off_peak] if "hours_utc" in off_peak else []) + _rows(off_peak, "windows", place):
         spans, days = window.get("hours_utc"), window.get("weekdays") or []
         if not isinstance(days, list) or any(day not in range(1, 8) for day in days):
             raise Inexpressible("its off-peak weekdays are not numbers from 1 to 7")
-        shift = int(winter.total_seconds()) // 60
-        hours = tuple(_shifted(str(span), shift) for span in (spans if isinstance(spans, list) else [spans]))
+        hours = tuple(in_zone(str(span), zone) for span in (spans if isinstance(spans, list) else [spans]))
         yield replace(_ALWAYS, hours=hours, weekdays=tuple(WEEKDAYS[int(day) - 1] for day in days), zone=zone)
 
 
-def _shifted(span: str, minutes: int) -> str:
+def in_zone(span: str, zone: str) -> str:
+    """A span of hours in UTC, as that zone's clocks show it."""
+    winter, summer = (datetime(2027, month, 1, tzinfo=time_zone(zone)).utcoffset() for month in (1, 7))
+    if winter is None or winter != summer:
+        raise Inexpressible("its off-peak hours are in UTC and its weekdays in a zone with daylight saving")
+    minutes = int(winter.total_seconds()) // 60
     if span[:5] == span[6:]:
         return "00:00-24:00"
     start, length = read_span(span)

@@ -1,0 +1,1 @@
+"""The parts of refresh_default_prices.py."""
