@@ -10,7 +10,7 @@ from quotad.admin.checks import MAX_REASON_BYTES
 from quotad.cli import _price_views as views
 from quotad.cli._admin import admin_service
 from quotad.cli._output import print_json
-from quotad.cli._price_books import as_cli_errors, daemon_source
+from quotad.cli._price_books import Source, as_cli_errors, daemon_source
 from quotad.pricing.changes import differences
 from quotad.pricing.checks import encode_checked
 from quotad.pricing.schema import Table, decode_table
@@ -21,9 +21,11 @@ from quotad.v1.price_version_pb2 import PriceVersion
 class Proposal:
     """An edit of the current version. The daemon refuses it if someone else has changed the book in the meantime."""
 
-    def __init__(self, data: Path, edit: Callable[[Table], Table]) -> None:
-        self._data = data
-        self._base = daemon_source(data)
+    def __init__(
+        self, data: Path, edit: Callable[[Table], Table], source: str = "", base: Source | None = None
+    ) -> None:
+        self._data, self._source = data, source
+        self._base = base or daemon_source(data)
         current = decode_table(self._base.document)
         with as_cli_errors():
             self.table = edit(current)
@@ -53,10 +55,15 @@ class Proposal:
             click.echo(f"Version {version} is {'now' if apply else 'still'} in effect.")
 
     def _send(self, note: str) -> int:
-        text = note.encode(errors="replace")[:MAX_REASON_BYTES].decode(errors="ignore")
-        request = SetPricesRequest(document=self._document, base_version=self._base.version, note=text)
+        request = SetPricesRequest(
+            document=self._document, base_version=self._base.version, note=clipped(note), source=clipped(self._source)
+        )
         with admin_service(self._data) as admin:
             return admin.SetPrices(request).version.version
+
+
+def clipped(text: str) -> str:
+    return text.encode(errors="replace")[:MAX_REASON_BYTES].decode(errors="ignore")
 
 
 def _confirm() -> None:

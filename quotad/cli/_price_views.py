@@ -10,8 +10,9 @@ from quotad.importers.prices.files import PriceFile
 from quotad.pricing.catalogue import Listing
 from quotad.pricing.changes import Change, Move, summary
 from quotad.pricing.decimals import plain
-from quotad.pricing.schema import PRICE_KINDS, Table
+from quotad.pricing.schema import PRICE_KINDS, UNIT_KINDS, Table
 from quotad.pricing.tiers import conditions, ratios_of, stated_prices, with_fallbacks
+from quotad.wording.prices import shown
 
 _MAIN_KINDS = ("input", "cache_read", "output")
 _SHOWN_OF_EACH_ACTION = 20
@@ -24,12 +25,11 @@ def print_models(table: Table, names: list[str]) -> None:
         entry = table.models[name]
         model = table.models[entry.alias] if entry.alias else entry
         prices = with_fallbacks(stated_prices(model))
-        also = [
-            f"${plain(prices[kind])} {kind.replace('_', ' ')}" for kind in ("per_call", "per_second") if kind in prices
-        ]
+        also = [f"${shown(prices[kind])} {kind.replace('_', ' ')}" for kind in UNIT_KINDS if kind in prices]
+        also += ["input by the character"] * ("characters" in prices)
         also += [f"{len(model.rules)} rule{'s' * (len(model.rules) > 1)}"] if model.rules else []
         also += [f"alias of {entry.alias}"] if entry.alias else []
-        rows.append([name, *(plain(prices[kind]) if kind in prices else "-" for kind in _MAIN_KINDS), ", ".join(also)])
+        rows.append([name, *(shown(prices[kind]) if kind in prices else "-" for kind in _MAIN_KINDS), ", ".join(also)])
     print_table(rows)
     click.echo("\nGroups: " + ", ".join(f"{name} {ratio}" for name, ratio in table.groups.items()))
     for account_group, ratios in table.group_for_group.items():
@@ -48,18 +48,23 @@ def listing_fields(listing: Listing, tools: dict[str, str]) -> dict[str, Any]:
         for tier in listing.tiers
     )
     ratios = {name: ratio for name, ratio in ratios_of(listing.tiers[-1].prices).items() if ratio}
-    return {"priced_as": listing.name, "ratios": ratios, "prices": standard["prices"], "rules": rules, "tools": tools}
+    fields = {"priced_as": listing.name, "ratios": ratios, "prices": standard["prices"], "rules": rules, "tools": tools}
+    return fields | {"bounds": listing.model.bounds}
 
 
 def print_listing(name: str, fields: dict[str, Any]) -> None:
     click.echo(name + (f", priced as {fields['priced_as']}" if fields["priced_as"] != name else ""))
     if fields["ratios"]:
-        click.echo("Ratios: " + ", ".join(f"{kind} {ratio}" for kind, ratio in fields["ratios"].items()))
+        click.echo("Ratios: " + ", ".join(f"{kind} {shown(ratio)}" for kind, ratio in fields["ratios"].items()))
     tiers = [fields["prices"], *(rule["prices"] for rule in fields["rules"])]
-    click.echo("\nDollars per million tokens, per call and per second:")
+    click.echo("\nDollars per million tokens or characters, or for each unit:")
     heading = ["", "STANDARD", *(f"RULE {number}" for number in range(1, len(tiers)))]
     kinds = [kind for kind in PRICE_KINDS if any(kind in prices for prices in tiers)]
-    print_table([heading, *([kind, *(prices.get(kind, "-") for prices in tiers)] for kind in kinds)])
+    print_table(
+        [heading, *([kind, *(shown(prices[kind]) if kind in prices else "-" for prices in tiers)] for kind in kinds)]
+    )
+    if fields["bounds"]:
+        click.echo("\nBounds: " + ", ".join(map(" ".join, fields["bounds"].items())))
     if fields["rules"]:
         click.echo("\nThe first rule that holds applies:")
     for number, rule in enumerate(fields["rules"], 1):
@@ -88,11 +93,11 @@ def change_fields(changes: list[Change]) -> list[dict[str, Any]]:
 
 def print_changes(changes: list[Change], *, in_full: bool = True) -> None:
     """A tenfold move is never cut from the list, and comes last, where it is seen."""
-    shown: Counter[str] = Counter()
+    listed: Counter[str] = Counter()
     lines = []
     for change in sorted(changes, key=lambda change: change.tenfold):
-        if in_full or change.tenfold or change.section != "model" or shown[change.action] < _SHOWN_OF_EACH_ACTION:
-            shown[change.action] += change.section == "model"
+        if in_full or change.tenfold or change.section != "model" or listed[change.action] < _SHOWN_OF_EACH_ACTION:
+            listed[change.action] += change.section == "model"
             lines.append(_describe(change))
     if len(lines) < len(changes):
         lines.append(f"({len(changes) - len(lines):,} more are not shown: --all lists them)")
@@ -107,5 +112,6 @@ def _describe(change: Change) -> str:
 
 
 def _describe_move(move: Move) -> str:
-    old = "" if move.old is None else f"{move.old} -> "
-    return f"{move.what} {old}{move.new or 'none'}" + (" TENFOLD" if move.tenfold else "")
+    old, new = ((number and move.what != "alias" and shown(number)) or number for number in (move.old, move.new))
+    old, new = (move.old, move.new) if old == new else (old, new)
+    return f"{move.what} {f'{old} -> ' if old else ''}{new or 'none'}" + (" TENFOLD" if move.tenfold else "")

@@ -15,6 +15,7 @@ from quotad.cli._price_books import (
     version_option,
 )
 from quotad.cli._reconcile import reconcile
+from quotad.cli._sync_prices import sync
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _all_option = option("--all", "in_full", is_flag=True, help="List every model, however many there are.")
@@ -22,7 +23,7 @@ _note_option = option("--note", default="", help="Why, for the history.")
 _dry_run_option = option("--dry-run", is_flag=True, help="Show the changes and make none.")
 
 
-@click.group(commands=[reconcile])
+@click.group(commands=[reconcile, sync])
 def prices() -> None:
     """Look at and change the price book.
 
@@ -239,11 +240,14 @@ def import_file(
     from quotad.cli import _price_views as views
     from quotad.cli._price_changes import Proposal
     from quotad.importers.prices.editing import with_file
+    from quotad.importers.prices.syncing import source_of
 
     if as_json and not (yes or dry_run):
         raise click.UsageError("--json cannot ask before it applies: add --yes or --dry-run")
     loaded = read_file(file)
-    proposal = Proposal(data, lambda table: with_file(table, loaded.draft, keep_others=merge))
+    proposal = Proposal(
+        data, lambda table: with_file(table, loaded.draft, keep_others=merge), source_of(loaded.draft, file)
+    )
     if not as_json:
         views.print_file(loaded, in_full=in_full)
     proposal.finish(

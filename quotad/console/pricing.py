@@ -9,20 +9,21 @@ from quotad.console.visit import CALL_TIMEOUT_S, Json, Visit
 from quotad.pricing import PriceBook
 from quotad.pricing.book import Book
 from quotad.pricing.catalogue import Catalogue, Listing
-from quotad.pricing.decimals import plain, product
+from quotad.pricing.decimals import product
 from quotad.pricing.kinds import TOKEN_KINDS
 from quotad.pricing.tiers import Prices, describe, ratios_of
 from quotad.refusals import invalid
 from quotad.v1.admin_pb2 import GetPricesRequest
 from quotad.v1.usage_pb2 import Usage
 from quotad.wording.itemisation import label_of, worded
+from quotad.wording.prices import shown
 from quotad.wording.values import printable
 
 PAGE_SIZE = 48
 MAX_SEARCH_WORDS = 8
 MAX_SECONDS = 10**9
 _MAIN_KINDS = ("input", "cache_read", "output")
-_UNIT_LABELS = {"per_call": "Each call", "per_second": "Each second"}
+_UNIT_LABELS = {"per_call": "Each call", "per_second": "Each second", "per_megapixel": "Each megapixel"}
 _SORTS = ("name", "input", "-input", "output", "-output")
 
 
@@ -77,7 +78,7 @@ class Pricing:
         }
 
     async def quote(self, visit: Visit) -> Json:
-        usage = Usage(calls=visit.count("calls"))
+        usage = Usage(calls=visit.count("calls"), characters=visit.count("characters"), pixels=visit.count("pixels"))
         for kind in TOKEN_KINDS:
             setattr(usage, f"{kind}_tokens", visit.count(kind))
         if (seconds := visit.count("seconds")) > MAX_SECONDS:
@@ -100,7 +101,7 @@ class Pricing:
 def _card(name: str, listing: Listing, group_ratio: str) -> Json:
     *rules, standard = listing.tiers
     prices = standard.prices
-    main = [kind for kind in (*_MAIN_KINDS, *_UNIT_LABELS) if kind in prices]
+    main = [kind for kind in (*_MAIN_KINDS, "characters", *_UNIT_LABELS) if kind in prices]
     # A kind that merely takes the price of input or output is not worth a line.
     others = [kind for kind in TOKEN_KINDS if kind in prices and kind not in main and _stands_out(kind, prices)]
     more = [("Other tokens", _lines(others, prices, group_ratio))] if others else []
@@ -112,9 +113,14 @@ def _card(name: str, listing: Listing, group_ratio: str) -> Json:
         "title": printable(name),
         "priced_as": printable(listing.name) if listing.name != name else "",
         "prices": _lines(main, prices, group_ratio),
-        "ratios": [*((kind.capitalize(), ratio) for kind, ratio in ratios_of(prices).items()), ("Group", group_ratio)],
+        "ratios": [
+            *((kind.capitalize(), ratio and shown(ratio)) for kind, ratio in ratios_of(prices).items()),
+            ("Group", group_ratio),
+        ],
         "more": more,
-        "fields": [(_field_of(kind), label_of(kind)) for kind in (*main, *others)],
+        "fields": [
+            (_field_of(kind), "Pixels" if kind == "per_megapixel" else label_of(kind)) for kind in (*main, *others)
+        ],
     }
 
 
@@ -123,7 +129,7 @@ def _stands_out(kind: str, prices: Prices) -> bool:
 
 
 def _field_of(kind: str) -> str:
-    return {"per_call": "calls", "per_second": "seconds"}.get(kind, kind)
+    return {"per_call": "calls", "per_second": "seconds", "per_megapixel": "pixels"}.get(kind, kind)
 
 
 def _lines(kinds: list[str], prices: Prices, group_ratio: str) -> list[tuple[str, str, str]]:
@@ -138,5 +144,5 @@ def _lines(kinds: list[str], prices: Prices, group_ratio: str) -> list[tuple[str
 
 
 def _dollars(price: Decimal) -> str:
-    whole, _, places = plain(price).partition(".")
+    whole, _, places = shown(price).partition(".")
     return f"${int(whole):,}.{places:0<2}"

@@ -8,6 +8,7 @@ from quotad.admin.actor import Actor
 from quotad.daemon.settings import StartError
 from quotad.importers.prices.editing import with_file
 from quotad.importers.prices.files import PriceFile
+from quotad.importers.prices.syncing import DEFAULTS_NOTE
 from quotad.journal.v1 import journal_pb2
 from quotad.pricing import changes, schema
 from quotad.pricing.checks import encode_checked
@@ -23,10 +24,10 @@ def load_starting_prices(actor: Actor, file: PriceFile | None) -> None:
     if prices.current_version(actor) and file:
         _merge_file(actor, file)
     elif file:
-        _set_prices(actor, file.document, "--prices")
+        _set_prices(actor, file.document, "--prices", file.draft.form)
         _remember(actor, file.document)
     elif not prices.current_version(actor):
-        _set_prices(actor, default_document(), "the default prices")
+        _set_prices(actor, default_document(), DEFAULTS_NOTE, "")
 
 
 def _merge_file(actor: Actor, file: PriceFile) -> None:
@@ -55,7 +56,7 @@ def _merge_file(actor: Actor, file: PriceFile) -> None:
     log.info("the price file has changed: %s", changes.summary(made))
     for change in [change for change in made if change.tenfold][:20]:
         log.warning("a price of %s %s moves tenfold or more", change.section, change.name)
-    _set_prices(actor, document, "--prices")
+    _set_prices(actor, document, "--prices", file.draft.form)
     _remember(actor, schema.encode(wanted))
 
 
@@ -68,8 +69,8 @@ def _document(actor: Actor, version: int) -> bytes:
     return prices.get_prices(actor, GetPricesRequest(version=version)).document
 
 
-def _set_prices(actor: Actor, document: bytes, note: str) -> None:
-    request = SetPricesRequest(document=document, base_version=prices.current_version(actor), note=note)
+def _set_prices(actor: Actor, document: bytes, note: str, source: str) -> None:
+    request = SetPricesRequest(document=document, base_version=prices.current_version(actor), note=note, source=source)
     prices.set_prices(actor, request)
 
 

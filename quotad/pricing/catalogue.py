@@ -30,9 +30,13 @@ class Catalogue:
                 tool_patterns.setdefault(tool, []).append(pattern)
         self._tool_patterns = {tool: _most_specific_first(patterns) for tool, patterns in tool_patterns.items()}
 
+    def key_of(self, name: str) -> str | None:
+        """The name itself if it has an entry, or else the most specific pattern that it fits."""
+        return name if name in self.outline.models else first_match(self._patterns, name)
+
     def find(self, name: str) -> Listing | None:
-        """The entry of that name, or else of the most specific pattern, with an alias followed."""
-        key = name if name in self.outline.models else first_match(self._patterns, name)
+        """The entry of its key, with an alias followed."""
+        key = self.key_of(name)
         if key is None:
             return None
         if key not in self._listings:

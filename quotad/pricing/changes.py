@@ -67,6 +67,11 @@ def differences(old: Table, new: Table) -> list[Change]:
     return changes
 
 
+def model_moves(old: Model, new: Model) -> Iterator[Move]:
+    """Of two models that are not aliases."""
+    return _model_moves(*(_Prices(Table(groups={}, models={"": model}), "") for model in (old, new)))
+
+
 def summary(changes: list[Change]) -> str:
     counts = Counter((change.section, change.action) for change in changes)
     words = [f"{count:,} {section}{'s' * (count > 1)} {action}" for (section, action), count in sorted(counts.items())]

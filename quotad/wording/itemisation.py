@@ -3,6 +3,7 @@
 from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple
 
+from quotad.wording.prices import shown
 from quotad.wording.values import printable
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def _heading(itemisation: "Itemisation") -> tuple[str, str]:
         itemisation.rule and f"rule: {printable(itemisation.rule)}",
     ]
     ratios = [
-        f"{name} {ratio}"
+        f"{name} {shown(ratio)}"
         for name in ("model", "completion", "cache")
         if (ratio := getattr(itemisation, f"{name}_ratio"))
     ]
@@ -73,5 +74,7 @@ def _row(line: "ItemisedLine") -> tuple[str, str, str, str]:
     if line.kind == "minimum":
         return label, "", f"up to ${line.price}", f"${line.dollars}"
     unit, per = _UNITS.get(line.kind, _TOKEN_UNITS)
-    price = f"x ${line.price} {per}" + (f" (${line.input_price} x {line.ratio})" if line.ratio else "")
+    price = f"x ${shown(line.price)} {per}" + (
+        f" (${shown(line.input_price)} x {shown(line.ratio)})" if line.ratio else ""
+    )
     return label, f"{Decimal(line.quantity):,f} {unit:6}", price, f"${line.dollars}"

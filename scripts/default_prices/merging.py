@@ -12,13 +12,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from quotad.pricing.decimals import bounded_text, plain
+from quotad.pricing.schedule import Schedule
 from quotad.pricing.schema import SERVICE_TIERS, UNIT_KINDS, Model, Numbers, Rule
 from quotad.pricing.tiers import Prices, conditions, schedule_of, with_fallbacks
 
 # The tables round a price that does not end, such as $0.08333…, at different places.
 TOLERANCE = Decimal("0.005")
 DERIVED = Context(prec=10)
-QUIET_HOUR = 12
 WEDNESDAY, SATURDAY = 2, 5
 
 # A service tier, and the context length above which the prices apply.
@@ -75,7 +75,7 @@ def weekend_differences(model: Model, other: Model, now: datetime) -> Iterator[D
 
 
 def _next(start: datetime, weekday: int) -> datetime:
-    return (start + timedelta(days=(weekday - start.weekday() - 1) % 7 + 1)).replace(hour=QUIET_HOUR, minute=0)
+    return (start + timedelta(days=(weekday - start.weekday() - 1) % 7 + 1)).replace(hour=0, minute=0)
 
 
 def _periods(rules: list[Rule], now: datetime) -> Iterator[tuple[Rule, datetime]]:
@@ -87,15 +87,22 @@ def _periods(rules: list[Rule], now: datetime) -> Iterator[tuple[Rule, datetime]
         day = _next(day, WEDNESDAY) if spans else day
         for span in spans:
             yield Rule(since=since, hours=(span,), prices={}), day.replace(hour=int(span[:2]), minute=int(span[3:5]))
-        yield Rule(since=since, prices={}), day
+        peak = Schedule(Rule(hours=tuple(spans), prices={}))
+        hours = (day + timedelta(hours=hour) for hour in range(24))
+        yield Rule(since=since, prices={}), next(at for at in hours if not (spans and _includes(peak, at)))
+
+
+def _includes(schedule: Schedule | None, instant: datetime) -> bool:
+    return schedule is None or schedule.includes(int(instant.timestamp()) // 60)
 
 
 def _cells(model: Model, instant: datetime) -> Cells:
     cells: Cells = {}
     for rule in (*model.rules, Rule(prices=model.prices)):
-        schedule = schedule_of(rule)
-        if not (rule.options or rule.uses) and (not schedule or schedule.includes(int(instant.timestamp()) // 60)):
-            cells.setdefault((rule.service_tier, rule.context_above), _decimals(rule.prices))
+        if not (rule.options or rule.uses) and _includes(schedule_of(rule), instant):
+            # LiteLLM writes 0 where a provider adds nothing to the input price for a cache write.
+            prices = {kind: price for kind, price in _decimals(rule.prices).items() if price or kind != "cache_write"}
+            cells.setdefault((rule.service_tier, rule.context_above), prices)
     return cells
 
 

@@ -25,6 +25,7 @@ from quotad.importers.prices.draft import (
 from quotad.pricing.schedule import instant_text
 from quotad.pricing.schema import BOUND_KINDS, FORMATS, PRICE_KINDS, RATIO_KINDS, Model, Numbers, Rule, Table, format_of
 
+FORM = "quotad's own form"
 RATIO_KEYS = {f"{kind}_ratio": kind for kind in RATIO_KINDS}
 _CONDITIONS = tuple(field for field in Rule.__struct_fields__ if field != "prices")
 _MODEL_KEYS = ("alias", *PRICE_KINDS, *RATIO_KEYS, *BOUND_KINDS, "tools", "rules")
@@ -54,7 +55,7 @@ def read_content(content: dict[str, Any]) -> Draft:
     reject_unknown(content, _SECTIONS, "the section")
     if str(content.get("format", FORMATS[0])) not in map(str, FORMATS):
         raise PriceFileError(f"format: this quotad reads up to format {FORMATS[-1]}, not {quoted(content['format'])}")
-    draft = Draft("quotad's own form")
+    draft = Draft(FORM)
     if "groups" in content:
         draft.groups = numbers(content["groups"], "groups")
     if "groups" in content or "group_for_group" in content:
