@@ -7,11 +7,13 @@ has its ratios parsed beforehand, and validates nothing. Each figure is the best
 """
 
 import decimal
+import functools
 import json
 import time
 import timeit
 from collections.abc import Callable
 from decimal import Decimal
+from typing import Any
 
 from quotad.importers.prices.files import parse_prices
 from quotad.pricing.book import Book
@@ -24,6 +26,15 @@ CASES = [
     ("cache and group", (357_360, 30_208, 100), ("1.25", "0.1", "6", "0.3")),
     ("19-place ratios", (4_000, 1_024, 512), ("0.0714285714285714286", "0.1", "8.333333333333334", "0.8")),
 ]
+BOOK = b"[models.x]\ninput = 2\noutput = 8\naudio_input = 30\n[models.video]\nper_second = 0.1\n"
+TEXT = {"input_tokens": 827, "output_tokens": 338}
+EXTRAS: dict[str, tuple[str, dict[str, Any]]] = {
+    "reasoning, audio": ("x", TEXT | {"reasoning_tokens": 900, "audio_input_tokens": 50}),
+    "a tool call": ("x", TEXT | {"tool_calls": {"web_search": 2}}),
+    "a multiplier": ("x", TEXT | {"multipliers": {"inference_geo": "1.1"}}),
+    "seconds": ("video", {"duration": {"seconds": 8}}),
+    "another model": ("x", TEXT | {"other_models": [{"model": "x", "usage": TEXT}]}),
+}
 RUNS = 7
 KERNEL_CALLS = 2_000_000
 DECIMAL_CALLS = 50_000
@@ -66,6 +77,13 @@ def main() -> None:
     print(f"{'':18}{'kernel ns':>10}{'decimal ns':>12}{'ratio':>9}")
     for case in CASES:
         compare(*case)
+    book = Book(parse_prices(BOOK).document, 1)
+    for name, (model, fields) in EXTRAS.items():
+        run = functools.partial(Pricer(book, model, "default").price, Usage(**fields).SerializeToString(), 0, 200_000)
+        print(f"{name:18}{best_seconds(run, 1) * 1e9 / 200_000:10.1f}")
+    largest = Usage(output_tokens=2**58, other_models=EXTRAS["another model"][1]["other_models"] * 16)
+    fit = functools.partial(Pricer(book, "x", "default").affordable_output, largest.SerializeToString(), 0, 10**9)
+    print(f"fit_output with 16 other models and a limit of 2^58: {best_seconds(fit, 100) * 1e4:.0f} µs")
 
 
 if __name__ == "__main__":

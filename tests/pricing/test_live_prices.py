@@ -2,6 +2,7 @@
 
 import json
 
+import grpc
 import pytest
 from click.testing import CliRunner
 
@@ -9,8 +10,9 @@ from quotad.cli import main
 from quotad.daemon.settings import StartError
 from quotad.v1.admin_pb2 import GetPricesRequest, SetPricesRequest
 from quotad.v1.quota_pb2 import ChargeRequest, CommitRequest, QuoteRequest, ReserveRequest
+from quotad.v1.quota_pb2_grpc import QuotaServiceStub
 from tests.support.books import read
-from tests.support.daemon import refusal_of, running
+from tests.support.daemon import DataDirectory, refusal_of, running
 
 USAGE = {"input_tokens": 100}
 
@@ -184,3 +186,15 @@ def test_a_first_file_replaces_the_defaults_and_keeps_live_changes(site):
     with site.serving():
         book = json.loads(site.run("prices list --json"))
         assert (list(book["models"]), book["groups"]["relay"]) == (["a", "b", "mine"], "0.3")
+
+
+def test_a_quote_with_deeply_nested_models_is_refused_on_both_ports(site):
+    usage = USAGE
+    for _ in range(9):
+        usage = {"other_models": [{"model": "a", "usage": usage}]}
+    with site.serving() as daemon, grpc.insecure_channel(DataDirectory(daemon.data).admin_target) as admin:
+        for stub in (daemon.quota, QuotaServiceStub(admin)):
+            with pytest.raises(grpc.RpcError, match="nested") as refused:
+                stub.Quote(QuoteRequest(model="a", usage=usage))
+            assert refused.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+        assert quotes(daemon, "a") == [100]

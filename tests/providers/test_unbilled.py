@@ -2,7 +2,6 @@
 
 import json
 import typing
-import urllib.request
 
 import pytest
 
@@ -13,6 +12,7 @@ from quotad.v1.quota_pb2 import ChargeRequest, CommitRequest, QuoteRequest, Rese
 from tests.providers.test_recordings import FORMATS, rows  # noqa: F401
 from tests.support.calls import eventually
 from tests.support.daemon import running
+from tests.support.web import HTTP, fetch
 
 CHAT = {"prompt_tokens": 10, "completion_tokens": 2}
 
@@ -135,7 +135,7 @@ def test_the_operator_sees_marks_in_the_log_the_metrics_and_one_alert(tmp_path):
         daemon.create("a", 1000)
         assert charge("plain", provider_usage=reported(reasoning_tokens=1, cached_tokens=1)) == []
         assert charge("first", provider_usage=reported(dream_tokens=5)) == ["unbilled:dream_tokens"]
-    with running(data=tmp_path / "data") as daemon:
+    with running("--history", "eager", *HTTP, data=tmp_path / "data") as daemon:
         for _ in range(2):
             assert charge("second", provider_usage=reported(dream_tokens=5)) == ["unbilled:dream_tokens"]
         assert charge("tier", usage={"input_tokens": 1, "service_tier": "SERVICE_TIER_ULTRAFAST"}) == ["fallback"]
@@ -151,6 +151,5 @@ def test_the_operator_sees_marks_in_the_log_the_metrics_and_one_alert(tmp_path):
         marks = [json.loads(line)["marks"] for line in daemon.cli("log", "--marked", "--json").stdout.splitlines()]
         assert marks == [["unbilled:dream_tokens"]] * 2 + [["fallback"]] * 2 + [["empty"]]
         assert daemon.cli("alerts").stdout.count("dream_tokens") == 1
-        with urllib.request.urlopen(f"http://{daemon.http_address}/metrics") as page:
-            assert b'quotad_marked_receipts_total{mark="fallback"} 2.0' in page.read()
+        assert 'quotad_marked_receipts_total{mark="fallback"} 2.0' in fetch(daemon, "/metrics").text
     daemon.cli("audit")

@@ -4,6 +4,7 @@ import gzip
 import http.client
 import io
 import time
+import urllib.error
 import urllib.request
 import zlib
 from pathlib import Path
@@ -37,6 +38,8 @@ def fetch_prices(source: str, timeout_s: float) -> PriceFile:
         if not data.rstrip(b"\0 \t").endswith((b"\n", b"}", b"]")):
             raise PriceFileError("it may be cut short, since its last line does not end")
     except (OSError, EOFError, ValueError, zlib.error, http.client.HTTPException) as error:
+        if isinstance(error, urllib.error.HTTPError):
+            error.close()
         cause = getattr(error, "strerror", None) or error
         raise PriceFileError(f"{without_secrets(source)}: {cause}") from None
     return file
