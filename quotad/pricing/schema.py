@@ -114,11 +114,10 @@ def format_of(table: Table) -> int:
 
 
 def format_of_model(model: Model) -> int:
-    newer = model.bounds or "characters" in model.prices or "per_megapixel" in model.prices
-    for rule in model.rules:
-        newer = newer or rule.dates or rule.uses or rule.options
-        newer = newer or "characters" in rule.prices or "per_megapixel" in rule.prices
-    return 2 if newer else 1
+    priced = (model.prices, *(rule.prices for rule in model.rules))
+    new_prices = any("characters" in prices or "per_megapixel" in prices for prices in priced)
+    new_conditions = any(rule.dates or rule.uses or rule.options for rule in model.rules)
+    return 2 if model.bounds or new_prices or new_conditions else 1
 
 
 def _of_known_format(contents: Contents[Entry]) -> Contents[Entry]:

@@ -151,5 +151,10 @@ def test_the_operator_sees_marks_in_the_log_the_metrics_and_one_alert(tmp_path):
         marks = [json.loads(line)["marks"] for line in daemon.cli("log", "--marked", "--json").stdout.splitlines()]
         assert marks == [["unbilled:dream_tokens"]] * 2 + [["fallback"]] * 2 + [["empty"]]
         assert daemon.cli("alerts").stdout.count("dream_tokens") == 1
-        assert 'quotad_marked_receipts_total{mark="fallback"} 2.0' in fetch(daemon, "/metrics").text
+        assert (
+            'quotad_marked_receipts_total{mark="fallback"} 2.0'
+            in fetch(
+                daemon, "/metrics", daemon.cli("token", "create", "watcher", "--role", "viewer").stdout.strip()
+            ).text
+        )
     daemon.cli("audit")

@@ -133,7 +133,7 @@ cdef bint scan_object(Scan* scan, Outline outline, bint counting, const Path* pa
     return has_counts and has_unknown
 
 
-cdef inline const Field* find_field(Outline outline, Text key) noexcept:
+cdef inline Field* find_field(Outline outline, Text key) noexcept:
     cdef Py_ssize_t index
     for index in range(outline.field_count):
         if outline.fields[index].name.size == key.size and same_text(outline.fields[index].name, key):
