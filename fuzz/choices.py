@@ -18,7 +18,7 @@ class Choices:
     """Once the bytes run out, every choice is the first."""
 
     def __init__(self, data: bytes, texts: Mapping[str, Sequence[str]] | None = None) -> None:
-        """`texts` has likely values for string fields, by the field's name."""
+        """`texts` has likely values for string and bytes fields, by the field's name."""
         self._data, self._at, self._texts = data, 0, texts or {}
 
     def take(self, size: int) -> bytes:
@@ -68,7 +68,8 @@ class Choices:
         if field.type == field.TYPE_STRING:
             return self._text(name)
         if field.type == field.TYPE_BYTES:
-            return self.take(self.below(8))
+            likely = self._texts.get(name)
+            return self.pick(likely) if likely and self.below(4) else self.take(self.below(8))
         if field.type == field.TYPE_BOOL:
             return True
         if field.enum_type:

@@ -12,7 +12,7 @@ from quotad.ledger.limits import Limits
 from quotad.ledger.records.apply import replay
 from quotad.ledger.state.state import State
 from quotad.v1 import admin_pb2
-from quotad.v1.token_pb2 import Token
+from quotad.v1.token_pb2 import Role, Token
 
 PRICES = b"""
 [groups]
@@ -65,6 +65,9 @@ TOKENS = [
     Token(name="admin", role="ROLE_ADMIN"),
     Token(name="team", role="ROLE_ADMIN", account="team"),
     Token(name="shop", role="ROLE_ACCOUNTS", daily_quota=1000),
+    Token(name="team-shop", role="ROLE_ACCOUNTS", account="team", daily_quota=1000),
+    Token(name="team-viewer", role="ROLE_VIEWER", account="team"),
+    *(Token(name=name.removeprefix("ROLE_").lower(), role=name) for name in Role.keys()[1:] if name != "ROLE_ADMIN"),
 ]
 LIMITS = Limits(late_commit_ms=3_600_000, max_reservations=16, max_charge_ids=16, remembered_settlements=2)
 
@@ -79,6 +82,9 @@ class Scene:
     def sync(self):
         if block := self.ledger.take_block():
             self.blocks.append(block)
+
+    def alert_blocks(self, after, limit):
+        return [block for block in self.blocks if block.has_alerts and block.last > after][:limit]
 
     def replayed(self):
         state = State()

@@ -1,6 +1,7 @@
 """Calls through a whole ledger. No exception escapes, and replay and a snapshot both give the same state."""
 
 import contextlib
+from functools import partial
 
 from google.protobuf.message_factory import GetMessageClass
 
@@ -9,6 +10,7 @@ from fuzz.scene import ACCOUNTS, MODELS, TOKENS, Scene
 from quotad.admin import accounts, descriptions, money, tokens
 from quotad.admin.actor import Actor
 from quotad.clock import now_ms
+from quotad.deferred import Deferred
 from quotad.ledger.commands import upkeep
 from quotad.ledger.commands.operations import decide
 from quotad.ledger.records.snapshot_read import load
@@ -20,6 +22,7 @@ from quotad.rpc.quota_service import quota_handlers
 from quotad.v1 import admin_pb2, quota_pb2
 
 WORDS = [SEPARATOR]
+INTERNAL = 13
 RPCS = list(quota_pb2.DESCRIPTOR.services_by_name["QuotaService"].methods)
 COMMANDS = [
     (accounts.create_accounts, admin_pb2.CreateAccountsRequest),
@@ -63,7 +66,11 @@ def check(data):
         choices = Choices(step, run.texts)
         action = choices.pick([run.call, run.call, run.hold, run.batch_later, run.command, run.call_raw, run.sync])
         with contextlib.suppress(Refused):
-            action(choices, choices.pick(TOKENS[:1] * 2 + TOKENS))
+            action(choices, choices.pick(TOKENS[:1] * 6 + TOKENS))
+    check_state(run)
+
+
+def check_state(run):
     run.scene.sync()
     chunks = chunks_of(run.ledger.state)
     assert chunks_of(run.scene.replayed()) == chunks, "replay gives another state"
@@ -87,6 +94,7 @@ class Run:
         self.handlers = quota_handlers(self.ledger)
         self.dispatcher = Dispatcher(TokenAuthenticator(self.ledger.state), reraise)
         self.ahead_ms = 0
+        self.answered = {}
         self.texts = {**TEXTS, "reservation_id": [], "receipt_id": []}
 
     def call(self, choices, token):
@@ -120,7 +128,15 @@ class Run:
     def send(self, rpc, token, request):
         handler = self.handlers[f"/{rpc.containing_service.full_name}/{rpc.name}"]
         outcome = self.dispatcher.outcome_of(handler, f"Bearer {token.name}".encode(), request)
+        if isinstance(outcome, Deferred):
+            outcome.then(partial(self.note, rpc))
+        else:
+            self.note(rpc, outcome)
+
+    def note(self, rpc, outcome):
+        assert outcome.code != INTERNAL, outcome.message
         if not outcome.code:
             response = GetMessageClass(rpc.output_type).FromString(outcome.body)
+            self.answered[rpc.name] = response
             for name in ("reservation_id", "receipt_id"):
                 self.texts[name] += [getattr(response, name)] if hasattr(response, name) else []

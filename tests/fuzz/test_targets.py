@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from fuzz.targets import NAMES, expressions, framing, price_files, provider_usage, requests
+from fuzz.targets import NAMES, expressions, framing, price_files, provider_usage, requests, services
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -31,3 +31,14 @@ def test_the_request_fuzzer_notices_a_replay_that_differs(monkeypatch):
     monkeypatch.setattr(requests.Scene, "sync", lambda scene: scene.ledger.take_block())
     with pytest.raises(AssertionError, match="replay gives another state"):
         requests.check(requests.seeds()[0])
+
+
+def test_the_seeds_of_the_services_fuzzer_get_past_the_checks():
+    answered = {name for seed in services.seeds() for name in services.check(seed)}
+    assert {"Sync", "Forward", "Credit", "CreateGrant", "ListChanges", "SetPrices"} <= answered
+
+
+def test_the_services_fuzzer_notices_an_internal_error(monkeypatch):
+    monkeypatch.setattr("quotad.admin.money.credit", lambda actor, request: 1 / 0)
+    with pytest.raises(AssertionError, match="ZeroDivisionError"):
+        list(map(services.check, services.seeds()))
