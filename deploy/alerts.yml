@@ -60,3 +60,8 @@ groups:
         labels: {severity: warn}
         annotations:
           summary: "The reports of {{ $labels.instance }} are out of date. Billing is not affected."
+      - alert: QuotadWebhookBehind
+        expr: quotad_webhook_delay_seconds > 900
+        labels: {severity: warn}
+        annotations:
+          summary: "A webhook of {{ $labels.instance }} is not taking its alerts. See `quotad webhook status`."

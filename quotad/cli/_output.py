@@ -27,6 +27,8 @@ def plain(message: "Message") -> dict[str, Any]:
         value = getattr(message, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:
             fields[field.name] = {key: _plain_value(value[key]) for key in sorted(value)}
+        elif field.is_repeated and field.enum_type:
+            fields[field.name] = [field.enum_type.values_by_number[item].name for item in value]
         elif field.is_repeated:
             fields[field.name] = [_plain_value(item) for item in value]
         elif field.enum_type:

@@ -61,3 +61,8 @@ class Moment(click.ParamType[datetime]):
             return times.future_time(value, self._zone)
         except ValueError as error:
             self.fail(str(error))
+
+
+def sendable(argument: str) -> str:
+    """An argument may hold bytes that are not UTF-8, which no protobuf string can."""
+    return argument.encode(errors="replace").decode()

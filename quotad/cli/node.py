@@ -8,7 +8,7 @@ import click
 from quotad.cli._admin import admin_service
 from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import print_json, print_table, printable, time_text
-from quotad.cli._values import money
+from quotad.cli._values import money, sendable
 
 if TYPE_CHECKING:
     from quotad.v1.node_pb2 import Node
@@ -52,7 +52,7 @@ def drain(name: str, undo: bool, data: Path, as_json: bool) -> None:
     from quotad.v1.node_pb2 import DrainNodeRequest
 
     with admin_service(data) as admin:
-        drained = admin.DrainNode(DrainNodeRequest(node=_sendable(name), undo=undo))
+        drained = admin.DrainNode(DrainNodeRequest(node=sendable(name), undo=undo))
     if as_json:
         print_json(drained)
     elif undo:
@@ -70,7 +70,7 @@ def retire(name: str, data: Path, as_json: bool) -> None:
     from quotad.v1.node_pb2 import RetireNodeRequest
 
     with admin_service(data) as admin:
-        retired = admin.RetireNode(RetireNodeRequest(node=_sendable(name)))
+        retired = admin.RetireNode(RetireNodeRequest(node=sendable(name)))
     if as_json:
         print_json(retired)
     else:
@@ -78,10 +78,6 @@ def retire(name: str, data: Path, as_json: bool) -> None:
             f"{_title(retired.node)} is retired. Freed: {money(retired.freed_quota)}. "
             f"Reservations taken over: {retired.adopted_reservations:,}."
         )
-
-
-def _sendable(name: str) -> str:
-    return name.encode(errors="replace").decode()
 
 
 def _title(shown: "Node") -> str:

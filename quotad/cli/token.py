@@ -8,7 +8,7 @@ import click
 from quotad.cli._admin import admin_service
 from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import plain, print_json, print_table, printable, time_text
-from quotad.cli._values import Amount, money
+from quotad.cli._values import Amount, money, sendable
 
 if TYPE_CHECKING:
     from quotad.v1.admin_pb2 import TokenStanding
@@ -59,11 +59,11 @@ def create(
     if account == "":  # An unset shell variable must not give a token every account.
         raise click.UsageError("--account is empty")
     asked = Token(
-        name=_sendable(name),
+        name=sendable(name),
         role=Role.Value(f"ROLE_{role.upper()}"),
-        account=_sendable(account or ""),
+        account=sendable(account or ""),
         daily_quota=daily,
-        groups=map(_sendable, groups),
+        groups=map(sendable, groups),
         creates_keys=creates_keys,
     )
     with admin_service(data) as admin:
@@ -101,7 +101,7 @@ def revoke(name: str, data: Path, as_json: bool) -> None:
     from quotad.v1.admin_pb2 import RevokeTokenRequest
 
     with admin_service(data) as admin:
-        revoked = admin.RevokeToken(RevokeTokenRequest(name=_sendable(name))).token
+        revoked = admin.RevokeToken(RevokeTokenRequest(name=sendable(name))).token
     if as_json:
         print_json(revoked)
     else:
@@ -121,7 +121,3 @@ def _row(standing: "TokenStanding") -> tuple[str, ...]:
         ", ".join(token.groups) or "-",
         f"{money(standing.created_today_quota)} of {money(token.daily_quota)}" if token.daily_quota else "-",
     )
-
-
-def _sendable(argument: str) -> str:
-    return argument.encode(errors="replace").decode()

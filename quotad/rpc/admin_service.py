@@ -25,6 +25,7 @@ from quotad.store.journal import Journal
 from quotad.v1 import admin_pb2, quota_pb2
 from quotad.v1.account_transfer_pb2 import ImportAccountsRequest, ImportAccountsResponse
 from quotad.v1.token_pb2 import ROLE_ACCOUNTS, ROLE_ADMIN, ROLE_VIEWER
+from quotad.webhooks.deliveries import Deliveries
 
 SERVICE = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
 QUOTA_SERVICE = quota_pb2.DESCRIPTOR.services_by_name["QuotaService"]
@@ -49,11 +50,13 @@ class AdminService:
     authority: Authority | None = None
     door: Door | None = None
     pausing: Pausing = nullcontext
+    deliveries: Deliveries | None = None
 
     def methods(self) -> dict[str, Method]:
         streams = JournalStreams(self.journal, self.commits)
         history = HistoryCalls(self.history)
         nodes = NodeCommands(self.authority.contacts if self.authority else defaultdict(Contact))
+        webhooks = self.deliveries or Deliveries(self.ledger, self.journal, self.commits, self.fail)
         # A new RPC also needs a row in tests/access/test_roles.py, and one in docs/operate/security.md.
         return {
             "CreateAccounts": Method(accounts.create_accounts, MANAGERS, confinable=True),
@@ -72,6 +75,9 @@ class AdminService:
             "ListReservations": Method(descriptions.list_reservations, READERS, confinable=True),
             "ExpireReservation": Method(money.expire_reservation, ADMINS, confinable=True),
             "WatchAlerts": Method(streams.watch_alerts, READERS, confinable=True),
+            "CreateWebhook": Method(webhooks.create, ADMINS),
+            "ListWebhooks": Method(webhooks.list, ADMINS),
+            "DeleteWebhook": Method(webhooks.delete, ADMINS),
             "SetPrices": Method(_set_prices, ADMINS),
             "GetPrices": Method(prices.get_prices, VIEWERS, confinable=True),
             "ListPriceVersions": Method(prices.list_price_versions, VIEWERS),

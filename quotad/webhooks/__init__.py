@@ -1,0 +1,1 @@
+"""Delivers the journal's alerts to webhooks. Billing never waits for it."""
