@@ -1,4 +1,4 @@
-"""Build step: turns proto/ into Python modules and the Cython codec."""
+"""Build step: turns proto/ into Python modules, the Cython codec and the OpenAPI description."""
 
 import importlib.resources
 import os
@@ -12,6 +12,7 @@ from grpc_tools import protoc
 
 from codegen.codec import write_codec
 from codegen.constants import write_constants, write_token_fields
+from codegen.openapi import write_openapi
 from codegen.schema import read_schema
 
 PROTO_ROOT = Path("proto")
@@ -33,15 +34,19 @@ def generate() -> None:
         _protoc(
             f"--descriptor_set_out={descriptors}",
             "--include_imports",
+            "--include_source_info",
             *sources,
             "google/rpc/status.proto",
             "google/rpc/error_details.proto",
         )
         files = {path.relative_to(modules): path.read_text("utf-8") for path in modules.rglob("*.py*")}
-        schema = read_schema(FileDescriptorSet.FromString(descriptors.read_bytes()), HOT_FILES, HOT_MESSAGES)
+        described = FileDescriptorSet.FromString(descriptors.read_bytes())
     for package in {parent for path in files for parent in path.parents[:-2]}:
         files[package / "__init__.py"] = ""
-    files[CODEC.with_suffix(".pxd")], files[CODEC.with_suffix(".pyx")] = write_codec(schema)
+    files[CODEC.with_suffix(".pxd")], files[CODEC.with_suffix(".pyx")] = write_codec(
+        read_schema(described, HOT_FILES, HOT_MESSAGES)
+    )
+    files[Path("quotad/v1/openapi.json")] = write_openapi(described)
     files[Path("quotad/codec/constants.pxd")] = write_constants()
     files[Path("quotad/pricing/token_fields.pxd")] = write_token_fields()
     for path, text in files.items():

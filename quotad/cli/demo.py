@@ -105,7 +105,7 @@ def _daemon(listen: str, http: str | None) -> Iterator["ScratchDaemon"]:
         data, flags = prices.with_name("data"), ["--listen", listen, "--prices", str(prices)]
         if http:
             seed_past(data, prices)
-            flags += ["--http", http, "--history", "eager"]
+            flags += ["--http", http, "--http-admin", "--history", "eager"]
         with scratch_daemon(*flags, data=data) as daemon:
             yield daemon
 

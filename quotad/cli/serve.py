@@ -19,7 +19,9 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @data_option
 @option("--listen", default=Settings.listen, metavar="ADDR", help="The gateway port: HOST:PORT or unix:PATH.")
 @option("--admin-listen", metavar="ADDR", help="Also serve AdminService here, to callers with a token.")
-@option("--http", metavar="ADDR|off", show_default=DEFAULT_HTTP, help="The console, /metrics, /healthz and /readyz.")
+@option("--http", metavar="ADDR|off", show_default=DEFAULT_HTTP, help="The JSON API, the console, metrics and health.")
+@option("--http-admin", is_flag=True, help="Serve AdminService's changes on --http too, and not only its reads.")
+@option("--no-http-quota", is_flag=True, help="Keep QuotaService off --http.")
 @option("--public-pricing", is_flag=True, help="Show the console's pricing page to callers with no token.")
 @option("--log-format", type=click.Choice(["text", "json"]), default=Settings.log_format, help="Of standard error.")
 @option("--tls-cert", type=FILE, help="Serve TLS with this PEM certificate chain. It is reloaded when it changes.")
@@ -100,6 +102,8 @@ def serve(
     listen: str,
     admin_listen: str | None,
     http: str | None,
+    http_admin: bool,
+    no_http_quota: bool,
     public_pricing: bool,
     log_format: Literal["text", "json"],
     tls_cert: Path | None,
@@ -145,7 +149,7 @@ def serve(
         tls_client_ca=tls_client_ca,
         allow_plaintext=allow_plaintext,
         admin_listen=admin_listen,
-        http=HttpSettings(http, public_pricing),
+        http=HttpSettings(http, public_pricing, not no_http_quota, http_admin),
         log_format=log_format,
         history=history,
         history_memory_mb=history_memory_mb,

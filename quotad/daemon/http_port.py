@@ -6,6 +6,7 @@ import logging
 from quotad.daemon.settings import DEFAULT_HTTP, Settings, StartError
 from quotad.ledger.ledger import Ledger
 from quotad.monitoring.watched import Watched
+from quotad.rpc.connect.api import Api
 from quotad.rpc.listeners import Tls
 from quotad.rpc.listeners.address import parse_address
 from quotad.store import files
@@ -22,14 +23,15 @@ async def start_http(
     ledger: Ledger,
     commits: GroupCommit,
     tls: Tls | None,
+    api: Api,
 ) -> Watched:
     """The port says that the daemon is starting until `unready` is cleared in what this returns."""
     watched = Watched(ledger, directory, commits.synced, settings.limits.max_reservations)
     directory.http_address_file.unlink(missing_ok=True)
     if settings.http.address == "off":
         return watched
-    from quotad.monitoring.http_server import HttpServer
     from quotad.monitoring.routes import Routes
+    from quotad.rpc.http1.server import HttpServer
 
     try:
         listening, address = parse_address(settings.http.address or DEFAULT_HTTP).listen()
@@ -37,11 +39,11 @@ async def start_http(
         if settings.http.address:
             raise StartError(str(error)) from error
         # A port that nobody asked for is no reason to stop billing.
-        log.warning("there is no console and no /metrics: %s. Choose a port with --http", error)
+        log.warning("there is no console, HTTP API or /metrics: %s. Choose a port with --http", error)
         return watched
     running.callback(address.release)
-    routes = running.enter_context(contextlib.closing(Routes(watched)))
-    running.push_async_callback(HttpServer(listening, tls, routes.answer).close)
+    routes = running.enter_context(contextlib.closing(Routes(watched, api)))
+    running.push_async_callback(HttpServer(listening, tls, routes).close)
     url = f"{'https' if tls else 'http'}://{address}"
     files.write_whole(directory.http_address_file, f"{url}\n".encode())
     running.callback(directory.http_address_file.unlink, missing_ok=True)

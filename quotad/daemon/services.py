@@ -18,10 +18,11 @@ from quotad.daemon.settings import Settings, StartError
 from quotad.daemon.starting_prices import load_starting_prices
 from quotad.importers.prices.files import PriceFile
 from quotad.ledger.ledger import Ledger
-from quotad.monitoring.watched import Watched
+from quotad.monitoring.watched import Gauge, Watched
 from quotad.rpc import listeners
 from quotad.rpc.admin_service import AdminService, Pausing
-from quotad.rpc.auth import Door
+from quotad.rpc.auth import Door, TokenAuthenticator
+from quotad.rpc.connect.api import Api
 from quotad.rpc.link_service import link_handlers
 from quotad.rpc.quota_service import quota_handlers
 from quotad.sidecar.authority import Authority
@@ -30,6 +31,7 @@ from quotad.store.directory import DataDirectory
 from quotad.store.group_commit import GroupCommit
 from quotad.store.store import Store
 from quotad.v1.token_pb2 import ROLE_GATEWAY, Token
+from quotad.webhooks.deliveries import Deliveries
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ class Services:
     authority: Authority
     history: HistoryChild | None
     directory: DataDirectory
+    deliveries: Deliveries
 
     def in_history(self) -> int:
         """The last record that history no longer needs the journal for."""
@@ -48,6 +51,7 @@ class Services:
 
     def announce(self) -> None:
         self.watched.unready = ""
+        self.deliveries.begin()
         token_file = self.directory.token_file
         token = f"; the token is in {token_file}" if token_file.exists() else ""
         log.info("serving on %s with the %s listener%s", self.gateway.address, self.gateway.kind, token)
@@ -68,13 +72,18 @@ async def start_services(
     """History starts only while `caught_up` is set: it would take a ledger that is behind it for a restored one."""
     directory, authority = store.directory, Authority(ledger, settings.lease_ms)
     history = start_history(running, settings, directory, ledger, commits, caught_up)
+    deliveries = Deliveries(ledger, store.journal, commits, fail, lambda: not door.shut_because)
+    running.callback(deliveries.close)
     handlers = quota_handlers(ledger)
     handlers |= link_handlers(authority, handlers)
     service = listeners.Service(handlers, door, commits.after_sync, fail, serving=not door.shut_because)
     try:
-        watched = await start_http(running, settings, directory, ledger, commits, tls)
+        api = Api(settings.http.with_quota, settings.http.with_admin_writes)
+        watched = await start_http(running, settings, directory, ledger, commits, tls, api)
+        watched.gauges += _webhook_gauges(deliveries)
         gateway = await open_gateway_port(running, settings, service, tls)
-        admin = AdminService(ledger, store.journal, commits, fail, history, authority, door, pausing)
+        admin = AdminService(ledger, store.journal, commits, fail, history, authority, door, pausing, deliveries)
+        api.serve(service, admin.calls(TokenAuthenticator(ledger.state)))
         await start_admin_socket(running, admin, directory)
         if history and settings.http.address != "off":
             await start_viewer_socket(running, admin, directory)
@@ -83,7 +92,14 @@ async def start_services(
             await start_admin_port(running, admin, settings.admin_listen, tls)
     except (OSError, ValueError) as error:
         raise StartError(str(error)) from error
-    return Services(gateway, watched, authority, history, directory)
+    return Services(gateway, watched, authority, history, directory, deliveries)
+
+
+def _webhook_gauges(deliveries: Deliveries) -> list[Gauge]:
+    return [
+        Gauge("webhooks_failing", "Webhooks whose last attempt failed.", deliveries.failing),
+        Gauge("webhook_delay_seconds", "The age of the oldest alert that a webhook has not taken.", deliveries.delay_s),
+    ]
 
 
 def prepare_ledger(settings: Settings, ledger: Ledger, price_file: PriceFile | None) -> None:

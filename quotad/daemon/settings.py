@@ -14,6 +14,8 @@ class HttpSettings:
     address: str | None = None
     """None for the default, or "off"."""
     public_pricing: bool = False
+    with_quota: bool = True
+    with_admin_writes: bool = False
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from quotad.monitoring.watched import Gauge, Watched
 from quotad.refusals import Refused
 from quotad.rpc import listeners
 from quotad.rpc.auth import TokenAuthenticator
+from quotad.rpc.connect.api import Api
 from quotad.rpc.sidecar_service import sidecar_handlers
 from quotad.sidecar.node import Diverged, Sidecar
 from quotad.store.archives import WithArchives
@@ -79,10 +80,11 @@ async def _run(
     store.directory.address_file.unlink(missing_ok=True)
     commits = GroupCommit(sidecar.ledger, store.journal, fail)
     async with contextlib.AsyncExitStack() as running:
-        watched = await start_http(running, settings, store.directory, sidecar.ledger, commits, tls)
+        api = Api(settings.http.with_quota, with_admin_writes=False)
+        watched = await start_http(running, settings, store.directory, sidecar.ledger, commits, tls, api)
         watched.unready = "waiting for the authority"
         watched.gauges += _gauges(sidecar)
-        await _live(settings, store, sidecar, upstream, node.drain_ms, tls, commits, watched)
+        await _live(settings, store, sidecar, upstream, node.drain_ms, tls, commits, watched, api)
 
 
 def _gauges(sidecar: Sidecar) -> list[Gauge]:
@@ -107,6 +109,7 @@ async def _live(
     tls: listeners.Tls | None,
     commits: GroupCommit,
     watched: Watched,
+    api: Api,
 ) -> None:
     ledger, directory = sidecar.ledger, store.directory
     guard = DiskGuard(directory, ledger, settings.min_free_mb << 20)
@@ -133,7 +136,7 @@ async def _live(
     await until(lambda: sidecar.is_ready or stop_signals)
     if not (stop_signals or sidecar.retired or linking.done()):
         async with contextlib.AsyncExitStack() as serving:
-            await _listen(serving, settings, directory, sidecar, commits, tls)
+            await _listen(serving, settings, directory, sidecar, commits, tls, api)
             watched.unready = ""
             await until(lambda: stop_signals or sidecar.retired)
             watched.unready = "draining"
@@ -164,10 +167,13 @@ async def _listen(
     sidecar: Sidecar,
     commits: GroupCommit,
     tls: listeners.Tls | None,
+    api: Api,
 ) -> None:
     authenticator = TokenAuthenticator(sidecar.ledger.state)
     service = listeners.Service(sidecar_handlers(sidecar), authenticator, commits.after_sync, fail)
     gateway = await open_gateway_port(serving, settings, service, tls)
+    api.serve(service)
+    serving.callback(api.stop_serving)
     gc.freeze()
     publish_address(serving, directory, gateway)
     log.info("serving on %s with the %s listener; the tokens are the authority's", gateway.address, gateway.kind)

@@ -1,1 +1,1 @@
-"""The HTTP port, in the daemon's own process: health, readiness, metrics, and the way in to the console."""
+"""The HTTP port's routes: health, readiness, metrics, and the ways in to the API and the console."""

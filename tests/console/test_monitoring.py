@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
-from quotad.monitoring.http_server import MAX_CONNECTIONS
+from quotad.rpc.listeners.open_files import http_connections
 from quotad.v1 import quota_pb2
 from tests.support.calls import eventually, reserve
 from tests.support.daemon import refusal_of, run_cli, running
@@ -115,7 +115,7 @@ def test_the_port_refuses_what_it_does_not_serve(daemon):
 
 def test_idle_connections_make_way_for_a_health_check(daemon):
     with contextlib.ExitStack() as opened:
-        idle = [opened.enter_context(connect(daemon)) for _ in range(MAX_CONNECTIONS + 5)]
+        idle = [opened.enter_context(connect(daemon)) for _ in range(http_connections() + 5)]
         assert fetch(daemon, "/healthz").status == 200
         assert idle[0].recv(1) == b""
         idle[-1].sendall(b"GET /healthz HTTP/1.0\r\n\r\n")

@@ -13,7 +13,7 @@ from tests.docs.blocks import ROOT, blocks_in, commands_in
 from tests.support.calls import eventually
 
 SHELL_SETUP = f'set -eo pipefail; pip() {{ :; }}; make() {{ command make --dry-run -C {shlex.quote(str(ROOT))} "$@"; }}'
-ADDRESS = re.compile(r"[\w.]+:(5005\d)\b")
+ADDRESS = re.compile(r"[\w.]+:(5005\d|8050)\b")
 READS_HISTORY = re.compile(r"quotad (log|usage|statement|reprice)\b")
 # Ids, dates and times differ in every run, and so does the width of a column that holds them.
 VARYING = re.compile(r"\b\d+-[0-9a-f]{16}[-0-9a-f]*|\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
@@ -26,8 +26,8 @@ class Reader:
         self._followers = []
         self._stack = stack
         with contextlib.ExitStack() as probes:
-            free = [probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(2)]
-        self._ports = dict(zip(("50051", "50052"), free, strict=True))
+            free = [probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)]
+        self._ports = dict(zip(("50051", "50052", "8050"), free, strict=True))
         for variable in ("QUOTAD_LISTEN", "QUOTAD_ADDRESS"):
             monkeypatch.setenv(variable, self._localised("127.0.0.1:50051"))
         monkeypatch.setenv("QUOTAD_HTTP", "127.0.0.1:0")

@@ -44,6 +44,7 @@ FOLLOWED = {
     "accounts": [SERVE],
     "durability": [SERVE, ACME],
     "grpc": [SERVE],
+    "http": ["quotad serve --http 127.0.0.1:8050", "quotad account create alice --credit 5usd"],
     "imports": [SERVE],
     "limits": [SERVE, ACME, "quotad account create acme/ci --parent acme --spend 10usd --per month"],
     "litellm": [SERVE],

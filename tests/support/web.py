@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from quotad.store.directory import DataDirectory
 from quotad.v1 import admin_pb2
-from tests.support.access import unique
+from tests.support.access import RPCS, unique
 from tests.support.calls import eventually
 
 HTTP = ("--http", "127.0.0.1:0")
@@ -29,12 +29,12 @@ def url_of(daemon):
     return DataDirectory(daemon.data).http_url()
 
 
-def fetch(daemon, path, token=None, method="GET", headers=(), context=None):
+def fetch(daemon, path, token=None, method="GET", headers=(), context=None, body=None):
     where = urlsplit(url_of(daemon)).netloc
     connection = http.client.HTTPSConnection(where, context=context) if context else http.client.HTTPConnection(where)
     try:
         connection.request(
-            method, path, headers=dict(headers) | ({"Authorization": f"Bearer {token}"} if token else {})
+            method, path, body, headers=dict(headers) | ({"Authorization": f"Bearer {token}"} if token else {})
         )
         response = connection.getresponse()
         return Fetched(response.status, response.headers, response.read().decode())
@@ -57,3 +57,10 @@ def scrape(daemon, token):
     assert fetched.status == 200, fetched.text
     samples = [sample for family in text_string_to_metric_families(fetched.text) for sample in family.samples]
     return {" ".join([sample.name, *sample.labels.values()]): sample.value for sample in samples}
+
+
+def post(daemon, method, token, **fields):
+    """The status, the headers and the JSON of a call."""
+    path = f"/{RPCS[method].containing_service.full_name}/{method}"
+    fetched = fetch(daemon, path, token, "POST", {"Content-Type": "application/json"}, body=json.dumps(fields))
+    return fetched.status, fetched.headers, json.loads(fetched.text)

@@ -1,21 +1,19 @@
 """Accepts connections, times them out, and drains them."""
 
 import asyncio
-import contextlib
 import logging
-import resource
 import socket
 
 from quotad.rpc.listeners.address import Address
 from quotad.rpc.listeners.native.connection import Connection
 from quotad.rpc.listeners.native.server import Server
+from quotad.rpc.listeners.open_files import gateway_connections
 from quotad.rpc.listeners.service import Service, WireLimits
 from quotad.rpc.listeners.standard_methods import StandardMethods
 from quotad.rpc.listeners.tls import CredentialFiles, Tls
 
 log = logging.getLogger(__name__)
 
-SPARE_FILES = 128  # Clients must never take the descriptors that the store needs.
 ACCEPTS_PER_TURN = 16  # A burst of handshakes must not hold up the calls of open connections.
 KEEPALIVE_IDLE_S = 60
 
@@ -29,7 +27,7 @@ class NativeListener:
         self._files = CredentialFiles(tls) if tls else None
         self._standard = StandardMethods(service)
         self._server = Server(service, self._standard, limits)
-        self._most_connections = _allow_connections(limits.connections)
+        self._most_connections = gateway_connections(limits.connections)
         self._turned_away = 0
         self._closing = False
         self._connections: dict[Connection, asyncio.Task[None]] = {}
@@ -124,16 +122,3 @@ class NativeListener:
             self._turned_away = 0
         for connection in list(self._connections):
             connection.check_timeouts()
-
-
-def _allow_connections(wanted: int) -> int:
-    """Raises the limit on open files as far as needed and allowed, and returns how many connections fit under it."""
-    needed = wanted + SPARE_FILES
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == resource.RLIM_INFINITY or soft >= needed:
-        return wanted
-    with contextlib.suppress(OSError, ValueError):
-        raised = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
-        soft = raised
-    return max(soft - SPARE_FILES, soft // 2)

@@ -1,0 +1,1 @@
+"""QuotaService and AdminService by the Connect protocol: a POST of JSON or protobuf."""

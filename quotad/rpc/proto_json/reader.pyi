@@ -1,0 +1,3 @@
+from quotad.rpc.proto_json.shapes import Shape
+
+def read_json(shape: Shape, text: bytes) -> bytes: ...

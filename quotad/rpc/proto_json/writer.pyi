@@ -1,0 +1,3 @@
+from quotad.rpc.proto_json.shapes import Shape
+
+def write_json(shape: Shape, encoded: bytes) -> bytes: ...
