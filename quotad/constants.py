@@ -1,6 +1,7 @@
 """Numbers that the API promises, and that several packages need."""
 
-QUOTA_PER_DOLLAR = 500_000
+QUOTA_PER_DOLLAR = 500_000  # In a ledger of another currency, to its unit.
+PICOS_PER_POINT = 10**12  # A cost is kept this finely.
 MAX_NAME_BYTES = 256
 KEY_PREFIX = "qk_"
 KEY_HINT_CHARACTERS = 4

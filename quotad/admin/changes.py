@@ -74,6 +74,8 @@ def _describe_setting(setting: Setting) -> Change | None:
         case "price_version":
             version = setting.price_version.version
             return Change(action="set prices", detail=f"version {version.version}: {version.note}".removesuffix(": "))
+        case "recosting":
+            return Change(action="recost", detail=_text(setting.recosting))
         case "account_template":
             return Change(action="set template", detail=_text(setting.account_template))
         case "api_key":

@@ -3,6 +3,7 @@
 from quotad.admin.actor import Actor
 from quotad.admin.checks import check_reason
 from quotad.admin.descriptions import timestamp
+from quotad.currency import DOLLARS
 from quotad.journal.v1.journal_pb2 import PricesSet, Record, Setting, StoredPriceVersion
 from quotad.ledger.commands.marks import first_alerts
 from quotad.paging import read_page
@@ -10,6 +11,7 @@ from quotad.pricing.schema import decode_outline
 from quotad.refusals import Refused, invalid
 from quotad.v1 import admin_pb2
 from quotad.v1.account_pb2 import ALERT_KIND_PRICE_HELD_BACK
+from quotad.v1.currency_pb2 import GetCurrencyRequest, GetCurrencyResponse
 from quotad.v1.price_version_pb2 import PriceVersion
 
 MAX_HELD_BACK = 100
@@ -29,7 +31,7 @@ def set_prices(actor: Actor, request: admin_pb2.SetPricesRequest) -> admin_pb2.S
     if actor.state.book is None or request.document != actor.state.book.document:
         if request.base_version != version:
             raise Refused("PRICES_CHANGED", f"the prices are at version {version} now, not {request.base_version}")
-        actor.ledger.require_format(decode_outline(request.document).format, "A price book with these terms")
+        _check_fits(actor, request.document)
         version += 1
         now = timestamp(actor.ledger.now_ms)
         described = PriceVersion(
@@ -46,11 +48,27 @@ def set_prices(actor: Actor, request: admin_pb2.SetPricesRequest) -> admin_pb2.S
     return admin_pb2.SetPricesResponse(version=_described(actor, version))
 
 
+def _check_fits(actor: Actor, document: bytes) -> None:
+    """The first version sets the ledger's currency for good."""
+    outline, book = decode_outline(document), actor.state.book
+    if book and outline.currency != book.currency.code:
+        raise invalid(f"the prices are in {outline.currency}, and the ledger is in {book.currency.code}")
+    actor.ledger.require_format(outline.format, "A price book with these terms")
+
+
+def get_currency(actor: Actor, request: GetCurrencyRequest) -> GetCurrencyResponse:
+    assert actor.state.book
+    currency = actor.state.book.currency
+    rates = {code: rate for code, rate in currency.rates.items() if code == DOLLARS or not actor.scope}
+    return GetCurrencyResponse(currency=currency.code, rates=rates)
+
+
 def get_prices(actor: Actor, request: admin_pb2.GetPricesRequest) -> admin_pb2.GetPricesResponse:
     book = actor.ledger.book_at(request.version or current_version(actor))
     if book is None:
         raise Refused("UNKNOWN_PRICE_VERSION", f"unknown price version {request.version}")
-    return admin_pb2.GetPricesResponse(version=_described(actor, book.version), document=book.document)
+    document = book.public_document if actor.scope else book.document
+    return admin_pb2.GetPricesResponse(version=_described(actor, book.version), document=document)
 
 
 def list_price_versions(

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from quotad.wording.values import show_in
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -23,12 +25,21 @@ def option(flag: str, *names: str, of: str = "", **settings: Any) -> Callable[[C
     return click.option(flag, *names, envvar=variable_for(flag, of), **settings)
 
 
+def _show_in_its_currency(context: click.Context, parameter: click.Parameter, data: Path) -> Path:
+    from quotad.cli._currency import ledger_currency
+
+    show_in(lambda: ledger_currency().code)
+    return data
+
+
 data_option = option(
     "--data",
     type=click.Path(file_okay=False, path_type=Path),
     default="quotad-data",
     metavar="DIR",
     help="The daemon's data directory.",
+    is_eager=True,  # An amount is read in its ledger's currency.
+    callback=_show_in_its_currency,
 )
 json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
 store_option = option(

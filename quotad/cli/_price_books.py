@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from quotad.cli._admin import NoDaemon, admin_service, remote_address
+from quotad.cli._currency import Rates, use_currency
 from quotad.cli._options import option
 from quotad.cli._output import printable
 
 if TYPE_CHECKING:
-    from quotad.importers.prices.files import PriceFile
+    from quotad.importers.prices.files import Exchange, PriceFile
 
 prices_option = option(
     "--prices",
@@ -40,6 +41,14 @@ def prices_were_typed() -> bool:
 
 def chosen_source(prices: Path | None, data: Path, version: int | None = None) -> Source:
     """--prices on the command line, else the running daemon's book, else QUOTAD_PRICES, else the defaults."""
+    from quotad.pricing.schema import currency_of, decode_outline
+
+    source = _find_source(prices, data, version)
+    use_currency(currency_of(decode_outline(source.document)))
+    return source
+
+
+def _find_source(prices: Path | None, data: Path, version: int | None) -> Source:
     typed = prices_were_typed()
     if typed and version:
         raise click.UsageError("give --prices or --price-version, not both")
@@ -70,11 +79,19 @@ def daemon_origin(data: Path, version: int) -> str:
     return f"version {version} of the daemon on {remote_address() or data}"
 
 
-def read_file(path: Path) -> "PriceFile":
+def exchange_into(base: Source, rates: Rates = ()) -> "Exchange":
+    from quotad.importers.prices.files import Exchange
+    from quotad.pricing.schema import decode_outline
+
+    outline = decode_outline(base.document)
+    return Exchange(outline.currency, rates, outline.rates)
+
+
+def read_file(path: Path, into: "Exchange | None" = None) -> "PriceFile":
     from quotad.importers.prices.files import read_prices
 
     with as_cli_errors():
-        return read_prices(path)
+        return read_prices(path, into)
 
 
 @contextmanager

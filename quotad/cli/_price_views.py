@@ -10,22 +10,25 @@ from quotad.importers.prices.files import PriceFile
 from quotad.pricing.catalogue import Listing
 from quotad.pricing.changes import Change, Move, summary
 from quotad.pricing.decimals import plain
+from quotad.pricing.losses import Loss
 from quotad.pricing.schema import PRICE_KINDS, UNIT_KINDS, Table
 from quotad.pricing.tiers import conditions, ratios_of, stated_prices, with_fallbacks
 from quotad.wording.prices import shown
+from quotad.wording.values import sign, unit_name
 
 _MAIN_KINDS = ("input", "cache_read", "output")
 _SHOWN_OF_EACH_ACTION = 20
+_SHOWN_OF_EACH_LOSS = 8
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 
 
 def print_models(table: Table, names: list[str]) -> None:
-    rows = [["MODEL", "INPUT $/1M", "CACHE READ", "OUTPUT", "ALSO"]]
+    rows = [["MODEL", f"INPUT {sign().strip()}/1M", "CACHE READ", "OUTPUT", "ALSO"]]
     for name in names:
         entry = table.models[name]
         model = table.models[entry.alias] if entry.alias else entry
         prices = with_fallbacks(stated_prices(model))
-        also = [f"${shown(prices[kind])} {kind.replace('_', ' ')}" for kind in UNIT_KINDS if kind in prices]
+        also = [f"{sign()}{shown(prices[kind])} {kind.replace('_', ' ')}" for kind in UNIT_KINDS if kind in prices]
         also += ["input by the character"] * ("characters" in prices)
         also += [f"{len(model.rules)} rule{'s' * (len(model.rules) > 1)}"] if model.rules else []
         also += [f"alias of {entry.alias}"] if entry.alias else []
@@ -36,6 +39,10 @@ def print_models(table: Table, names: list[str]) -> None:
         click.echo(
             f"  for accounts of {account_group}: " + ", ".join(f"{name} {ratio}" for name, ratio in ratios.items())
         )
+    if table.channels:
+        click.echo("Channels: " + ", ".join(table.channels))
+    if table.rates:
+        click.echo("Rates: " + ", ".join(f"1 {code} = {rate} {table.currency}" for code, rate in table.rates.items()))
 
 
 def listing_fields(listing: Listing, tools: dict[str, str]) -> dict[str, Any]:
@@ -57,7 +64,7 @@ def print_listing(name: str, fields: dict[str, Any]) -> None:
     if fields["ratios"]:
         click.echo("Ratios: " + ", ".join(f"{kind} {shown(ratio)}" for kind, ratio in fields["ratios"].items()))
     tiers = [fields["prices"], *(rule["prices"] for rule in fields["rules"])]
-    click.echo("\nDollars per million tokens or characters, or for each unit:")
+    click.echo(f"\n{unit_name(capital=True)} per million tokens or characters, or for each unit:")
     heading = ["", "STANDARD", *(f"RULE {number}" for number in range(1, len(tiers)))]
     kinds = [kind for kind in PRICE_KINDS if any(kind in prices for prices in tiers)]
     print_table(
@@ -70,7 +77,9 @@ def print_listing(name: str, fields: dict[str, Any]) -> None:
     for number, rule in enumerate(fields["rules"], 1):
         click.echo(f"  {number}. {rule['when']}")
     if fields["tools"]:
-        click.echo("\nDollars per thousand tool calls: " + ", ".join(map(" ".join, fields["tools"].items())))
+        click.echo(
+            f"\n{unit_name(capital=True)} per thousand tool calls: " + ", ".join(map(" ".join, fields["tools"].items()))
+        )
 
 
 def file_fields(file: PriceFile) -> dict[str, Any]:
@@ -82,6 +91,14 @@ def print_file(file: PriceFile, *, in_full: bool) -> None:
     click.echo(f"Read as {file.draft.form}: {len(file.draft.models):,} models, {len(file.draft.left_out):,} left out.")
     for note in file.draft.notes(in_full=in_full):
         click.echo(f"Note: {note}")
+
+
+def print_losses(losses: list[Loss], *, in_full: bool) -> None:
+    for loss in losses:
+        names = list(loss.models)[: None if in_full else _SHOWN_OF_EACH_LOSS]
+        more = f" and {len(loss.models) - len(names):,} more, which --all lists" * (len(names) < len(loss.models))
+        listed = ", ".join(f"{name} ({loss.models[name]})" for name in names)
+        click.echo(f"Below cost on {loss.channel}, in group {loss.group} at {shown(loss.ratio)}: {listed}{more}")
 
 
 def change_fields(changes: list[Change]) -> list[dict[str, Any]]:
@@ -112,6 +129,6 @@ def _describe(change: Change) -> str:
 
 
 def _describe_move(move: Move) -> str:
-    old, new = ((number and move.what != "alias" and shown(number)) or number for number in (move.old, move.new))
+    old, new = ((number and move.is_number and shown(number)) or number for number in (move.old, move.new))
     old, new = (move.old, move.new) if old == new else (old, new)
     return f"{move.what} {f'{old} -> ' if old else ''}{new or 'none'}" + (" TENFOLD" if move.tenfold else "")

@@ -10,11 +10,12 @@ from quotad.cli._history import Number, plain_dollars, print_csv
 from quotad.cli._itemisation import render_itemisation
 from quotad.cli._output import print_table, printable
 from quotad.wording.receipts import facts_of, row_of
+from quotad.wording.values import unit_name
 
 if TYPE_CHECKING:
     from quotad.v1.history_pb2 import ChargeReceipt
 
-_HEADINGS = ("TIME (UTC)", "ACCOUNT", "MODEL", "GROUP", "INPUT", "CACHED", "OUTPUT", "QUOTA", "DOLLARS", "RECEIPT", "")
+_HEADINGS = ("TIME (UTC)", "ACCOUNT", "MODEL", "GROUP", "INPUT", "CACHED", "OUTPUT", "QUOTA", "MONEY", "RECEIPT", "")
 _CSV_TEXTS = ("receipt_id", "request_id", "reservation_id", "account", "node", "model", "group", "label")
 _CSV_NUMBERS = (
     "price_version",
@@ -45,7 +46,7 @@ class ReceiptTable:
         rows = [[printable(cell) for cell in row_of(receipt)] for receipt in receipts]
         if not self._widths:
             self._widths = [0] * len(_HEADINGS)
-            rows.insert(0, list(_HEADINGS))
+            rows.insert(0, [unit_name().upper() if heading == "MONEY" else heading for heading in _HEADINGS])
         self._widths = [max(width, *(len(row[at]) for row in rows)) for at, width in enumerate(self._widths)]
         numbers = range(_HEADINGS.index("INPUT"), _HEADINGS.index("RECEIPT"))
         print_table(
@@ -60,7 +61,8 @@ class ReceiptTable:
 def print_csv_heading() -> None:
     from quotad.history.schema import TOKEN_COLUMNS
 
-    print_csv([["time", *_CSV_TEXTS, *TOKEN_COLUMNS, *_CSV_NUMBERS, "charged_dollars", "marks", "tags"]])
+    last = (f"charged_{unit_name().lower()}", "marks", "tags", "session", "channel", "cost_quota")
+    print_csv([["time", *_CSV_TEXTS, *TOKEN_COLUMNS, *_CSV_NUMBERS, *last]])
 
 
 def print_csv_rows(receipts: Iterable["ChargeReceipt"]) -> None:
@@ -75,6 +77,9 @@ def print_csv_rows(receipts: Iterable["ChargeReceipt"]) -> None:
             Number(plain_dollars(receipt.charged_quota)),
             " ".join(receipt.marks),
             json.dumps(dict(receipt.tags), sort_keys=True) if receipt.tags else "",
+            receipt.session,
+            receipt.channel,
+            Number(receipt.cost_quota),
         ]
         for receipt in receipts
     )

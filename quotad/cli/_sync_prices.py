@@ -6,9 +6,10 @@ from pathlib import Path
 import click
 
 from quotad.cli._admin import admin_service
+from quotad.cli._currency import Rates, rate_option
 from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import printable
-from quotad.cli._price_books import as_cli_errors, daemon_source
+from quotad.cli._price_books import as_cli_errors, daemon_source, exchange_into
 
 _NAMES_SHOWN = 20
 
@@ -24,15 +25,23 @@ _NAMES_SHOWN = 20
 )
 @option("--take", "taken", of="sync", multiple=True, metavar="MODEL", help="Take SOURCE's prices for MODEL regardless.")
 @option("--timeout", of="sync", type=click.FloatRange(0.1, 3600), default=60, help="Seconds to wait for a URL.")
+@rate_option("sync")
 @option("--dry-run", is_flag=True, help="Show the changes and make none.")
 @data_option
 @json_option
 def sync(
-    source: str, max_factor: float, taken: tuple[str, ...], timeout: float, dry_run: bool, data: Path, as_json: bool
+    source: str,
+    max_factor: float,
+    taken: tuple[str, ...],
+    timeout: float,
+    rates: Rates,
+    dry_run: bool,
+    data: Path,
+    as_json: bool,
 ) -> None:
     """Add and update models from SOURCE, a URL or a file in any form that `import` reads. It suits a timer.
 
-    It removes nothing, and keeps groups, tool fees and the prices that were set by hand. A large change is held back,
+    It removes nothing, and keeps groups, tool fees, channels and the prices that were set by hand. A large change is held back,
     and raises an alert. A source that is down, empty or cut short changes nothing.
     """
     from quotad.cli._price_changes import Proposal, latest_versions
@@ -41,16 +50,17 @@ def sync(
     from quotad.pricing.schema import decode_table
     from quotad.wording.prices import shown
 
+    base = daemon_source(data)
     with as_cli_errors():
-        draft = fetch_prices(source, timeout).draft
+        draft = fetch_prices(source, timeout, exchange_into(base, rates)).draft
         if not draft.models or max_factor != max_factor:
             raise ValueError("--max-factor must be a number" if draft.models else "the source has no models")
         if missing := set(taken) - draft.models.keys():
             raise ValueError(f"--take: the source has no model {min(missing)!r}")
-    base = daemon_source(data)
     sources = (draft.form, syncing.source_of(draft, Path(source)))
     by_hand = syncing.set_by_hand(latest_versions(data, 2**62), lambda at: daemon_source(data, at).document, sources)
     plan = syncing.plan(decode_table(base.document), draft, by_hand, Decimal(str(max_factor)), taken)
+    plan.table.rates = draft.rates
     held_back = {
         name: f"{name}: {move.what} {shown(move.old or '0')} -> {shown(move.new) if move.new else 'none'}"
         for name, move in plan.held_back.items()

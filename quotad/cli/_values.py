@@ -8,32 +8,37 @@ from typing import Any
 import click
 
 from quotad import times
-from quotad.constants import QUOTA_PER_DOLLAR
+from quotad.cli._currency import ledger_currency
+from quotad.currency import NoRate, split_amount
 from quotad.wording.values import UNLIMITED as UNLIMITED
 from quotad.wording.values import dollars as dollars
 from quotad.wording.values import money as money
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
-_AMOUNT = re.compile(
-    rf"(?P<points>{_DIGITS})|\$(?P<before>{_DIGITS}(?:\.[0-9]+)?)|(?P<after>{_DIGITS}(?:\.[0-9]+)?) ?usd"
-)
+_NUMBER = re.compile(rf"{_DIGITS}(\.[0-9]+)?")
 
 
 class Amount(click.ParamType[int]):
-    """Quota points, or dollars as 5usd or $5."""
+    """Quota points, or money as 5usd, $5 or 100cny."""
 
     name = "amount"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        match = _AMOUNT.fullmatch(str(value).strip().lower()[:100])
-        if not match:
-            self.fail(f"{value!r} is not an amount. Give whole quota points, or dollars as 5usd or '$5'.")
-        quota = Fraction(match["points"] or Fraction(match["before"] or match["after"]) * QUOTA_PER_DOLLAR)
-        if quota.denominator != 1:
-            self.fail(f"{value!r} is not a whole number of points: one point is $0.000002.")
+        number, code = split_amount(str(value).strip()[:100])
+        match = _NUMBER.fullmatch(number)
+        if not match or (match[1] and not code):
+            self.fail(f"{value!r} is not an amount. Give whole quota points, or money as 5usd, '$5' or 100cny.")
+        try:
+            quota = ledger_currency().points(Fraction(number), code) if code else int(number)
+        except NoRate as error:
+            self.fail(f"{error}. Give one with `quotad prices set {code} rate=NUMBER`.")
+        except ValueError:
+            self.fail(f"{value!r} is not a whole number of points: one point is {dollars(1)}.")
         if quota > UNLIMITED:
             self.fail(f"{value!r} is more than the largest amount, {UNLIMITED:,} points.")
-        return int(quota)
+        if code and code != ledger_currency().code:
+            click.echo(f"{value} is {dollars(quota)}, at a rate of {ledger_currency().rate_of(code)}.", err=True)
+        return quota
 
 
 class Duration(click.ParamType[int]):

@@ -21,6 +21,7 @@ _SENTENCES = {
     "ALERT_KIND_HOLD_EXPIRED": "a hold of {quota} expired unsettled: {alert.reservation_id}",
     "ALERT_KIND_UNBILLED_FIELD": "a provider reports {alert.detail}, which is not billed: see `quotad log --marked`",
     "ALERT_KIND_PRICE_HELD_BACK": "a price was held back: {alert.detail}",
+    "ALERT_KIND_SOLD_BELOW_COST": "sold below cost: {alert.detail}",
     "ALERT_KIND_MEMORY_HIGH": "{alert.detail}",
     "ALERT_KIND_CLOCK_JUMPED": "{alert.detail}",
 }

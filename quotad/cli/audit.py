@@ -3,9 +3,11 @@ from pathlib import Path
 import click
 
 from quotad.cli._books import exit_with_verdict, store_errors, with_progress
+from quotad.cli._currency import use_currency
 from quotad.cli._options import data_option, json_option, option, store_option
 from quotad.cli._output import print_table
 from quotad.cli._values import dollars
+from quotad.currency import Currency
 from quotad.store.directory import DataDirectory
 
 LABELS = {
@@ -43,6 +45,7 @@ def audit(data: Path, archives: tuple[Path, ...], store: str | None, as_json: bo
         raise click.ClickException(f"there is no *{SUFFIX} file in {archives[0]}")
     with store_errors():
         report = audit_directory(DataDirectory(data, store), with_progress, paths)
+    use_currency(Currency())
     if not as_json:
         names = [name for name in LABELS if name != "opening" or report.checkpoint]
         rows = [(LABELS[name], f"{report.totals[name]:,}", dollars(report.totals[name])) for name in names]

@@ -20,6 +20,7 @@ from quotad.cli._history import (
 )
 from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import print_json
+from quotad.cli._progress import counted
 from quotad.wording.filters import as_utf8
 
 if TYPE_CHECKING:
@@ -137,9 +138,8 @@ def _after(
     from quotad.v1.history_pb2 import ListReceiptsRequest
 
     first = None
-    for page in pages(
-        admin.ListReceipts, ListReceiptsRequest(filter=chosen, page_size=FULL_PAGE, after_sequence=after)
-    ):
+    request = ListReceiptsRequest(filter=chosen, page_size=FULL_PAGE, after_sequence=after)
+    for page in counted(pages(admin.ListReceipts, request), "receipts", lambda page: len(page.receipts)):
         first = first or page.status
         receipts = [receipt for receipt in page.receipts if receipt.sequence <= first.sequence]
         yield receipts

@@ -4,9 +4,11 @@ from typing import Literal
 
 import click
 
+from quotad.cli._currency import Rates, currency_option, rate_option
 from quotad.cli._options import data_option, option
 from quotad.cli._upstream import upstream_options
 from quotad.cli._values import Duration
+from quotad.currency import Exchange
 from quotad.daemon.settings import DEFAULT_HTTP, HttpSettings, Settings, StartError, StoreSettings, UpstreamSettings
 from quotad.ledger.limits import Limits
 
@@ -33,6 +35,8 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     type=FILE,
     help="A price file. Without one: the prices in the data directory, or at first the built-in ones.",
 )
+@currency_option("", "The currency of a new ledger, for good. By default the one that --prices states, or USD.")
+@rate_option("")
 @option(
     "--listener",
     type=click.Choice(["auto", "native", "grpcio"]),
@@ -111,6 +115,8 @@ def serve(
     tls_client_ca: Path | None,
     allow_plaintext: bool,
     prices: Path | None,
+    currency: str,
+    rates: Rates,
     listener: Literal["auto", "native", "grpcio"],
     snapshot_every: int,
     history: Literal["on", "off", "eager"],
@@ -144,6 +150,7 @@ def serve(
         min_free_mb=min_free_mb,
         lease_ms=lease_ms,
         store=StoreSettings(store, takeover_ms, accept_async_replicas, accept_fsync_off) if store else None,
+        exchange=Exchange(currency, rates),
         tls_cert=tls_cert,
         tls_key=tls_key,
         tls_client_ca=tls_client_ca,

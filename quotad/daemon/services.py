@@ -108,7 +108,7 @@ def prepare_ledger(settings: Settings, ledger: Ledger, price_file: PriceFile | N
     actor = Actor(ledger, "serve")
     for note in price_file.notes if price_file else ():
         log.warning("%s: %s", settings.prices, note)
-    load_starting_prices(actor, price_file)
+    load_starting_prices(actor, price_file, settings.exchange)
     if not ledger.state.token_keys:
         secret = tokens.new_secret()
         files.write_whole(DataDirectory(settings.data).token_file, f"{secret}\n".encode())

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from quotad.currency import Exchange
 from quotad.ledger.limits import Limits
 
 DEFAULT_HTTP = "127.0.0.1:8050"
@@ -50,6 +51,7 @@ class Settings:
     prices: Path | None = None
     limits: Limits = field(default_factory=Limits)
     snapshot_every: int = 4_000_000
+    exchange: Exchange = field(default_factory=Exchange)
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None

@@ -2,17 +2,17 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 from quotad.admin import prices
 from quotad.admin.actor import Actor
 from quotad.daemon.settings import StartError
 from quotad.importers.prices.editing import with_file
-from quotad.importers.prices.files import PriceFile
+from quotad.importers.prices.files import Exchange, PriceFile, PriceFileError, default_file, price_file
 from quotad.importers.prices.syncing import DEFAULTS_NOTE
 from quotad.journal.v1 import journal_pb2
 from quotad.pricing import changes, schema
 from quotad.pricing.checks import encode_checked
-from quotad.pricing.defaults import default_document
 from quotad.v1.admin_pb2 import GetPricesRequest, SetPricesRequest
 
 log = logging.getLogger(__name__)
@@ -20,14 +20,22 @@ log = logging.getLogger(__name__)
 LAST_LOADED = "price_file"
 
 
-def load_starting_prices(actor: Actor, file: PriceFile | None) -> None:
-    if prices.current_version(actor) and file:
-        _merge_file(actor, file)
-    elif file:
-        _set_prices(actor, file.document, "--prices", file.draft.form)
-        _remember(actor, file.document)
-    elif not prices.current_version(actor):
-        _set_prices(actor, default_document(), DEFAULTS_NOTE, "")
+def load_starting_prices(actor: Actor, file: PriceFile | None, into: Exchange | None = None) -> None:
+    """The first prices set the ledger's currency: that of `into`, or else the one that the file states, or dollars."""
+    into, book = into or Exchange(), actor.state.book
+    if book and into.code not in ("", book.currency.code):
+        raise StartError(f"the ledger is in {book.currency.code} for good, and --currency says {into.code}")
+    try:
+        file = file and price_file(file.stated, replace(into, code=book.currency.code) if book else into)
+        if book and file:
+            _merge_file(actor, file)
+        elif file:
+            _set_prices(actor, file.document, "--prices", file.draft.form)
+            _remember(actor, file.document)
+        elif not book:
+            _set_prices(actor, default_file(into).document, DEFAULTS_NOTE, "")
+    except PriceFileError as error:
+        raise StartError(f"{'the price file' if file else 'the default price book'}: {error}") from None
 
 
 def _merge_file(actor: Actor, file: PriceFile) -> None:

@@ -23,6 +23,9 @@ cdef class Book:
     cdef object catalogue
     cdef dict groups
     cdef dict group_for_group
+    # By name. costs.pyx compiles each when it is first used.
+    cdef dict channels
+    cdef bytes public
     cdef list slots
     cdef Tariff last_found
     cdef object __weakref__

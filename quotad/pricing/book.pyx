@@ -45,7 +45,7 @@ from quotad.pricing.validation cimport has_extras, valid_usage
 
 from decimal import Decimal
 
-from quotad.pricing import costing
+from quotad.pricing import costing, schema
 from quotad.pricing.catalogue import Catalogue
 from quotad.pricing.decimals import EXACT, parse_ratio, whole_points
 from quotad.pricing.kinds import TOKEN_KINDS
@@ -105,7 +105,20 @@ cdef class Book:
             account_group.encode(): {group.encode(): ratio.encode() for group, ratio in ratios.items()}
             for account_group, ratios in outline.group_for_group.items()
         }
+        self.channels = {name.encode(): channel for name, channel in outline.channels.items()}
         self.slots = [None] * FIRST_SLOTS
+
+    @property
+    def currency(self):
+        return schema.currency_of(self.catalogue.outline)
+
+    @property
+    def public_document(self):
+        """With nothing that tells of costs."""
+        if self.public is None:
+            outline = schema.without_costs(self.catalogue.outline)
+            self.public = self.document if outline == self.catalogue.outline else schema.encode_outline(outline)
+        return self.public
 
     cdef Tariff tariff(self, Text model, Text group, Text ratio):
         if not 0 < model.size <= MAX_NAME_BYTES or group.size > MAX_NAME_BYTES:

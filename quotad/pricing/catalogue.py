@@ -1,11 +1,13 @@
 """Finds a name's entry in a document, reading each model only when it is first asked for."""
 
+import contextlib
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
+from quotad.currency import DOLLARS, NoRate
 from quotad.pricing import schema
-from quotad.pricing.decimals import plain
+from quotad.pricing.decimals import plain, product
 from quotad.pricing.patterns import first_match
 from quotad.pricing.tiers import Tier, tiers_of
 
@@ -53,7 +55,9 @@ class Catalogue:
         patterns = self._tool_patterns.get(tool, [])
         pattern = first_match(patterns, model_name) or first_match(patterns, listing.name)
         price = self.outline.tools.get(tool if pattern is None else f"{tool}:{pattern}")
-        price = price or _PUBLISHED_TOOL_PRICES.get(tool)
+        if price is None and tool in _PUBLISHED_TOOL_PRICES:
+            with contextlib.suppress(NoRate):
+                return product(_PUBLISHED_TOOL_PRICES[tool], schema.currency_of(self.outline).rate_of(DOLLARS))
         return None if price is None else Decimal(price)
 
     def tool_prices(self, model_name: str, listing: Listing) -> dict[str, str]:

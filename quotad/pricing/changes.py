@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
+from quotad.pricing import schema
 from quotad.pricing.decimals import plain, product
-from quotad.pricing.schema import PRICE_KINDS, Model, Numbers, Table
+from quotad.pricing.schema import PRICE_KINDS, Channel, Model, Numbers, Table
 from quotad.pricing.tiers import conditions, stated_prices, tiers_of
 
 Value = TypeVar("Value")
@@ -24,16 +25,20 @@ class Move(NamedTuple):
     new: str | None
 
     @property
+    def is_number(self) -> bool:
+        return self.what.rpartition(" ")[2] not in ("alias", "stated_cost")
+
+    @property
     def tenfold(self) -> bool:
         """To or from zero counts too."""
-        if self.old is None or self.new is None or self.what == "alias":
+        if self.old is None or self.new is None or not self.is_number:
             return False
         low, high = sorted((Decimal(self.old), Decimal(self.new)))
         return high >= product(low, 10)
 
 
 class Change(NamedTuple):
-    # "group", "tool" or "model".
+    # "group", "tool", "rate", "model" or "channel".
     section: str
     name: str
     # "added", "removed" or "changed".
@@ -57,6 +62,7 @@ def differences(old: Table, new: Table) -> list[Change]:
         *_number_changes("group", "ratio", old.groups, new.groups),
         *_number_changes("group", "ratio", _named_pairs(old), _named_pairs(new)),
         *_number_changes("tool", "price", old.tools, new.tools),
+        *_number_changes("rate", "worth", old.rates, new.rates),
     ]
     for name in _changed_keys(old.models, new.models):
         if name in old.models and name in new.models:
@@ -64,7 +70,21 @@ def differences(old: Table, new: Table) -> list[Change]:
         else:
             moves = _opening_moves(new.models[name]) if name in new.models else []
         changes.append(Change("model", name, _action(old.models.get(name), new.models.get(name)), moves))
+    for name in _changed_keys(old.channels, new.channels):
+        before, after = old.channels.get(name), new.channels.get(name)
+        moves = list(_channel_moves(old, before or Channel(), after or Channel()))
+        changes.append(Change("channel", name, _action(before, after), moves))
     return changes
+
+
+def _channel_moves(table: Table, old: Channel[Model], new: Channel[Model]) -> Iterator[Move]:
+    if old.cost_ratio != new.cost_ratio:
+        yield Move("cost_ratio", old.cost_ratio or None, new.cost_ratio or None)
+    if old.stated_cost != new.stated_cost:
+        yield Move("stated_cost", None, str(new.stated_cost).lower())
+    for change in differences(schema.purchase_book(table, old), schema.purchase_book(table, new)):
+        for move in change.moves or [Move("prices", None, None)] * (change.action == "removed"):
+            yield move._replace(what=f"{change.name} {move.what}")
 
 
 def model_moves(old: Model, new: Model) -> Iterator[Move]:
@@ -81,7 +101,7 @@ def summary(changes: list[Change]) -> str:
 
 
 def merge(base: Table, ours: Table, theirs: Table, our_past: Iterable[Table] = ()) -> Table:
-    """Takes each model, group and tool from whichever side changed it. Raises Conflict.
+    """Takes each model, group, tool, rate and channel from whichever side changed it. Raises Conflict.
 
     `our_past` is the books that led from `base` to `ours`. Changing an entry and putting it back counts.
     """
@@ -92,7 +112,7 @@ def merge(base: Table, ours: Table, theirs: Table, our_past: Iterable[Table] = (
         entries = _entries(book)
         contested.update(key for key in pending if entries.get(key) != before.get(key))
     conflicts = [f"{section} {' using '.join(map(repr, names))}" for section, *names in sorted(contested)]
-    table = _table(merged | {key: wanted.get(key) for key in pending})
+    table = _table(merged | {key: wanted.get(key) for key in pending}, ours.currency)
     for name, model in table.models.items():
         if model.alias and (model.alias not in table.models or table.models[model.alias].alias):
             conflicts.append(f"model {model.alias!r} (which {name!r} is an alias of)")
@@ -102,15 +122,19 @@ def merge(base: Table, ours: Table, theirs: Table, our_past: Iterable[Table] = (
 
 
 def _entries(table: Table) -> dict[Entry, Any]:
-    sections: dict[str, Mapping[str, Any]] = {"group": table.groups, "tool": table.tools, "model": table.models}
+    sections = _sections(table)
     entries: dict[Entry, Any] = {("group", *pair): ratio for pair, ratio in _pairs(table).items()}
     entries.update(((section, name), value) for section, named in sections.items() for name, value in named.items())
     return entries
 
 
-def _table(entries: dict[Entry, Any]) -> Table:
-    table = Table(groups={}, models={})
-    sections: dict[str, dict[str, Any]] = {"group": table.groups, "tool": table.tools, "model": table.models}
+def _sections(table: Table) -> dict[str, dict[str, Any]]:
+    return {name: getattr(table, f"{name}s") for name in ("group", "tool", "model", "rate", "channel")}
+
+
+def _table(entries: dict[Entry, Any], currency: str) -> Table:
+    table = Table(groups={}, models={}, currency=currency)
+    sections = _sections(table)
     for (section, *owners, name), value in entries.items():
         if value is not None:
             (table.group_for_group.setdefault(owners[0], {}) if owners else sections[section])[name] = value
@@ -164,9 +188,13 @@ def _action(old: object, new: object) -> str:
     return "added" if old is None else "removed" if new is None else "changed"
 
 
-def _pairs(table: Table) -> dict[tuple[str, str], str]:
+def group_ratios(table: Table | schema.Outline) -> Numbers:
+    return table.groups | _named_pairs(table)
+
+
+def _pairs(table: Table | schema.Outline) -> dict[tuple[str, str], str]:
     return {(own, used): ratio for own, ratios in table.group_for_group.items() for used, ratio in ratios.items()}
 
 
-def _named_pairs(table: Table) -> Numbers:
+def _named_pairs(table: Table | schema.Outline) -> Numbers:
     return {f"{used} for accounts of {own}": ratio for (own, used), ratio in _pairs(table).items()}

@@ -1,10 +1,12 @@
 """What makes a price book valid. Importers and the daemon apply the same checks."""
 
+import contextlib
 from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 
 from quotad.constants import MAX_NAME_BYTES
+from quotad.currency import DOLLARS, Currency, currency_code
 from quotad.pricing import schema
 from quotad.pricing.decimals import parse_ratio
 from quotad.pricing.kinds import TOKEN_KINDS
@@ -18,6 +20,8 @@ MAX_MODELS = 50_000
 MAX_PATTERNS = 2_000
 MAX_GROUPS = 10_000
 MAX_TOOLS = 1_000
+MAX_CHANNELS = 10_000
+MAX_RATES = 200
 MAX_RULES = 64
 MAX_HOUR_SPANS = 48
 MAX_DATES = 400
@@ -40,6 +44,17 @@ def _check_document(document: bytes) -> Iterator[None]:
     outline = schema.decode_outline(document)
     yield
     yield from check_sections(outline)
+    if schema.format_of_sections(outline) > outline.format:
+        raise ValueError(f"it has sections that format {outline.format} lacks")
+    yield from _check_models(outline)
+    for name, channel in outline.channels.items():
+        with _within_channel(name):
+            yield from _check_models(schema.purchase_book(outline, channel))
+    if schema.encode_outline(outline) != document:
+        raise ValueError("it is not in canonical form")
+
+
+def _check_models(outline: schema.Outline) -> Iterator[None]:
     aliases = {}
     for index, (name, raw) in enumerate(outline.models.items()):
         try:
@@ -57,22 +72,52 @@ def _check_document(document: bytes) -> Iterator[None]:
             yield
     check_aliases(aliases, outline.models)
     yield
-    if schema.encode_outline(outline) != document:
-        raise ValueError("it is not in canonical form")
+
+
+@contextlib.contextmanager
+def _within_channel(name: str) -> Iterator[None]:
+    try:
+        check_name(name)
+        yield
+    except ValueError as error:
+        raise ValueError(f"channel {name[:MAX_NAME_BYTES]!r}: {error}") from None
 
 
 def encode_checked(table: schema.Table) -> bytes:
     """The document of a table whose models have each passed `check_model`."""
     for _ in check_sections(table):
         pass
-    check_aliases({name: model.alias for name, model in table.models.items() if model.alias}, table.models)
+    check_aliases(_aliases_in(table.models), table.models)
+    for name, channel in table.channels.items():
+        with _within_channel(name):
+            check_aliases(_aliases_in(channel.models), channel.models)
     document = schema.encode(table)
     _check_count(len(document), MAX_DOCUMENT_BYTES, "bytes")
     return document
 
 
+def _aliases_in(models: Mapping[str, Model]) -> dict[str, str]:
+    return {name: model.alias for name, model in models.items() if model.alias}
+
+
 def check_sections(contents: Contents[Entry]) -> Iterator[None]:
     """Checks all but the models themselves. Like the functions below, raises ValueError."""
+    yield from _check_prices(contents)
+    _check_count(len(contents.rates), MAX_RATES, "rates")
+    checked = Currency(currency_code(contents.currency)).with_rates(contents.rates.items())
+    if checked != schema.currency_of(contents):
+        raise ValueError("its currency or a rate is not in canonical form")
+    _check_count(len(contents.channels), MAX_CHANNELS, "channels")
+    for name, channel in contents.channels.items():
+        with _within_channel(name):
+            yield from _check_prices(schema.purchase_book(contents, channel))
+            if channel.cost_ratio:
+                _check_named_numbers("keys", {"cost_ratio": channel.cost_ratio})
+            if channel.stated_cost and DOLLARS not in (checked.code, *checked.rates):
+                raise ValueError(f"providers state costs in {DOLLARS}, which has no rate: give one with --rate")
+
+
+def _check_prices(contents: Contents[Entry]) -> Iterator[None]:
     _check_count(len(contents.models), MAX_MODELS, "models")
     _check_count(sum("*" in name for name in contents.models), MAX_PATTERNS, "patterns")
     _check_count(len(contents.groups), MAX_GROUPS, "groups")

@@ -7,6 +7,7 @@ from typing import Generic, Literal, TypeVar
 
 import msgspec
 
+from quotad.currency import DOLLARS, Currency
 from quotad.pricing.kinds import TOKEN_KINDS
 
 # A document states the lowest format that has all its terms, so that older releases read whatever they can.
@@ -70,6 +71,17 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 Entry = TypeVar("Entry", Model, msgspec.Raw)
 
 
+class Channel(msgspec.Struct, Generic[Entry], frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Where requests are bought, and at what prices."""
+
+    # Of the book's price, for a model or tool that has none of its own here.
+    cost_ratio: str = ""
+    # Whether a cost that the provider states comes before all these.
+    stated_cost: bool = False
+    tools: Numbers = {}
+    models: dict[str, Entry] = {}
+
+
 class Contents(msgspec.Struct, Generic[Entry], forbid_unknown_fields=True, kw_only=True):
     format: int = FORMATS[0]
     groups: Numbers
@@ -79,24 +91,33 @@ class Contents(msgspec.Struct, Generic[Entry], forbid_unknown_fields=True, kw_on
     tools: Numbers = {}
     # A name with a `*` is a pattern.
     models: dict[str, Entry]
+    # Every price is in the ledger's currency, whatever it is called here. A rate is one unit of another, in that.
+    currency: str = DOLLARS
+    rates: Numbers = {}
+    channels: dict[str, Channel[Entry]] = {}
 
 
 Table = Contents[Model]
+Outline = Contents[msgspec.Raw]
+RawChannel = Channel[msgspec.Raw]
+# The sections that format 1 lacks. A document leaves them out while they are as here.
+_LATER_SECTIONS = {"currency": DOLLARS, "rates": {}, "channels": {}}
 
 _encoder = msgspec.json.Encoder(order="sorted")
 _table_decoder = msgspec.json.Decoder(Table)
-_outline_decoder = msgspec.json.Decoder(Contents[msgspec.Raw])
+_outline_decoder = msgspec.json.Decoder(Outline)
 decode_model = msgspec.json.Decoder(Model).decode
 
 
 def encode(value: Table | Model) -> bytes:
     if isinstance(value, Contents):
-        value = msgspec.structs.replace(value, format=format_of(value))
+        return encode_outline(msgspec.structs.replace(value, format=format_of(value)))
     return _encoder.encode(value)
 
 
-def encode_outline(outline: Contents[msgspec.Raw]) -> bytes:
-    return _encoder.encode(outline)
+def encode_outline(outline: Contents[Entry]) -> bytes:
+    sections = msgspec.structs.asdict(outline).items()
+    return _encoder.encode({name: section for name, section in sections if section != _LATER_SECTIONS.get(name)})
 
 
 def decode_table(document: bytes) -> Table:
@@ -104,13 +125,17 @@ def decode_table(document: bytes) -> Table:
     return msgspec.structs.replace(_of_known_format(_table_decoder.decode(document)), format=FORMATS[0])
 
 
-def decode_outline(document: bytes) -> Contents[msgspec.Raw]:
+def decode_outline(document: bytes) -> Outline:
     """Leaves each model unread, which makes it quick."""
     return _of_known_format(_outline_decoder.decode(document))
 
 
 def format_of(table: Table) -> int:
-    return max(map(format_of_model, table.models.values()), default=FORMATS[0])
+    return max([format_of_sections(table), *map(format_of_model, table.models.values())])
+
+
+def format_of_sections(contents: Contents[Entry]) -> int:
+    return 2 if any(getattr(contents, name) != unused for name, unused in _LATER_SECTIONS.items()) else 1
 
 
 def format_of_model(model: Model) -> int:
@@ -118,6 +143,22 @@ def format_of_model(model: Model) -> int:
     new_prices = any("characters" in prices or "per_megapixel" in prices for prices in priced)
     new_conditions = any(rule.dates or rule.uses or rule.options for rule in model.rules)
     return 2 if model.bounds or new_prices or new_conditions else 1
+
+
+def currency_of(contents: Contents[Entry]) -> Currency:
+    return Currency(contents.currency, contents.rates)
+
+
+def purchase_book(contents: Contents[Entry], channel: Channel[Entry]) -> Contents[Entry]:
+    """A channel's own prices, as a book."""
+    own = {"tools": channel.tools, "models": channel.models}
+    return msgspec.structs.replace(contents, groups=DEFAULT_GROUP, group_for_group={}, channels={}, **own)
+
+
+def without_costs(outline: Outline) -> Outline:
+    """What a sidecar or a confined token may see. The dollar's rate stays, since selling prices depend on it."""
+    rates = {code: rate for code, rate in outline.rates.items() if code == DOLLARS}
+    return msgspec.structs.replace(outline, channels={}, rates=rates)
 
 
 def _of_known_format(contents: Contents[Entry]) -> Contents[Entry]:

@@ -81,6 +81,7 @@ class AdminService:
             "SetPrices": Method(_set_prices, ADMINS),
             "GetPrices": Method(prices.get_prices, VIEWERS, confinable=True),
             "ListPriceVersions": Method(prices.list_price_versions, VIEWERS),
+            "GetCurrency": Method(prices.get_currency, READERS, confinable=True),
             "ListNodes": Method(nodes.list_nodes, VIEWERS),
             "DrainNode": Method(nodes.drain_node, ADMINS),
             "RetireNode": Method(nodes.retire_node, ADMINS),

@@ -105,7 +105,7 @@ class Authority:
         mirror.add_tokens(self._state, request.token_cursor if same_epoch else 0, response)
         book = self._state.book
         if book and not (same_epoch and request.price_version == book.version):
-            document = book.document if request.link_version > 1 else in_format_1(book.document)
+            document = book.public_document if request.link_version > 1 else in_format_1(book.document)
             response.prices.CopyFrom(PricesSet(version=book.version, document=document))
         return response
 

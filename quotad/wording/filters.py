@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from quotad import times
 
 if TYPE_CHECKING:
-    from quotad.v1.history_pb2 import ChargeFilter, GetStatementRequest
+    from quotad.v1.cost_pb2 import Recosting
+    from quotad.v1.history_pb2 import ChargeFilter, GetStatementRequest, ListStatementsRequest
 
 
 class FilterError(ValueError):
@@ -16,7 +17,10 @@ class FilterError(ValueError):
 
 
 def fill_period(
-    request: "ChargeFilter | GetStatementRequest", since: str | None, until: str | None, time_zone: str
+    request: "ChargeFilter | GetStatementRequest | ListStatementsRequest | Recosting",
+    since: str | None,
+    until: str | None,
+    time_zone: str,
 ) -> None:
     try:
         zone = times.time_zone(time_zone)

@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple
 
 from quotad.wording.prices import shown
-from quotad.wording.values import printable
+from quotad.wording.values import printable, sign
 
 if TYPE_CHECKING:
     from quotad.v1.itemisation_pb2 import Itemisation, ItemisedLine
@@ -37,9 +37,9 @@ class Worded(NamedTuple):
 def worded(itemisation: "Itemisation") -> Worded:
     rows = [_row(line) for line in itemisation.lines]
     rows += [
-        ("Subtotal", "", "", f"${itemisation.subtotal_dollars}"),
+        ("Subtotal", "", "", f"{sign()}{itemisation.subtotal_dollars}"),
         ("Group ratio", "", "", f"x {itemisation.group_ratio}"),
-        ("Total", "", "", f"${itemisation.total_dollars}"),
+        ("Total", "", "", f"{sign()}{itemisation.total_dollars}"),
     ]
     rounding = "" if itemisation.exact_quota == str(itemisation.quota) else f" ({itemisation.exact_quota}, rounded)"
     points = f"{itemisation.quota} point{'s' * (itemisation.quota != 1)}{rounding}"
@@ -70,11 +70,11 @@ def _row(line: "ItemisedLine") -> tuple[str, str, str, str]:
     label += f" {printable(line.name)}" if line.name else ""
     label += f" ({printable(line.model)})" if line.model else ""
     if line.kind == "multiplier":
-        return label, "", f"x {line.ratio}", f"= ${line.dollars}"
+        return label, "", f"x {line.ratio}", f"= {sign()}{line.dollars}"
     if line.kind == "minimum":
-        return label, "", f"up to ${line.price}", f"${line.dollars}"
+        return label, "", f"up to {sign()}{line.price}", f"{sign()}{line.dollars}"
     unit, per = _UNITS.get(line.kind, _TOKEN_UNITS)
-    price = f"x ${shown(line.price)} {per}" + (
-        f" (${shown(line.input_price)} x {shown(line.ratio)})" if line.ratio else ""
+    price = f"x {sign()}{shown(line.price)} {per}" + (
+        f" ({sign()}{shown(line.input_price)} x {shown(line.ratio)})" if line.ratio else ""
     )
-    return label, f"{Decimal(line.quantity):,f} {unit:6}", price, f"${line.dollars}"
+    return label, f"{Decimal(line.quantity):,f} {unit:6}", price, f"{sign()}{line.dollars}"

@@ -1,13 +1,39 @@
 """Money, times and other people's text."""
 
+import unicodedata
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from quotad.constants import QUOTA_PER_DOLLAR
+from quotad.currency import DOLLARS
 
 if TYPE_CHECKING:
     from google.protobuf.timestamp_pb2 import Timestamp
 
 UNLIMITED = 2**63 - 1
+
+
+def _dollars_code() -> str:
+    return DOLLARS
+
+
+_ledger_code: Callable[[], str] = _dollars_code
+
+
+def show_in(ledger_code: Callable[[], str] = _dollars_code) -> None:
+    """A process serves one ledger, and "dollars" here means that ledger's currency. It is asked for when needed."""
+    global _ledger_code
+    _ledger_code = ledger_code
+
+
+def sign() -> str:
+    code = _ledger_code()
+    return "$" if code == DOLLARS else f"{code} "
+
+
+def unit_name(capital: bool = False) -> str:
+    code = _ledger_code()
+    return code if code != DOLLARS else "Dollars" if capital else "dollars"
 
 
 def dollars(quota: int) -> str:
@@ -19,7 +45,7 @@ def dollars(quota: int) -> str:
 def aligned_dollars(quota: int) -> str:
     """To six places, so that a column lines up."""
     whole, places = plain_dollars(abs(quota)).split(".")
-    return f"{'-' * (quota < 0)}${int(whole):,}.{places}"
+    return f"{'-' * (quota < 0)}{sign()}{int(whole):,}.{places}"
 
 
 def money(quota: int) -> str:
@@ -38,4 +64,8 @@ def time_text(time: "Timestamp") -> str:
 
 def printable(text: str) -> str:
     """Text that cannot act on a terminal, or hide or reorder its neighbours."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return text if text.isprintable() else "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    return character if character.isprintable() or unicodedata.category(character) == "Zs" else ascii(character)[1:-1]

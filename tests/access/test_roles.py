@@ -45,6 +45,7 @@ ALLOWED = {
     "SetPrices": ("admin", False),
     "GetPrices": ("viewer admin", True),
     "ListPriceVersions": ("viewer admin", False),
+    "GetCurrency": ("accounts viewer admin", True),
     "ListNodes": ("viewer admin", False),
     "DrainNode": ("admin", False),
     "RetireNode": ("admin", False),

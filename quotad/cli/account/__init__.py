@@ -9,7 +9,7 @@ from quotad.cli.account import listing, money, rules, show, template, transfer
 def account() -> None:
     """Create, fund, limit and inspect accounts.
 
-    An AMOUNT is quota points, or dollars as 5usd or '$5'. Apart from --data and --json, a flag's variable names its
+    An AMOUNT is quota points, or money: 5usd, '$5', 9cny. Apart from --data and --json, a flag's variable names its
     command: QUOTAD_ACCOUNT_DEBIT_REASON.
     """
 

@@ -12,6 +12,7 @@ from quotad.cli._output import plain, printable, time_text
 from quotad.cli._values import UNLIMITED, dollars
 from quotad.cli.account.command import command
 from quotad.wording import accounts as wording
+from quotad.wording.values import unit_name
 
 if TYPE_CHECKING:
     from quotad.v1.account_pb2 import Account, Reservation
@@ -59,7 +60,7 @@ def holds(name: str, data: Path, as_json: bool) -> None:
         if as_json:
             _print_json_array(found)
         else:
-            header = ["RESERVATION", "ACCOUNT", "MODEL", "POINTS", "DOLLARS", "SINCE", "EXPIRES"]
+            header = ["RESERVATION", "ACCOUNT", "MODEL", "POINTS", unit_name().upper(), "SINCE", "EXPIRES"]
             _print_rows(header, (map(_hold_row, page) for page in found), right_aligned=(3, 4))
 
 

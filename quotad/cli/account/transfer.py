@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from quotad.cli._admin import admin_service
+from quotad.cli._currency import Rates, currency_option, ledger_currency, rate_option
 from quotad.cli._output import plain, print_json, printable
+from quotad.cli._progress import counted
 from quotad.cli._values import money
 from quotad.cli.account.command import command, confirm, report
 from quotad.cli.account.listing import pages
@@ -28,6 +30,8 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--sync", is_flag=True, help="Also bring accounts that exist to the files' balances and rules.")
 @click.option("--id", metavar="ID", help="A sync's id, which takes effect once. By default made from the content.")
 @click.option("--reason", default="import --sync", metavar="TEXT", help="Labels a sync's adjustments.")
+@currency_option("account import", "Whose points the files have, where they do not say. new-api's are USD by default.")
+@rate_option("account import")
 @click.option("--dry-run", is_flag=True, help="Preview, and change nothing.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def import_accounts(files: tuple[Path, ...], dry_run: bool, yes: bool, data: Path, as_json: bool, **flags: Any) -> None:
@@ -60,15 +64,22 @@ def import_accounts(files: tuple[Path, ...], dry_run: bool, yes: bool, data: Pat
         click.echo("Imported." if applied else "Nothing was changed.")
 
 
-def _read(files: tuple[Path, ...], parent: str, sync: bool, id: str | None, reason: str) -> "Intake":
+def _read(
+    files: tuple[Path, ...], parent: str, sync: bool, id: str | None, reason: str, currency: str, rates: Rates
+) -> "Intake":
     from quotad.importers.accounts import BulkError
+    from quotad.importers.accounts.conversion import Conversion
     from quotad.importers.accounts.files import read_accounts
 
     if id is not None and not (sync and id):
         raise click.UsageError("--id needs --sync, and must not be empty")
+    try:
+        conversion = Conversion(ledger_currency().with_rates(rates), currency)
+    except ValueError as error:
+        raise click.BadParameter(printable(str(error)), param_hint="--rate") from None
     gc.disable()  # Rows make no cycles, and walking them again and again would double the time.
     try:
-        intake = read_accounts(files)
+        intake = read_accounts(files, conversion)
     except BulkError as error:
         raise click.ClickException(printable(str(error))) from None
     finally:
@@ -85,6 +96,9 @@ def _preview(intake: "Intake", outcome: "ImportAccountsResponse") -> Iterator[st
     if outcome.repeated:
         yield f"This sync ({request.sync_id}) took effect earlier. To post it again, give it a new --id."
         return
+    ledger = intake.conversion.ledger
+    for code in sorted(intake.conversion.used):
+        yield f"Amounts in {code} are converted at 1 {code} = {ledger.rate_of(code)} {ledger.code}."
     created = set(outcome.created)
     opening = sum(_worth(account) for account in request.accounts if account.name in created)
     yield f"{count(len(created), 'new account')}, with {money(opening)} in all{_some(list(outcome.created))}"
@@ -138,14 +152,14 @@ def export_accounts(file: Path | None, under: str, data: Path, as_json: bool) ->
     exported, request = Intake(), ExportAccountsRequest(under=under)
     accounts = exported.request.accounts
     with admin_service(data) as admin:
-        for page in pages(admin.ExportAccounts, request):
+        for page in counted(pages(admin.ExportAccounts, request), "accounts", lambda page: len(page.accounts)):
             accounts.extend(page.accounts)
             exported.omit(page.omissions)
     exported.omitted["history, receipts, the ids of past credits, test accounts, prices and the template"] = []
     in_json = as_json or (file is not None and file.suffix.lower() == ".json")
     # Without the mark, Excel does not read CSV as UTF-8.
     encoding = "utf-8-sig" if file and not in_json else "utf-8"
-    content = (writing.as_json if in_json else writing.as_csv)(accounts).encode(encoding)
+    content = (writing.as_json if in_json else writing.as_csv)(accounts, ledger_currency().code).encode(encoding)
     if file is None:
         click.echo(content, nl=False)
     else:

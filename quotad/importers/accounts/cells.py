@@ -3,22 +3,29 @@
 import re
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from quotad.constants import QUOTA_PER_DOLLAR
+from quotad.currency import currency_code, split_amount
 
 MAX_INTEGER = 2**63 - 1
 
 _GROUPED = r"[0-9]{1,19}|[1-9][0-9]{0,2}(?:[,\s'\u2019_][0-9]{3}){1,6}"
 # 1.234 could be a thousand or a fraction, so it is not a whole number.
 _WHOLE = re.compile(rf"({_GROUPED}|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}}){{2,6}})(?:[.,]00?)?")
-_DOLLARS = re.compile(rf"\$ ?({_GROUPED})(\.[0-9]{{1,20}})?|({_GROUPED})(\.[0-9]{{1,20}})? ?usd", re.IGNORECASE)
+_UNITS = re.compile(rf"({_GROUPED})(\.[0-9]{{1,20}})?")
 _SCIENTIFIC = re.compile(r"[0-9](?:[.,]([0-9]{1,30}))?[eE]\+?([0-9]{1,2})")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 _FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 _EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Stated(NamedTuple):
+    """An amount of money that names its currency."""
+
+    units: Fraction
+    code: str
 
 
 def text(value: Any) -> str:
@@ -29,41 +36,48 @@ def text(value: Any) -> str:
     return value
 
 
-def whole_number(value: Any) -> int:
-    return _number(value, in_dollars_too=False)
-
-
-def amount(value: Any) -> int:
-    """Points, or dollars as $5 or 5usd."""
-    return _number(value, in_dollars_too=True)
-
-
-def _number(value: Any, in_dollars_too: bool) -> int:
+def whole_number(value: Any, wanted: str = "a whole number") -> int:
     if type(value) is str:
-        value = int(value) if value.isdecimal() and len(value) < 20 else _formatted(value.strip(), in_dollars_too)
+        value = int(value) if value.isdecimal() and len(value) < 20 else _formatted(*_signed(value))
     if type(value) is not int:
-        raise ValueError("is not a whole number" + " of points, or dollars such as $5.25" * in_dollars_too)
+        raise ValueError(f"is not {wanted}")
     if abs(value) > MAX_INTEGER:
         raise ValueError("does not fit in 64 bits")
     return value
 
 
-def _formatted(cell: str, in_dollars_too: bool) -> int | None:
-    sign = 1
+def amount(value: Any) -> int | Stated:
+    """Points, or money as $5, 5usd or 100cny."""
+    if type(value) is str and not value.isdecimal():
+        sign, cell = _signed(value)
+        number, code = split_amount(cell)
+        if code and _UNITS.fullmatch(number):
+            return Stated(sign * Fraction(re.sub("[^0-9.]", "", number)), code)
+    return whole_number(value, "a whole number of points, or money such as $5.25")
+
+
+def currency(value: Any) -> str:
+    try:
+        return currency_code(value)
+    except ValueError:
+        raise ValueError("is not three letters, such as USD") from None
+
+
+def _signed(cell: str) -> tuple[int, str]:
+    cell = cell.strip()
     if cell.startswith(("-", "\u2212", "+")):
-        sign, cell = 1 if cell[0] == "+" else -1, cell[1:]
-    elif cell.startswith("(") and cell.endswith(")"):
-        sign, cell = -1, cell[1:-1]
+        return 1 if cell[0] == "+" else -1, cell[1:]
+    return (-1, cell[1:-1]) if cell.startswith("(") and cell.endswith(")") else (1, cell)
+
+
+def _formatted(sign: int, cell: str) -> int | None:
     if match := _WHOLE.fullmatch(cell):
         return sign * int(re.sub("[^0-9]", "", match[1]))
-    if match := _SCIENTIFIC.fullmatch(cell):
-        if len(match[1] or "") < int(match[2]):
-            raise ValueError("has an exponent, and may have lost digits: format the column as plain numbers")
-        exact = Fraction(cell.replace(",", "."))
-    elif in_dollars_too and _DOLLARS.fullmatch(cell):
-        exact = Fraction(re.sub("[^0-9.]", "", cell)) * QUOTA_PER_DOLLAR
-    else:
+    if not (match := _SCIENTIFIC.fullmatch(cell)):
         return None
+    if len(match[1] or "") < int(match[2]):
+        raise ValueError("has an exponent, and may have lost digits: format the column as plain numbers")
+    exact = Fraction(cell.replace(",", "."))
     return sign * int(exact) if exact.denominator == 1 else None
 
 

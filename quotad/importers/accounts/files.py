@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from quotad.importers.accounts import BulkError, newapi, own_form
+from quotad.importers.accounts.conversion import Conversion
 from quotad.importers.accounts.intake import Intake
 from quotad.importers.accounts.tables import Row, read_table
 
 
-def read_accounts(paths: Iterable[Path]) -> Intake:
+def read_accounts(paths: Iterable[Path], conversion: Conversion | None = None) -> Intake:
     """Raises BulkError, which names the file and the place in it."""
-    intake = Intake()
+    intake = Intake(conversion)
     from_newapi: dict[str, list[Row]] = {"users": [], "tokens": []}
     listed: dict[str, int] = {}
     for path in paths:

@@ -4,13 +4,15 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 
+from quotad.importers.accounts.conversion import Conversion
 from quotad.v1.account_transfer_pb2 import ImportAccountsRequest, Omission
 
 MAX_SHOWN_HEADING = 30
 
 
 class Intake:
-    def __init__(self) -> None:
+    def __init__(self, conversion: Conversion | None = None) -> None:
+        self.conversion = conversion or Conversion()
         self.request = ImportAccountsRequest()
         # What cannot be carried over, and the accounts that it concerns.
         self.omitted: dict[str, list[str]] = defaultdict(list)

@@ -96,7 +96,7 @@ def _read_user(fields: Fields, intake: Intake) -> PortableAccount:
     user = intake.request.accounts.add(
         name=fields.required("username", cells.text),
         wallet=True,
-        balance_quota=fields.required("quota", cells.whole_number),
+        balance_quota=fields.required("quota", intake.conversion.dollar_points),
         deleted=fields.is_deleted(),
         stated_rules=intake.stating(paths),
         source=fields.place,
@@ -124,7 +124,7 @@ def _read_token(fields: Fields, owners: dict[int, tuple[str, bool]], intake: Int
     rules = token.rules
     rules.disabled = fields.is_disabled()
     if not fields.required("unlimited_quota", cells.flag):
-        rules.budgets[CAP].limit_quota = max(0, fields.required("remain_quota", cells.whole_number))
+        rules.budgets[CAP].limit_quota = max(0, fields.required("remain_quota", intake.conversion.dollar_points))
     if (expiry_s := fields.optional("expired_time", cells.whole_number, NEVER)) != NEVER:
         rules.expire_time.seconds = expiry_s
     if (group := fields.optional("group", cells.text, "")) == "auto":

@@ -7,6 +7,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from quotad.importers.accounts import BulkError, cells
+from quotad.importers.accounts.conversion import Conversion
 from quotad.importers.accounts.intake import Intake
 from quotad.importers.accounts.tables import Row, parse_json
 from quotad.v1.account_pb2 import Budget, GrantStanding, PeriodUnit
@@ -102,7 +103,7 @@ def read_rows(rows: list[Row], intake: Intake) -> None:
     unknown: set[str] = set()
     paths_of: dict[tuple[str, ...], tuple[str, ...]] = {}
     for place, row in rows:
-        fields, rules = _read_cells(place, row, unknown)
+        fields, rules = _read_cells(place, row, unknown, intake.conversion)
         if "name" not in fields:
             raise BulkError(f"{place}: it has no name")
         if "wallet" not in fields and fields["name"].lower().rstrip(":") in _TOTAL_LABELS:
@@ -119,11 +120,14 @@ def read_rows(rows: list[Row], intake: Intake) -> None:
     intake.omit_columns("the accounts", unknown)
 
 
-def _read_cells(place: str, row: dict[str, Any], unknown: set[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _read_cells(
+    place: str, row: dict[str, Any], unknown: set[str], conversion: Conversion
+) -> tuple[dict[str, Any], dict[str, Any]]:
     fields: dict[str, Any] = {}
     rules: dict[str, Any] = {}
+    code = _read_cell(place, "currency", row["currency"], cells.currency) if row.get("currency") else ""
     for column, value in row.items():
-        if value == "":
+        if value == "" or column == "currency":
             continue
         known, target = (RULES[column], rules) if column in RULES else (_OTHERS.get(column), fields)
         if known is None:
@@ -132,12 +136,24 @@ def _read_cells(place: str, row: dict[str, Any], unknown: set[str]) -> tuple[dic
         field, read = known
         if field in target:
             raise BulkError(f"{place}: {column} and another column both give the {field}")
-        try:
-            target[field] = read(value)
-        except ValueError as error:
-            shown = f" {value[:40]!r}" if isinstance(value, str) else ""
-            raise BulkError(f"{place}: {column}{shown}{':' * isinstance(error, BulkError)} {error}") from None
+        convert = conversion.points if read is cells.amount else conversion.converted
+        target[field] = _read_cell(place, column, value, read, convert, code)
     return fields, rules
+
+
+def _read_cell(
+    place: str,
+    column: str,
+    value: Any,
+    read: Callable[[Any], Any],
+    convert: Callable[[Any, str], Any] | None = None,
+    code: str = "",
+) -> Any:
+    try:
+        return convert(read(value), code) if convert else read(value)
+    except ValueError as error:
+        shown = f" {value[:40]!r}" if isinstance(value, str) else ""
+        raise BulkError(f"{place}: {column}{shown}{':' * isinstance(error, BulkError)} {error}") from None
 
 
 def _simple_budget(place: str, fields: dict[str, Any]) -> tuple[str, Budget]:

@@ -9,6 +9,7 @@ from typing import Any
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
+from quotad.currency import DOLLARS
 from quotad.importers.accounts.own_form import RULES
 from quotad.importers.accounts.tables import FORMAT_VERSION, FORMULA
 from quotad.v1.account_transfer_pb2 import PortableAccount
@@ -17,18 +18,23 @@ COLUMNS = ("name", "parent", "wallet", "balance", *RULES, "grants")
 _COLUMN_OF_RULE = {field: column for column, (field, _) in RULES.items()}
 
 
-def as_json(accounts: Iterable[PortableAccount]) -> str:
-    lines = ",\n".join(json.dumps(_row(account), ensure_ascii=False) for account in accounts)
+def as_json(accounts: Iterable[PortableAccount], code: str = DOLLARS) -> str:
+    lines = ",\n".join(json.dumps(_row(account) | _currency(code), ensure_ascii=False) for account in accounts)
     return f'{{"version": {FORMAT_VERSION}, "accounts": [\n{lines}\n]}}\n'
 
 
-def as_csv(accounts: Iterable[PortableAccount]) -> str:
+def as_csv(accounts: Iterable[PortableAccount], code: str = DOLLARS) -> str:
     output = io.StringIO()
     # Quotes keep a name with a semicolon in one cell where a spreadsheet splits on those.
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(COLUMNS)
-    writer.writerows([_cell(value) for value in _row(account).values()] for account in accounts)
+    writer.writerow([*COLUMNS, *_currency(code)])
+    writer.writerows([_cell(value) for value in (_row(account) | _currency(code)).values()] for account in accounts)
     return output.getvalue()
+
+
+def _currency(code: str) -> dict[str, str]:
+    """A ledger in dollars takes bare points for its own, so any others must say whose they are."""
+    return {} if code == DOLLARS else {"currency": code}
 
 
 def _row(account: PortableAccount) -> dict[str, Any]:

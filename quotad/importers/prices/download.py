@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from quotad.importers.prices.files import MAX_FILE_BYTES, PriceFile, PriceFileError, parse_prices, read_file
+from quotad.importers.prices.files import MAX_FILE_BYTES, Exchange, PriceFile, PriceFileError, parse_prices, read_file
 
 _GZIP_START = b"\x1f\x8b"
 
@@ -27,13 +27,13 @@ def without_secrets(source: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def fetch_prices(source: str, timeout_s: float) -> PriceFile:
+def fetch_prices(source: str, timeout_s: float, into: Exchange | None = None) -> PriceFile:
     """Raises PriceFileError."""
     try:
         data = _download(source, timeout_s) if is_url(source) else read_file(Path(source))
         if data.startswith(_GZIP_START):
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
-        file = parse_prices(data)
+        file = parse_prices(data, into)
         # JSON that is cut short does not parse, but TOML may: `output = 1` could have been 15.
         if not data.rstrip(b"\0 \t").endswith((b"\n", b"}", b"]")):
             raise PriceFileError("it may be cut short, since its last line does not end")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from quotad.currency import DOLLARS
 from quotad.pricing.checks import check_model
 from quotad.pricing.decimals import bounded_text, parse_ratio
-from quotad.pricing.defaults import TOOL_PRICES
-from quotad.pricing.schema import Model, Numbers
+from quotad.pricing.schema import Channel, Model, Numbers
 
 MAX_NESTING = 32
 _NAMES_IN_A_NOTE = 8
@@ -35,29 +35,36 @@ class Draft:
     groups: Numbers | None = None
     group_for_group: dict[str, Numbers] | None = None
     tools: Numbers | None = None
+    channels: dict[str, Channel[Model]] | None = None
+    # Empty for the ledger's own.
+    currency: str = DOLLARS
+    # Of the entries that state their own, by their keys in the file: ("channels", NAME, "models", NAME).
+    currencies: dict[tuple[str, ...], str] = field(default_factory=dict)
+    rates: dict[str, str] = field(default_factory=dict)
     # {model: reason}
     left_out: dict[str, str] = field(default_factory=dict)
     # {what the operator should know: the models that it concerns}
     remarks: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, name: str, model: Model) -> None:
-        try:
-            check_model(name, model)
-        except ValueError as error:
-            raise PriceFileError(f"model {quoted(name)}: {error}") from None
-        self.models[name] = model
+        self.models[name] = checked(name, model, f"model {quoted(name)}")
 
     def remark(self, text: str, *models: str) -> None:
         self.remarks.setdefault(text, []).extend(models)
-
-    def tools_or_defaults(self) -> Numbers:
-        return dict(TOOL_PRICES) if self.tools is None else self.tools
 
     def notes(self, *, in_full: bool) -> list[str]:
         reasons: dict[str, list[str]] = {}
         for name, reason in self.left_out.items():
             reasons.setdefault(f"left out, because {reason}", []).append(name)
         return [_note(text, names, in_full) for text, names in (reasons | self.remarks).items()]
+
+
+def checked(name: str, model: Model, place: str) -> Model:
+    try:
+        check_model(name, model)
+    except ValueError as error:
+        raise PriceFileError(f"{place}: {error}") from None
+    return model
 
 
 def _note(text: str, names: list[str], in_full: bool) -> str:

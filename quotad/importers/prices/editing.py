@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,10 +14,11 @@ from quotad.pricing.catalogue import Catalogue
 from quotad.pricing.checks import check_model
 from quotad.pricing.decimals import bounded_text, parse_ratio, product, quotient
 from quotad.pricing.kinds import TOKEN_KINDS
-from quotad.pricing.schema import BOUND_KINDS, PRICE_KINDS, Model, Numbers, Table
+from quotad.pricing.schema import BOUND_KINDS, PRICE_KINDS, Channel, Model, Numbers, Table
 from quotad.pricing.tiers import DOLLARS_PER_MILLION_AT_RATIO_1, stated_prices
 
-_KEYS = (*RATIO_KEYS, *PRICE_KINDS, *BOUND_KINDS, "alias", "tools", "group_ratio", "tool_price")
+_KEYS = (*RATIO_KEYS, *PRICE_KINDS, *BOUND_KINDS, "alias", "tools", "group_ratio", "tool_price", "rate")
+_CHANNEL_KEYS = ("cost_ratio", "stated_cost")
 # The price that each ratio sets.
 _PRICED_BY = {
     "completion": "output",
@@ -30,14 +32,21 @@ _PRICED_BY = {
 
 
 def with_values(table: Table, name: str, assignments: Iterable[tuple[str, str]]) -> Table:
-    """Sets keys of the model, group or tool `name`. An empty value removes its key."""
+    """Sets keys of the model, group, tool, channel or currency `name`. An empty value removes its key."""
     table = copy.copy(table)
     model = None
     # In the order of _KEYS, so that the model ratio is set before the ratios that are relative to it.
     for key, value in sorted(assignments, key=lambda pair: _position(pair[0])):
         head, _, qualifier = key.partition(".")
-        number = _number(key, value) if value and head != "alias" else None
-        if key == "group_ratio":
+        number = _number(key, value) if value and head not in ("alias", "stated_cost") else None
+        if key in _CHANNEL_KEYS:
+            terms = (number or "") if key == "cost_ratio" else _flag(key, value)
+            table = _with_channel(table, name, **{key: terms})
+        elif key == "rate" and number is None:
+            table.rates = _with(table.rates, name.upper(), None)
+        elif key == "rate":
+            table.rates = dict(schema.currency_of(table).with_rates([(name, str(number))]).rates)
+        elif key == "group_ratio":
             table.groups = _with(table.groups, name, number)
         elif head == "group_ratio":
             pairs = table.group_for_group | {qualifier: _with(table.group_for_group.get(qualifier, {}), name, number)}
@@ -53,6 +62,31 @@ def with_values(table: Table, name: str, assignments: Iterable[tuple[str, str]])
             raise ValueError(f"model {name!r}: {error}") from None
         table.models = table.models | {name: model}
     return table
+
+
+def on_channel(name: str | None, edit: Callable[[Table], Table]) -> Callable[[Table], Table]:
+    """The same edit, of a channel's own prices as if they were the book. With no name, of the book itself."""
+
+    def edited(table: Table, name: str) -> Table:
+        before = schema.purchase_book(table, table.channels.get(name, Channel()))
+        after = edit(before)
+        if after != replace(before, models=after.models, tools=after.tools):
+            raise ValueError("only a model or a tool has prices on a channel")
+        return _with_channel(table, name, models=after.models, tools=after.tools)
+
+    return edit if name is None else partial(edited, name=name)
+
+
+def _with_channel(table: Table, name: str, **terms: object) -> Table:
+    """A channel that is left with no terms goes."""
+    channels = table.channels | {name: replace(table.channels.get(name, Channel()), **terms)}
+    return replace(table, channels={key: channel for key, channel in channels.items() if channel != Channel()})
+
+
+def _flag(key: str, value: str) -> bool:
+    if value not in ("true", "false", ""):
+        raise ValueError(f"{key} is true or false")
+    return value == "true"
 
 
 def without_models(table: Table, names: Iterable[str]) -> Table:
@@ -78,6 +112,9 @@ def with_file(table: Table, draft: Draft, *, keep_others: bool) -> Table:
         ),
         tools=table.tools if draft.tools is None else kept.tools | draft.tools,
         models=models | chained,
+        currency=table.currency,
+        rates=table.rates | draft.rates,
+        channels=table.channels if draft.channels is None else kept.channels | draft.channels,
     )
 
 
@@ -85,8 +122,8 @@ def _position(key: str) -> int:
     head, dot, _ = key.partition(".")
     if head == "tools" and not dot:
         raise ValueError("name the tool, as in tools.web_search=10")
-    reject_unknown([head if head in ("tools", "group_ratio") else key], _KEYS, "the key")
-    return -1 if key == "input" else _KEYS.index(head)
+    reject_unknown([head if head in ("tools", "group_ratio") else key], (*_KEYS, *_CHANNEL_KEYS), "the key")
+    return -1 if key in ("input", *_CHANNEL_KEYS) else _KEYS.index(head)
 
 
 def _number(key: str, value: str) -> str:

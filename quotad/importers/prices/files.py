@@ -8,11 +8,14 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from quotad.currency import Exchange
 from quotad.importers.prices import litellm, newapi_forms, own_form
+from quotad.importers.prices.converting import converted, default_tools
 from quotad.importers.prices.draft import Draft, PriceFileError, parse_json
 from quotad.pricing import checks, schema
+from quotad.pricing.defaults import EXAMPLE_GROUPS, TOOL_PRICES, default_prices
 
-__all__ = ["PriceFile", "PriceFileError", "parse_prices", "read_prices"]
+__all__ = ["Exchange", "PriceFile", "PriceFileError", "parse_prices", "read_prices"]
 
 MAX_FILE_BYTES = 32 << 20
 _BLANK = r"(?:\s|//.*+)*+"
@@ -26,6 +29,8 @@ class PriceFile:
     document: bytes
     # What the file held, model by model, and what it did not speak of.
     draft: Draft
+    # The same, before it was converted.
+    stated: Draft
 
     @property
     def notes(self) -> list[str]:
@@ -33,10 +38,10 @@ class PriceFile:
         return self.draft.notes(in_full=False)
 
 
-def read_prices(path: str | Path) -> PriceFile:
+def read_prices(path: str | Path, into: Exchange | None = None) -> PriceFile:
     """Raises PriceFileError, which names the file and the place in it."""
     try:
-        return parse_prices(read_file(Path(path)))
+        return parse_prices(read_file(Path(path)), into)
     except (OSError, EOFError, zlib.error, PriceFileError) as error:
         raise PriceFileError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -46,7 +51,7 @@ def read_file(path: Path) -> bytes:
         return file.read(MAX_FILE_BYTES + 1)
 
 
-def parse_prices(data: bytes) -> PriceFile:
+def parse_prices(data: bytes, into: Exchange | None = None) -> PriceFile:
     if len(data) > MAX_FILE_BYTES:
         raise PriceFileError(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
     try:
@@ -54,16 +59,29 @@ def parse_prices(data: bytes) -> PriceFile:
     except UnicodeError as error:
         raise PriceFileError(f"save the file as UTF-8: {error}") from None
     draft = _read_draft(text)
-    if not draft.models and not draft.groups:
+    if not (draft.models or draft.groups or draft.channels):
         raise PriceFileError("; ".join(["the file has no prices", *draft.notes(in_full=False)]))
+    return price_file(draft, into or Exchange())
+
+
+def default_file(into: Exchange) -> PriceFile:
+    draft = Draft("the default prices", default_prices().models, EXAMPLE_GROUPS, tools=TOOL_PRICES)
+    return price_file(draft, into)
+
+
+def price_file(stated: Draft, into: Exchange) -> PriceFile:
+    draft = converted(stated, into)
     table = schema.Table(
         groups=schema.DEFAULT_GROUP | (draft.groups or {}),
         group_for_group=draft.group_for_group or {},
-        tools=draft.tools_or_defaults(),
+        tools=default_tools(draft) if draft.tools is None else draft.tools,
         models=draft.models,
+        currency=draft.currency,
+        rates=draft.rates,
+        channels=draft.channels or {},
     )
     try:
-        return PriceFile(checks.encode_checked(table), draft)
+        return PriceFile(checks.encode_checked(table), draft, stated)
     except ValueError as error:
         raise PriceFileError(str(error)) from None
 

@@ -2,11 +2,12 @@
 
 from libc.stdint cimport int64_t
 
+from quotad.pricing.providers.stated_cost cimport read_stated_cost
 from quotad.pricing.providers.tally cimport Completion, Prompt, completion_of, count, prompt_of
 
 from decimal import Decimal
 
-from quotad.pricing.providers.shape import Count, Shape, Unreadable, decoder_of
+from quotad.pricing.providers.shape import Count, Shape, StatesCost, Unreadable, decoder_of
 
 
 class WriteLifetimes(Shape):
@@ -46,11 +47,14 @@ class Totals(Shape):
     total_tokens: Count = None
 
 
-class ChatUsage(Totals):
+class ChatUsage(StatesCost):
     free = (
         "prompt_cache_miss_tokens", "prompt_text_tokens", "request_count", "context", "duration",
-        "cost", "cost_details", "cost_in_usd_ticks", "queue_time", "prompt_time", "completion_time", "total_time",
+        "queue_time", "prompt_time", "completion_time", "total_time",
     )
+    prompt_tokens: Count = None
+    completion_tokens: Count = None
+    total_tokens: Count = None
     prompt_tokens_details: PromptDetails | None = None
     completion_tokens_details: CompletionDetails | None = None
     service_tier: str | None = None
@@ -129,6 +133,7 @@ cdef int read_chat(object json, Tally tally) except -1:
     tally.add_prompt(tally.usage, prompt)
     tally.add_completion(tally.usage, completion)
     tally.set_seconds(seconds)
+    read_stated_cost(usage, tally.usage)
     tally.set_tier(usage.service_tier)
     tally.set_option("search_context_size", usage.search_context_size)
     return add_tools(usage, tally)

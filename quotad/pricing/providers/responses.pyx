@@ -3,12 +3,13 @@
 from libc.stdint cimport int64_t
 
 from quotad.codec.messages cimport Usage
+from quotad.pricing.providers.stated_cost cimport read_stated_cost
 from quotad.pricing.providers.tally cimport Completion, Prompt, completion_of, count, prompt_of
 
 import re
 from decimal import Decimal
 
-from quotad.pricing.providers.shape import Count, Shape, Unreadable, decoder_of
+from quotad.pricing.providers.shape import Count, Shape, StatesCost, Unreadable, decoder_of
 
 
 class Media(Shape):
@@ -52,8 +53,8 @@ class Searches(Shape):
     web_search_requests: Count = None  # OpenRouter
 
 
-class TokenUsage(Shape):
-    free = ("total_tokens", "output_audio_seconds", "cost", "cost_details", "cost_in_usd_ticks")
+class TokenUsage(StatesCost):
+    free = ("total_tokens", "output_audio_seconds")
     input_tokens: Count = None
     input_tokens_details: InputDetails | None = None
     output_tokens: Count = None
@@ -161,6 +162,7 @@ cdef int read_responses(object json, Tally tally) except -1:
         tally.set_tier("batch")
         response = response.body
     usage = response.usage or response
+    read_stated_cost(usage, tally.usage)
     if not add_counts(usage, tally.usage, tally):
         raise Unreadable(NO_COUNTS)
     if usage.server_side_tool_usage_details is not None:
@@ -188,6 +190,7 @@ cdef int read_speech(object json, Tally tally) except -1:
 
 cdef int read_images(object json, Tally tally) except -1:
     document = decode_images(json)
+    read_stated_cost(document.usage or document, tally.usage)
     usage = document.usage or document
     if not add_image_counts(usage, tally.usage, tally) and not document.data:
         raise Unreadable(NO_COUNTS + ", and no images in data")

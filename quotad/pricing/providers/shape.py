@@ -19,6 +19,15 @@ class Shape(msgspec.Struct, gc=False):
     """
 
 
+class StatesCost(Shape):
+    """Usage that may come with its cost. These take any value, so that an odd one cannot refuse the charge."""
+
+    cost: Any = None
+    cost_details: Any = None
+    cost_in_usd_ticks: Any = None
+    is_byok: Any = None
+
+
 class CamelShape(Shape, rename="camel"):
     """A shape whose JSON names are in camelCase."""
 
