@@ -41,8 +41,8 @@ def sync(
 ) -> None:
     """Add and update models from SOURCE, a URL or a file in any form that `import` reads. It suits a timer.
 
-    It removes nothing, and keeps groups, tool fees, channels and the prices that were set by hand. A large change is held back,
-    and raises an alert. A source that is down, empty or cut short changes nothing.
+    It removes nothing, and keeps groups, tool fees, channels and the prices that were set by hand. A large change
+    is held back, and raises an alert. A source that is down, empty or cut short changes nothing.
     """
     from quotad.cli._price_changes import Proposal, latest_versions
     from quotad.importers.prices import syncing
