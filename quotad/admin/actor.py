@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from quotad.admin.permits import permitted
+from quotad.admin.shares import check_shares
 from quotad.journal.v1.journal_pb2 import Record, Records
 from quotad.ledger.ledger import BrokenInvariant, Ledger
 from quotad.ledger.state.accounts import Account
@@ -61,6 +62,7 @@ class Actor:
         if self.token:
             self.check_token()
             records = permitted(self.state, self.token, self.ledger.now_ms, list(records))
+            check_shares(self.ledger, self.scope, records)
         self.submit(Records(records=records))
 
     def submit(self, records: Records) -> None:

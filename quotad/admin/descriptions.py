@@ -66,11 +66,11 @@ def get_account(actor: Actor, request: admin_pb2.GetAccountRequest) -> admin_pb2
 def grant_standings(wallet: Account) -> Iterator[account_pb2.GrantStanding]:
     for pot in sorted(wallet.grants.pots.values() if wallet.grants else (), key=spending_order):
         grant = account_pb2.Grant.FromString(pot.encoded)
-        if pot.remaining or grant.HasField("renewal"):
+        if pot.remaining or (grant.HasField("renewal") and not pot.ended):
             yield account_pb2.GrantStanding(
                 grant=grant,
                 remaining_quota=pot.remaining,
-                held_quota=pot.held,
+                held_quota=min(pot.held, pot.remaining),
                 end_time=timestamp(pot.end_ms),
                 ended=pot.ended,
             )
@@ -150,6 +150,6 @@ def _reservation(actor: Actor, reservation: Reservation) -> account_pb2.Reservat
         price_version=reservation.tariff.book.version,
         held_quota=reservation.quota,
         create_time=timestamp(reservation.created_ms),
-        expire_time=timestamp(reservation.deadline_ms),
+        expire_time=timestamp(reservation.deadline_ms + actor.state.timeline.skew_ms),
         tags=carried.tags,
     )

@@ -5,6 +5,7 @@ from quotad.admin.actor import Actor
 from quotad.journal.v1.journal_pb2 import Record
 from quotad.ledger.first_use import TEMPLATE_KEY
 from quotad.ledger.ledger import Ledger
+from quotad.ledger.state import memory
 from quotad.ledger.state.accounts import Account
 from quotad.v1.account_pb2 import AccountSpec
 
@@ -20,5 +21,7 @@ def create(ledger: Ledger, name: str) -> Account:
     actor = Actor(ledger, "first use")
     spec = AccountSpec(name=name)
     spec.MergeFrom(actor.state.settings[TEMPLATE_KEY].account_template)
-    actor.emit([Record(account_created=Planner(actor).plan(spec))])
+    created = Planner(actor).plan(spec)
+    created.tenant = memory.tenant_number(ledger.scope, ledger.scope) if ledger.scope else memory.newcomers_number()
+    actor.emit([Record(account_created=created)])
     return actor.account(name)

@@ -11,7 +11,7 @@ from quotad.admin.import_plan import ImportPlan
 from quotad.admin.money import MAX_GRANTS
 from quotad.admin.stated_rules import MAX_QUOTA, differing_rules, with_stated_rules
 from quotad.journal.v1.journal_pb2 import GrantIssued
-from quotad.ledger.commands import upkeep
+from quotad.ledger.commands import grant_life
 from quotad.ledger.state.accounts import Account
 from quotad.refusals import Refused, invalid
 from quotad.v1.account_pb2 import AccountRules, AccountSpec, GrantStanding
@@ -177,7 +177,7 @@ class _Import:
                 continue
             if spent:
                 self.plan.adjust(number, -spent, f"import spent {grant.id}", "spent of a grant before the import")
-            end_ms = upkeep.grant_end_ms(grant.SerializeToString(), self._actor.ledger.now_ms)
+            end_ms = grant_life.grant_end_ms(grant.SerializeToString(), self._actor.ledger.now_ms)
             self.plan.issue(GrantIssued(account=number, grant=grant, end_ms=end_ms))
         if row.balance_quota:
             self.plan.adjust(number, row.balance_quota, "import balance", "opening balance")

@@ -4,8 +4,9 @@ from google.protobuf.message import Message
 
 from quotad.admin.actor import Actor, spends_from
 from quotad.admin.checks import check_name, check_positive, check_reason, complete_grant
+from quotad.admin.spent_grants import live_pot, shelve_spent
 from quotad.journal.v1.journal_pb2 import Adjusted, GrantIssued, Receipt, Record, Refunded, Share
-from quotad.ledger.commands import alerts, reserve, upkeep
+from quotad.ledger.commands import alerts, grant_life, reserve, upkeep
 from quotad.ledger.leases import node_ids
 from quotad.ledger.state import funds, ids
 from quotad.ledger.state.accounts import Account
@@ -65,7 +66,7 @@ def debit_shares(wallet: Account, quota: int) -> list[Share]:
     """Grants cover what free plain credit cannot."""
     if wallet.grants is None:
         return []
-    free_plain = max(0, wallet.plain - (wallet.held - wallet.grants.held))
+    free_plain = max(0, wallet.plain - (wallet.held - wallet.grants.held_within))
     shares = wallet.grants.shares_for_debit(max(0, quota - free_plain))
     return [Share(grant=grant, quota=share) for grant, share in shares]
 
@@ -79,18 +80,21 @@ def create_grant(actor: Actor, request: admin_pb2.CreateGrantRequest) -> admin_p
     _check_gain(wallet, grant.quota)
     if sum(bool(pot.remaining) or terms.HasField("renewal") for pot, terms in _live_grants(wallet)) >= MAX_GRANTS:
         raise Refused("TOO_MANY_GRANTS", f'account "{request.account}" has {MAX_GRANTS} unspent grants already')
-    end_ms = upkeep.grant_end_ms(grant.SerializeToString(), actor.ledger.now_ms)
+    end_ms = grant_life.grant_end_ms(grant.SerializeToString(), actor.ledger.now_ms)
     issued = GrantIssued(account=wallet.number, grant=grant, end_ms=end_ms, fingerprint=fingerprint)
     actor.emit([Record(grant_issued=issued)])
+    shelve_spent(actor.ledger, wallet)
     return admin_pb2.CreateGrantResponse(balance_quota=wallet.balance)
 
 
 def cancel_grant(actor: Actor, request: admin_pb2.CancelGrantRequest) -> admin_pb2.CancelGrantResponse:
     wallet = own_wallet(actor, request.account)
     before = wallet.balance
+    if made := actor.state.adjustment(wallet, request.id):
+        live_pot(actor.ledger, wallet, made.sequence)
     for pot, grant in _live_grants(wallet):
         if grant.id == request.id:
-            upkeep.end_grant(actor.ledger, wallet, pot, actor.name.encode())
+            grant_life.end_grant(actor.ledger, wallet, pot, actor.name.encode())
             return admin_pb2.CancelGrantResponse(expired_quota=before - wallet.balance, balance_quota=wallet.balance)
     raise Refused("UNKNOWN_GRANT", f'account "{request.account}" has no live grant "{request.id}"')
 
@@ -149,8 +153,7 @@ def plan_refund(actor: Actor, wallet: Account, sequence: int, receipt: Receipt, 
     for share in receipt.shares:
         returned = min(start + share.quota, unrefunded) - max(start, unrefunded - quota)
         start += share.quota
-        pot = wallet.grants.pots.get(share.grant) if wallet.grants else None
-        if returned > 0 and pot is not None and not pot.ended:
+        if returned > 0 and live_pot(actor.ledger, wallet, share.grant):
             refunded.shares.add(grant=share.grant, quota=returned)
         elif returned > 0:
             refunded.expired_quota += returned

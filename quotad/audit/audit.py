@@ -64,7 +64,7 @@ class Auditor:
     def finish(self) -> Report:
         report, sums = self.report, self._sums
         held: Counter[WalletSums] = Counter()
-        for number, quota in itertools.chain(sums.holds.values(), sums.leases.values()):
+        for number, quota, *_ in itertools.chain(sums.holds.values(), sums.leases.values()):
             held[sums.wallets[number - 1]] += quota
         for account, wallet in zip(self.state.accounts, sums.wallets, strict=True):
             if account.has_wallet:

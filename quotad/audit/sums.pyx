@@ -45,13 +45,14 @@ cdef class WalletSums:
 @cython.final
 cdef class Sums:
     cdef readonly list wallets  # For each account, by number less one, the sums of the wallet that it spends from.
-    cdef readonly dict holds  # Reservation -> [account number, amount held]. An expired one holds 0.
+    cdef readonly dict holds  # Reservation -> [account number, amount held, amount reserved]. An expired one holds 0.
     cdef readonly dict leases  # The same, by node and lease number.
     cdef dict last_receipts  # Node -> the sequence number there of its last receipt.
     cdef readonly dict price_records  # Version -> sequence number.
     cdef readonly int64_t charge_count
     cdef dict corrected  # Receipt -> the price version of its last correction.
     cdef int64_t sequence
+    cdef bint from_checkpoint
     cdef object book_at, on_fault
     cdef Book book
     cdef Arena arena
@@ -68,6 +69,7 @@ cdef class Sums:
         """Takes a checkpoint's balances and holds on trust, in place of the records before it."""
         cdef WalletSums wallet
         self.sequence, self.price_records = checkpoint.sequence, price_records
+        self.from_checkpoint = checkpoint.sequence != 0
         for account in checkpoint.accounts:
             if account.has_wallet:
                 wallet = WalletSums()
@@ -76,7 +78,7 @@ cdef class Sums:
                 wallet = self.wallet(account.wallet.number)
             self.wallets.append(wallet)
         for held in checkpoint.reservations.after(0, len(checkpoint.reservations)):
-            self.holds[held.key] = [held.account.number, 0 if held.expired else held.quota]
+            self.holds[held.key] = [held.account.number, 0 if held.expired else held.quota, held.quota]
         for node in checkpoint.fleet.nodes.values():
             self.last_receipts[node.number] = node.reported
             for lease in node.leases.values():
@@ -93,13 +95,19 @@ cdef class Sums:
     cdef int add_record(self, const Record* record) except -1:
         cdef WalletSums wallet
         if record.reserved:
-            self.holds[self.sequence] = [record.reserved.account, record.reserved.hold.quota]
+            self.holds[self.sequence] = [record.reserved.account, record.reserved.hold.quota, record.reserved.hold.quota]
             if record.reserved.origin:
                 self.add_draws(record.reserved.origin)
         elif record.receipt:
             self.add_receipt(record.receipt, record.time_ms)
         elif record.extended:
-            self.holds[record.extended.reservation][1] = record.extended.hold.quota
+            self.holds[record.extended.reservation][1:] = [record.extended.hold.quota] * 2
+        elif record.expired and record.expired.shelved:
+            del self.holds[record.expired.reservation]
+        elif record.revived:
+            self.holds[record.revived.reservation] = [record.revived.account, 0, 0]
+        elif record.reopened:
+            self.holds[record.reopened.reservation][1] = self.holds[record.reopened.reservation][2]
         elif record.expired:
             self.holds[record.expired.reservation][1] = 0
         elif record.released:
@@ -115,6 +123,8 @@ cdef class Sums:
         elif record.lapsed:
             wallet = self.wallet(record.lapsed.account)
             wallet.expired += record.lapsed.quota
+            if wallet.expired < 0 and record.lapsed.quota < 0 and not self.from_checkpoint:
+                self.on_fault(f"record {self.sequence} brings back credit that never expired")
         elif record.refunded:
             wallet = self.wallet(record.refunded.account)
             wallet.refunds += record.refunded.quota

@@ -21,6 +21,7 @@ cdef class Refusal:
 
     cdef Refusal start(self, int reason, const char* template)
     cdef Refusal text(self, Text value)
+    cdef Refusal word(self, Text value)
     cdef Refusal number(self, int64_t value)
     cdef Refusal retry_after(self, int64_t delay_ms)
     cdef Refusal adopt(self, object refused)
@@ -31,3 +32,4 @@ cdef class Refusal:
 
 
 cdef Text reason_name(int reason) except *
+cdef Text shortened(Text text, size_t limit) noexcept

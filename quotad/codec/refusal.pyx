@@ -60,6 +60,14 @@ cdef class Refusal:
         self.copy_literal()
         return self
 
+    cdef Refusal word(self, Text value):
+        """One of quotad's own, which needs no quotes."""
+        cdef size_t start = self.message.size
+        append(self.message, value)
+        self.close_value(start)
+        self.copy_literal()
+        return self
+
     cdef Refusal number(self, int64_t value):
         cdef size_t start = self.message.size
         self.message.append_decimal(value)

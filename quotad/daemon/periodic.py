@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from quotad.clock import now_ms
-from quotad.ledger.commands import upkeep
+from quotad.ledger.commands import shares, upkeep
 from quotad.ledger.ledger import Ledger
 from quotad.store.errors import StoreError
 from quotad.store.group_commit import GroupCommit
@@ -31,6 +31,9 @@ async def tend(
     try:
         while True:
             more_is_due = upkeep.advance(ledger, now_ms(), None)
+            shares.warn_if_filling(ledger)
+            while ledger.notices:
+                log.warning("%s", ledger.notices.pop(0))
             await commits.synced()
             for chore in chores:
                 chore()

@@ -228,7 +228,7 @@ class Candidate:
 
     async def _take_over(self, silent: Leader) -> None:
         """The record is applied only once it is in the journal, so a standby that loses is still in step."""
-        record = Record(time_ms=now_ms(), started=draw_start(self._state, self._settings.limits))
+        record = Record(time_ms=now_ms(), started=draw_start(self._ledger, self._settings.limits))
         sequence = self._state.sequence + 1
         opening = Block(sequence, sequence, False, Records(records=[record]).SerializeToString())
         await asyncio.to_thread(self._leadership.take_over, silent, self._name, opening)

@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 from quotad.codec.memory cimport Arena, Buffer, Text, contents, literal, text_of, to_bytes
 from quotad.codec.messages cimport (
+    MARK_LATE,
     AccountCreated,
     FleetChange,
     Origin,
@@ -78,6 +79,7 @@ cdef class Batch:
             elif record.reserved.origin:
                 origin = record.reserved.origin
                 (<Rows>self.tables["adoptions"]).number(self.sequence).number(origin.node).number(origin.sequence)
+                self.recover(origin.node, origin.sequence)
             self.sequence += 1
 
     cdef int add_receipt(self, Receipt* receipt) except -1:
@@ -96,6 +98,20 @@ cdef class Batch:
         keys.end_list()
         values.end_list()
         row.number(self.cache_saving(receipt))
+        if receipt.reservation and (receipt.marks & MARK_LATE or receipt.origin != NULL):
+            self.recover(0, receipt.reservation)
+        return 0
+
+    cdef int add_expiry(
+        self, int64_t node, int64_t reservation, int64_t account, int64_t quota, int64_t time_ms
+    ) except -1:
+        cdef Rows row = self.tables["expiries"]
+        row.number(self.sequence).number(time_ms).number(account).number(quota).number(node).number(reservation)
+        row.text(text_of(self.node_names[node]) if node else NO_TEXT)
+        return 0
+
+    cdef int recover(self, int64_t node, int64_t reservation) except -1:
+        (<Rows>self.tables["recoveries"]).number(self.sequence).number(node).number(reservation)
         return 0
 
     cdef int add_origin(self, const Origin* origin) except -1:
@@ -112,6 +128,10 @@ cdef class Batch:
             (<Rows>self.tables["nodes"]).number(change.node).text(change.node_set.name).text(change.node_set.key)
         elif change.reported:
             self.reported[change.node, <int64_t>change.reported.start] = change.reported.through
+            for expiry in change.reported.expiries[:change.reported.expiries_count]:
+                self.add_expiry(change.node, expiry.sequence, expiry.account, expiry.quota, expiry.time_ms)
+            for reservation in change.reported.settled[:change.reported.settled_count]:
+                self.recover(change.node, reservation)
         return 0
 
     cdef int add_usage(self, const Usage* usage) except -1:
@@ -167,6 +187,12 @@ cdef class Batch:
         elif record.grant_issued:
             grant = record.grant_issued.grant
             self.move(record, "grant", record.grant_issued.account, grant.quota, grant.id, grant.reason)
+        elif record.expired and record.expired.account:
+            self.add_expiry(0, record.expired.reservation, record.expired.account, record.expired.quota, record.time_ms)
+        elif record.released and record.released.late:
+            self.recover(0, record.released.reservation)
+        elif record.reopened:
+            self.recover(0, record.reopened.reservation)
         elif record.lapsed:
             self.move(record, "expiry", record.lapsed.account, -record.lapsed.quota, NO_TEXT, NO_TEXT)
         elif refunded:

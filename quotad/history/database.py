@@ -88,13 +88,14 @@ class Database:
         self._connection.close()
 
     def _create_tables(self) -> None:
-        if self._connection.execute("SHOW TABLES").fetchall():
-            return
+        present = {name for (name,) in self._connection.execute("SHOW TABLES").fetchall()}
         self._connection.begin()
         for table, columns in TABLES.items():
             declared = ", ".join(f"{name} {kind} NOT NULL" for name, kind in columns.items())
-            self._connection.execute(f"CREATE TABLE {table} ({declared})")
-        self._connection.execute("INSERT INTO progress VALUES (?, 0, 0, 0)", [FORMAT])
+            if table not in present:
+                self._connection.execute(f"CREATE TABLE {table} ({declared})")
+        if not present:
+            self._connection.execute("INSERT INTO progress VALUES (?, 0, 0, 0)", [FORMAT])
         self._connection.commit()
 
     def _read_ids(self, cursor: Cursor | None = None) -> Ids:

@@ -36,6 +36,10 @@ TABLES = {
         **_texts("kind", "id", "reason"),
         **_numbers("receipt", "price_version"),
     },
+    # Holds that expired. A sidecar's are named by its number and its own sequence number.
+    "expiries": {**_numbers("sequence", "time_ms", "account", "quota", "origin_node", "reservation"), **_texts("node")},
+    # Those that were then settled, held again, or taken over by the authority.
+    "recoveries": _numbers("sequence", "origin_node", "reservation"),
     "accounts": {**_numbers("number", "parent", "has_wallet", "test"), **_texts("name")},
     "books": {**_numbers("version"), "document": "BLOB"},
     "starts": {**_numbers("sequence"), "started": "BLOB"},

@@ -15,7 +15,10 @@ cdef class Ledger:
     cdef readonly State state
     cdef object read_record, first_use
     cdef int64_t default_ttl_ms, late_commit_ms, charge_id_ms
-    cdef size_t max_reservations, max_charge_ids
+    cdef readonly int64_t max_bytes, max_reservations, max_charge_ids  # The last two are 0 if there is no limit.
+    cdef int64_t clock_jump_ms
+    cdef readonly list notices  # Warnings for the log. Whoever writes them clears it.
+    cdef bint warned_of_memory
     cdef public int journal_format  # Records must be ones that every reader of this format understands.
     cdef public bytes overload  # If set, why new Reserves and Charges are refused for now.
     cdef public object on_unbooked  # If set, takes the id and message of a Commit that could not be booked.
@@ -30,6 +33,10 @@ cdef class Ledger:
     cdef Buffer scratch
     cdef Refusal refusal
 
+    cdef int64_t seen_ms  # The time of the last call. 0 before the first.
+    # What is left to look over after a jump of the clock: the slots and accounts below these, and by how much it was.
+    cdef int64_t unswept_slots, unswept_accounts, sweep_jump_ms
+
     # The records that the journal has not taken yet.
     cdef Buffer unwritten
     cdef readonly int64_t taken_sequence
@@ -39,6 +46,7 @@ cdef class Ledger:
     cdef uint64_t fingerprint_scratch(self, int verb) noexcept
     cpdef int require_format(self, int format, str feature) except -1
     cpdef bytes record_at(self, int64_t sequence)
+    cdef Record* read(self, int64_t sequence) except NULL
     cpdef Book book_at(self, int64_t version)
 
 
@@ -46,6 +54,10 @@ cdef inline Record blank_record() noexcept:
     cdef Record record
     memset(&record, 0, sizeof(Record))
     return record
+
+
+cdef inline int64_t steady_now(Ledger ledger) noexcept:
+    return ledger.now_ms - ledger.state.timeline.skew_ms
 
 
 cdef inline bint refused(Refusal refusal) noexcept:

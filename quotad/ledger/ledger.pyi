@@ -12,6 +12,10 @@ class BrokenInvariant(Exception): ...
 class Ledger:
     state: State
     journal_format: int
+    max_bytes: int
+    max_reservations: int
+    max_charge_ids: int
+    notices: list[str]
     overload: bytes | None
     on_unbooked: Callable[[str, str], None] | None
     gate: object

@@ -30,8 +30,11 @@ cdef class Ledger:
         self.default_ttl_ms = limits.default_ttl_ms
         self.late_commit_ms = limits.late_commit_ms
         self.charge_id_ms = limits.charge_id_ms
-        self.max_reservations = limits.max_reservations
-        self.max_charge_ids = limits.max_charge_ids
+        self.max_reservations = limits.max_reservations or 0
+        self.max_charge_ids = limits.max_charge_ids or 0
+        self.max_bytes = limits.max_memory_mb << 20
+        self.clock_jump_ms = limits.clock_jump_ms
+        self.notices = []
         self.arena = Arena()
         self.scratch = Buffer()
         self.refusal = Refusal()
@@ -42,6 +45,8 @@ cdef class Ledger:
         record.time_ms = self.now_ms
         try:
             apply_record(self.state, record)
+            if record.receipt != NULL and record.receipt.in_generation:  # Only applying it tells.
+                record.receipt.available_quota = self.state.available
             append_to_Records(record, self.unwritten)
         except Exception as error:
             raise BrokenInvariant(f"record {self.state.sequence}: {error!r}") from error
@@ -72,6 +77,10 @@ cdef class Ledger:
         if not find_record(contents(self.unwritten), sequence - self.taken_sequence - 1, &record):
             raise KeyError(sequence)
         return to_bytes(record)
+
+    cdef Record* read(self, int64_t sequence) except NULL:
+        """It lasts as long as the operation. Raises Refused if the journal no longer has it."""
+        return decode_Record(self.arena.keep(self.record_at(sequence)), self.arena)
 
     cpdef Book book_at(self, int64_t version):
         """None if there is no such version."""

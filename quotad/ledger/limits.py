@@ -11,6 +11,9 @@ class Limits:
     default_ttl_ms: int = 10 * MINUTE_MS
     late_commit_ms: int = 24 * HOUR_MS
     charge_id_ms: int = HOUR_MS
-    max_reservations: int = 4_000_000
-    max_charge_ids: int = 4_000_000
+    max_memory_mb: int = 2048
+    max_reservations: int | None = None
+    max_charge_ids: int | None = None
     remembered_settlements: int = 500_000
+    clock_jump_ms: int = 0
+    """A longer step between calls is a jump. 0 believes every time, as suits a caller that does not tend the ledger."""

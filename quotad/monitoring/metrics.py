@@ -64,8 +64,11 @@ def _gauges(watched: Watched) -> list[Gauge]:
         Gauge("ready", "1 while /readyz answers 200.", lambda: int(not watched.unready)),
         Gauge("admitting", "0 while every new Reserve and Charge is refused.", lambda: int(not ledger.overload)),
         Gauge("accounts", "Accounts in memory.", lambda: len(state.accounts)),
-        Gauge("reservations", "Unsettled reservations, expired ones included.", lambda: len(state.reservations)),
+        Gauge("reservations", "Unsettled reservations in memory.", lambda: len(state.reservations)),
         Gauge("reservations_limit", "--max-reservations.", lambda: watched.max_reservations),
+        Gauge("ledger_bytes", "The memory that the ledger counts against its limit.", lambda: state.memory.total),
+        Gauge("ledger_limit_bytes", "--max-memory-mb.", lambda: ledger.max_bytes),
+        Gauge("largest_tenant_bytes", "The largest share of that memory.", lambda: state.memory.heaviest.used_bytes),
         Gauge("journal_sequence", "The journal's last record.", lambda: state.sequence),
         Gauge("price_version", "The price book in use.", lambda: state.book.version if state.book else None),
         Gauge(

@@ -27,7 +27,7 @@ class Watched:
     ledger: Ledger
     directory: DataDirectory
     synced: Callable[[], Awaitable[None]]
-    max_reservations: int
+    max_reservations: int | None
     unready: str = "starting"
     """Why gateways should not be sent here. Empty when they should."""
     has_console: bool = False

@@ -1,7 +1,7 @@
 """Which operations each end decides at once. The rest become errands, for authority.py or node.py to run."""
 
 cimport cython
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint32_t
 
 from quotad.codec.memory cimport Buffer, Text, append, contents, text_at
 from quotad.codec.messages cimport (
@@ -18,8 +18,10 @@ from quotad.codec.messages cimport (
     Result,
 )
 from quotad.ledger.commands.gate cimport Gate
-from quotad.ledger.commands.lookup cimport check_name, find_reservation, has_capacity
+from quotad.ledger.commands.lookup cimport check_name, find_reservation
 from quotad.ledger.commands.operations cimport run_here
+from quotad.ledger.commands.remembering cimport make_room_for_id
+from quotad.ledger.commands.shares cimport may_start
 from quotad.ledger.containers.table cimport length
 from quotad.ledger.leases.lend cimport change_of, emit_change
 from quotad.ledger.ledger cimport Ledger, refused
@@ -29,6 +31,7 @@ from quotad.ledger.state.fleet cimport Lending
 from quotad.ledger.state.funds cimport Headroom, headroom
 from quotad.ledger.state.grants cimport Purpose
 from quotad.ledger.state.ids cimport node_in
+from quotad.ledger.state.memory cimport NEWCOMERS, tenant_within
 from quotad.ledger.state.state cimport REQUEST_ID
 
 cdef enum:
@@ -126,10 +129,11 @@ cdef class NodeGate(Gate):
         cdef const ReserveRequest* request = operation.reserve
         cdef Account account = ledger.state.named(request.account)
         cdef bint leased = account is not None and has_lease(ledger, account) and is_short_lived(ledger, request)
-        if leased and request.request_id.size and length(ledger.state.charge_order):
+        if leased and request.request_id.size and (ledger.state.id_generations or length(ledger.state.charge_order)):
             leased = not was_forwarded(ledger.state, key_of(request))
         if not leased and account is not None and request.request_id.size:
-            if ledger.state.find_request(REQUEST_ID, account, request.request_id) is not None:
+            id_hash = <uint32_t>ledger.state.digest(REQUEST_ID, account.number, request.request_id).low
+            if ledger.state.reservations.with_id(account, request.request_id, id_hash) is not None:
                 return run_here(ledger, operation, result)
         if leased:
             if run_here(ledger, operation, result):
@@ -139,7 +143,7 @@ cdef class NodeGate(Gate):
                 ERROR_REASON_OVERLOADED, ERROR_REASON_REQUEST_CONFLICT
             ):
                 return False
-        if request.request_id.size and not self.cut_off and not remember_forwarding(ledger, request):
+        if request.request_id.size and not self.cut_off and not remember_forwarding(ledger, request, account):
             return False
         return self.forward(ledger, operation)
 
@@ -186,20 +190,19 @@ cdef Text key_of(const ReserveRequest* request) except *:
     return contents(key)
 
 
-cdef bint remember_forwarding(Ledger ledger, const ReserveRequest* request) except -1:
+cdef bint remember_forwarding(Ledger ledger, const ReserveRequest* request, Account account) except -1:
     """So that a retry is not held again from a lease that has arrived since, even after a restart."""
+    cdef uint32_t tenant = NEWCOMERS
+    if account is not None or ledger.scope is not None:
+        tenant = tenant_within(ledger.scope, account)
     if not (
         check_name(ledger, "request_id", request.request_id, False)
         and check_name(ledger, "account", request.account, True)
-        and has_capacity(
-            ledger,
-            length(ledger.state.charge_order),
-            ledger.max_charge_ids,
-            "the sidecar is at its limit of {limit} remembered request ids",
-        )
+        and may_start(ledger, tenant)
     ):
         return False
-    cdef Forwarded forwarded = Forwarded(key_of(request))
+    make_room_for_id(ledger)
+    cdef Forwarded forwarded = Forwarded(key_of(request), tenant)
     cdef FleetChange change = change_of(0)
     change.forwarded = &forwarded
     emit_change(ledger, &change)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from quotad.ledger.commands.remembering import needs_record
 from quotad.ledger.state.state import State
 from quotad.store.rows import Table, is_pack, packed_rows
 from quotad.store.sparing import spared_in
@@ -30,5 +31,5 @@ def trim(table: Table, through: int, present: State) -> Iterator[None]:
 
 
 def _needed_by(state: State) -> Callable[[int], bool]:
-    holds = state.reservations.after(0, len(state.reservations))
-    return {*price_records(state).values(), *(hold.key for hold in holds)}.__contains__
+    prices = set(price_records(state).values())
+    return lambda sequence: sequence in prices or needs_record(state, sequence)

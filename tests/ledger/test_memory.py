@@ -8,7 +8,6 @@ from random import Random
 import pytest
 
 from quotad.ledger.commands.periods import period_end_ms
-from quotad.ledger.records.snapshot_read import load
 from quotad.v1.admin_pb2 import (
     CancelGrantRequest,
     CreateGrantRequest,
@@ -18,7 +17,6 @@ from quotad.v1.admin_pb2 import (
 )
 from quotad.v1.quota_pb2 import ChargeRequest, ExtendRequest, ReleaseRequest
 from tests.ledger.desk import RICH, Desk, commit, reserve
-from tests.simulation.disks import saved
 from tests.simulation.price_books import DOCUMENTS
 
 MANY = 200_000
@@ -29,7 +27,7 @@ def test_hundreds_of_thousands_of_holds_are_found_and_expire_in_order(desk):
     random = Random(0)
     requests = [reserve(1, request_id=str(n), ttl={"seconds": random.randint(1, 1000)}) for n in range(MANY)]
     first = desk.batch("reserve", requests)
-    desk = Desk(load(saved(desk.ledger.state)))
+    desk.restart()
     assert desk.batch("reserve", requests) == first
 
     commits = [commit(result.reserve.reservation_id, 1) for result in first[::2]]
@@ -61,7 +59,7 @@ def use_everything(desk, cycle):
         UpdateAccountRequest(account="key", rules={"budgets": {"b": budget}}, update_mask={"paths": ["budgets.b"]})
     )
     desk.wait(7000)
-    desk.blocks.clear()
+    del desk.blocks[:-100]
 
 
 def test_memory_levels_off():
@@ -82,8 +80,8 @@ def test_memory_levels_off():
 
     tracemalloc.start()
     try:
-        settled = bytes_after(range(100))
-        grown = bytes_after(range(100, 1100)) - settled
+        settled = bytes_after(range(200))
+        grown = bytes_after(range(200, 1200)) - settled
     finally:
         tracemalloc.stop()
     assert grown < 16_000, "a leak of one small object a cycle would be twice this"
@@ -129,9 +127,10 @@ def test_an_old_price_book_lasts_only_while_a_reservation_pins_it(desk, ending):
     id = desk.ask(reserve()).reservation_id
     desk.ask(SetPricesRequest(document=DOCUMENTS["dearer"], base_version=1))
     desk.ask(SetPricesRequest(document=DOCUMENTS["cheaper"], base_version=2))
-    desk.wait(DAY_MS)
     assert versions_in_memory() == [1, 3]
     if ending == "abandon":
+        desk.wait(DAY_MS)
+        assert versions_in_memory() == [1, 3]
         desk.wait(DAY_MS)
     else:
         desk.ask(commit(id) if ending == "commit" else ReleaseRequest(reservation_id=id))

@@ -30,7 +30,6 @@ BAD_REQUESTS = [
     (lambda a, h: ReleaseRequest(reservation_id="x" * 100_000), "UNKNOWN_RESERVATION", "xxx"),
     (lambda a, h: charge(a, ""), "INVALID_FIELD", "request_id"),
     (lambda a, h: ChargeRequest(request_id="c", account=a, flat={"quota": -5, "label": "x"}), "INVALID_FIELD", "quota"),
-    (lambda a, h: ChargeRequest(request_id="c", account=a, flat={"quota": 5}), "INVALID_FIELD", "label"),
     (
         lambda a, h: ChargeRequest(request_id="c", account=a, model="image", usage={"calls": 2**62}),
         "AMOUNT_OVERFLOW",

@@ -183,8 +183,8 @@ class Simulation:
             default_ttl_ms=choice([20_000, 600_000]),
             late_commit_ms=choice([5000, 60_000, 24 * HOUR_MS]),
             charge_id_ms=choice([5000, HOUR_MS]),
-            max_reservations=choice([4, 100, 100, 100]),
-            max_charge_ids=choice([2, 100, 100]),
+            max_reservations=choice([4, 400, 400, 400]),
+            max_charge_ids=choice([2, 400, 400]),
             remembered_settlements=choice([1, 3, 100]),
         )
         self.note("start at", self.now_ms, limits)

@@ -106,7 +106,7 @@ def test_recovery_skips_the_last_block(monkeypatch):
 
 
 def forget_charge_ids(item):
-    return not item.HasField("charge")
+    return not item.part.content.count(0) > 1000
 
 
 def forget_refunds(item):

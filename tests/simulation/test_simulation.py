@@ -41,7 +41,11 @@ NOT_SIMULATED = {
     "UNKNOWN_WEBHOOK",
     "UNKNOWN_PLAN",
     "PLAN_IN_USE",
+    "KEY_EXISTS",
+    "UNKNOWN_KEY",
 }
+# test_clock_jumps.py and tests/ledger have these.
+RECORDS_NOT_SIMULATED = {"fleet", "charges_forgotten", "clock_jumped", "reopened", "grant_resumed", "grant_shelved"}
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +59,7 @@ def test_every_refusal_is_reached(reached):
 
 
 def test_every_kind_of_record_is_reached(reached):
-    kinds = {field.name for field in Record.DESCRIPTOR.oneofs_by_name["change"].fields} - {"fleet"}
+    kinds = {field.name for field in Record.DESCRIPTOR.oneofs_by_name["change"].fields} - RECORDS_NOT_SIMULATED
     assert {kind for kind in [*kinds, "correction"] if not reached["record", kind]} == set()
 
 

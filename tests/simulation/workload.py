@@ -213,6 +213,9 @@ class Workload:
         elif self.chance(0.98):
             request.usage.CopyFrom(self.usage())
             self._maybe_switch(request)
+        request.ignore_extends, request.estimated = self.chance(0.5), self.chance(0.05)
+        if self.chance(0.05):
+            request.tags["note"] = "x" * 300
         return request
 
     def release(self):
@@ -233,6 +236,10 @@ class Workload:
 
     def charge(self):
         request = quota.ChargeRequest(request_id=self.new_id(), account=self.account(), itemise=self.chance(0.1))
+        if self.chance(0.2):
+            request.age.seconds = self.pick(0, 4, 5, 60, 3599, 3600)
+        if self.chance(0.02):
+            request.ledger_id = "another"
         if self.chance(0.4):
             request.flat.quota, request.flat.label = self.amount(), "fee"
         else:

@@ -21,7 +21,7 @@ from quotad.codec.messages cimport (
 from quotad.codec.refusal cimport Refusal
 from quotad.ledger.containers.numbers cimport clamped, fits, int128
 from quotad.ledger.ledger cimport refused
-from quotad.ledger.state.accounts cimport is_within, wallet_of
+from quotad.ledger.state.accounts cimport is_within, name_of, wallet_of
 from quotad.ledger.state.budgets cimport Meter, Spending
 from quotad.ledger.state.funds cimport headroom, spending_for
 from quotad.ledger.state.rates cimport Load
@@ -51,7 +51,7 @@ cdef bint admits(Ledger ledger, Account account, Demand demand, Headroom room, R
                 ledger.refusal.start(
                     ERROR_REASON_RATE_LIMITED, "account {account} has {open} open reservations, and may have {limit}"
                 )
-                .text(text_of(level.name))
+                .text(name_of(level))
                 .number(level.open_reservations)
                 .number(level.rules.max_open_reservations)
                 .retry_after(OPEN_RESERVATIONS_RETRY_MS)
@@ -67,7 +67,7 @@ cdef bint refused_at(Ledger ledger, Account level) except -1:
         return False
     cdef Refusal refusal = ledger.refusal
     cdef bint has_delay = refusal.built.retry_delay != NULL
-    refusal.start(refusal.reason, "an account above {account} refuses this").text(text_of(ledger.scope.name))
+    refusal.start(refusal.reason, "an account above {account} refuses this").text(name_of(ledger.scope))
     if has_delay:
         refusal.built.retry_delay = &refusal.retry_delay
     return False
@@ -90,7 +90,7 @@ cdef bint is_allowed(Ledger ledger, Account level, Purpose purpose) except -1:
         refusal.text(purpose.group)
     else:
         return True
-    return refused(refusal.text(text_of(level.name)))
+    return refused(refusal.text(name_of(level)))
 
 
 cdef bint refuse_money(Ledger ledger, int64_t needed, Headroom room, Reservation own) except -1:
@@ -101,7 +101,7 @@ cdef bint refuse_money(Ledger ledger, int64_t needed, Headroom room, Reservation
                 ERROR_REASON_INSUFFICIENT_QUOTA,
                 "account {account} needs {needed}, and has {available} available and {held} held",
             )
-            .text(text_of(account.name))
+            .text(name_of(account))
             .number(needed)
             .number(room.quota)
             .number(account.held)
@@ -113,7 +113,7 @@ cdef bint refuse_money(Ledger ledger, int64_t needed, Headroom room, Reservation
         "budget {budget} of account {account} needs {needed}, and has {available} available of {limit}: "
         "{spent} spent and {held} held",
     )
-    refusal.text(text_of(meter.name)).text(text_of(account.name)).number(needed).number(room.quota)
+    refusal.text(text_of(meter.name)).text(name_of(account)).number(needed).number(room.quota)
     refusal.number(meter.limit).number(spending.spent).number(clamped(spending.held))
     if own is None and spending.end_ms != INT64_MAX and needed <= meter.limit:
         refusal.retry_after(spending.end_ms - ledger.now_ms)
@@ -137,10 +137,10 @@ cdef bint within_rates(Ledger ledger, Account level, int64_t tokens, Reservation
             ERROR_REASON_RATE_LIMITED,
             "account {account} needs {needed} tokens, and has used {tokens} of its {limit} a minute",
         )
-        refusal.text(text_of(level.name)).number(tokens).number(load.tokens).number(rules.tokens_per_minute)
+        refusal.text(name_of(level)).number(tokens).number(load.tokens).number(rules.tokens_per_minute)
     else:
         refusal.start(ERROR_REASON_RATE_LIMITED, "account {account} has made {requests} of its {limit} calls a minute")
-        refusal.text(text_of(level.name)).number(load.requests).number(rules.requests_per_minute)
+        refusal.text(name_of(level)).number(load.requests).number(rules.requests_per_minute)
     if excess.tokens <= load.tokens:
         refusal.retry_after(level.rate_window.wait_ms(excess, ledger.now_ms))
     return False
@@ -157,7 +157,7 @@ cdef bint can_hold(Ledger ledger, Account account, int64_t more) except -1:
     cdef Account wallet = wallet_of(account)
     return fits(<int128>wallet.held + more) or refused(
         ledger.refusal.start(ERROR_REASON_AMOUNT_OVERFLOW, "the holds of account {account} would overflow")
-        .text(text_of((wallet if is_within(wallet, ledger.scope) else account).name))
+        .text(name_of(wallet if is_within(wallet, ledger.scope) else account))
     )
 
 

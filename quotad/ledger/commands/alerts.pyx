@@ -14,7 +14,7 @@ from quotad.codec.messages cimport (
 )
 from quotad.ledger.containers.numbers cimport int128
 from quotad.ledger.ledger cimport blank_record
-from quotad.ledger.state.accounts cimport balance_of
+from quotad.ledger.state.accounts cimport balance_of, name_of
 from quotad.ledger.state.budgets cimport Meter, Spending, spending_of, threshold_of
 from quotad.ledger.state.ids cimport write_reservation_id
 from quotad.ledger.state.rules cimport Rules, covers
@@ -64,6 +64,14 @@ cdef int alert_on_expiry(Ledger ledger, Reservation reservation) except -1:
     return emit(ledger, alert)
 
 
+cdef int alert_on_daemon(Ledger ledger, int kind, Account account, str detail) except -1:
+    """It goes to the log too. The account may be None."""
+    cdef Alert alert = alert_of(kind, account, 0, 0)
+    alert.detail = ledger.arena.keep(detail.encode())
+    ledger.notices.append(detail)
+    return emit(ledger, alert) if ledger.journal_format >= 2 else 0
+
+
 cdef int emit_for_budget(Ledger ledger, int kind, Account account, Meter meter, int percent) except -1:
     cdef Alert alert = alert_of(kind, account, meter.current.spent, meter.limit)
     alert.budget = text_of(meter.name)
@@ -76,7 +84,8 @@ cdef Alert alert_of(int kind, Account account, int64_t quota, int64_t limit) noe
     cdef Alert alert
     memset(&alert, 0, sizeof(Alert))
     alert.kind = kind
-    alert.account = text_of(account.name)
+    if account is not None:
+        alert.account = name_of(account)
     alert.quota = quota
     alert.limit_quota = limit
     return alert

@@ -21,6 +21,8 @@ cdef struct Priced:
 
 cdef bint check_name(Ledger ledger, const char* field, Text name, bint required) except -1
 cdef bint check_tags(Ledger ledger, const StringEntry* tags, size_t count) except -1
+cdef Text cut(Text text, uint32_t* marks) except *
+cdef int cut_tags(Ledger ledger, StringEntry** tags, size_t* count, uint32_t* marks) except -1
 cdef int64_t read_ttl_ms(Ledger ledger, const Duration* ttl) except -2
 cdef Usage* read_usage(Ledger ledger, Usage* usage, const ProviderUsage* provided, uint32_t* marks) except? NULL
 cdef Account find_account(Ledger ledger, Text name)
@@ -39,5 +41,5 @@ cdef Tariff price(
 cdef Tariff price_pinned(
     Ledger ledger, Reservation reservation, Text model, Text group, const Usage* usage, Priced* priced
 )
+cdef Tariff price_at(Ledger ledger, Tariff tariff, const Usage* usage, int64_t time_ms, Priced* priced)
 cdef bint refuse_conflict(Ledger ledger, Account account, Text request_id) except -1
-cdef bint has_capacity(Ledger ledger, size_t used, size_t limit, const char* template) except -1

@@ -4,25 +4,29 @@ Each function that fails has filled `ledger.refusal`, and returns False, None, N
 """
 
 from quotad.codec.constants cimport MAX_NAME_BYTES
-from quotad.codec.memory cimport literal, same_text, text_of, to_str
+from quotad.codec.memory cimport allocate, literal, same_text, text_of, to_str
 from quotad.codec.messages cimport (
     ERROR_REASON_ALREADY_SETTLED,
     ERROR_REASON_INVALID_FIELD,
-    ERROR_REASON_OVERLOADED,
     ERROR_REASON_REQUEST_CONFLICT,
     ERROR_REASON_RESERVATION_TOO_OLD,
     ERROR_REASON_UNKNOWN_ACCOUNT,
     ERROR_REASON_UNKNOWN_GROUP,
     ERROR_REASON_UNKNOWN_MODEL,
     ERROR_REASON_UNKNOWN_RESERVATION,
+    MARK_TRUNCATED,
     Record,
-    decode_Record,
 )
-from quotad.ledger.containers.table cimport find
+from quotad.codec.refusal cimport shortened
+from quotad.codec.wire cimport sort_map
+from quotad.ledger.commands.remembering cimport find_shelved
+from quotad.ledger.commands.shares cimport may_grow_for_good
 from quotad.ledger.ledger cimport refused
-from quotad.ledger.state.accounts cimport group_of, is_within, tariff_for
+from quotad.ledger.state.accounts cimport group_of, is_within, name_of, tariff_for
 from quotad.ledger.state.ids cimport read_reservation_id
+from quotad.ledger.state.memory cimport NEWCOMERS, tenant_within
 from quotad.ledger.state.settlements cimport Settlement
+from quotad.ledger.state.state cimport tracks_outcomes
 from quotad.pricing.book cimport terms_of
 from quotad.pricing.providers.reader cimport read_provider_usage
 
@@ -53,6 +57,32 @@ cdef bint check_tags(Ledger ledger, const StringEntry* tags, size_t count) excep
         if not (check_name(ledger, "tags.key", tag.key, True) and check_name(ledger, "tags.value", tag.value, False)):
             return False
     return True
+
+
+cdef Text cut(Text text, uint32_t* marks) except *:
+    if text.size > MAX_NAME_BYTES:
+        marks[0] |= MARK_TRUNCATED
+    return shortened(text, MAX_NAME_BYTES)
+
+
+cdef int cut_tags(Ledger ledger, StringEntry** tags, size_t* count, uint32_t* marks) except -1:
+    """Served usage is never refused for its tags. They come sorted, so every retry keeps the same ones."""
+    if count[0] == 0:
+        return 0
+    cdef StringEntry* kept = <StringEntry*>allocate(ledger.arena, min(count[0], <size_t>MAX_TAGS) * sizeof(StringEntry))
+    cdef size_t kept_count = 0
+    for tag in tags[0][:count[0]]:
+        if kept_count == MAX_TAGS:
+            break
+        if tag.key.size:
+            kept[kept_count] = StringEntry(cut(tag.key, marks), cut(tag.value, marks))
+            kept_count += 1
+    if kept_count < count[0]:
+        marks[0] |= MARK_TRUNCATED
+    tags[0], count[0] = kept, kept_count
+    if marks[0] & MARK_TRUNCATED:
+        sort_map(<void**>tags, count, sizeof(StringEntry), ledger.arena)
+    return 0
 
 
 cdef int64_t read_ttl_ms(Ledger ledger, const Duration* ttl) except -2:
@@ -100,6 +130,8 @@ cdef Account find_or_create_account(Ledger ledger, Text name, Text model, Text g
     cdef Priced priced
     if model.size and price(ledger, ledger.state.book, None, model, group, usage, ledger.now_ms, &priced) is None:
         return None
+    if not may_grow_for_good(ledger, NEWCOMERS if ledger.scope is None else tenant_within(ledger.scope, None)):
+        return None
     try:
         return ledger.first_use.create(ledger, to_str(name))
     except Refused as refusal:
@@ -110,7 +142,13 @@ cdef Account find_or_create_account(Ledger ledger, Text name, Text model, Text g
 cdef Reservation find_reservation(Ledger ledger, Text id, int64_t* sequence):
     """An unsettled reservation. With None, `sequence` is 0 unless the id is one that the caller may settle again."""
     sequence[0] = read_reservation_id(ledger.state, id)
-    cdef Reservation reservation = <Reservation>find(ledger.state.reservations.by_sequence, sequence[0])
+    cdef Reservation reservation = ledger.state.reservations.find(sequence[0])
+    if reservation is None and sequence[0]:
+        try:
+            reservation = find_shelved(ledger, sequence[0])
+        except Refused as archived:
+            ledger.refusal.adopt(archived)
+            return None
     if reservation is not None and is_within(reservation.account, ledger.scope):
         return reservation
     cdef const Settlement* settlement = ledger.state.settlements.find(sequence[0])
@@ -118,13 +156,28 @@ cdef Reservation find_reservation(Ledger ledger, Text id, int64_t* sequence):
         sequence[0] = 0
     if sequence[0] == 0:
         ledger.refusal.start(ERROR_REASON_UNKNOWN_RESERVATION, "unknown reservation {reservation_id}").text(id)
-    elif settlement == NULL and sequence[0] <= ledger.state.forgotten_through:
+    else:
+        refuse_settled(ledger, id, sequence[0], settlement)
+    return None
+
+
+cdef bint refuse_settled(Ledger ledger, Text id, int64_t sequence, const Settlement* settlement) except -1:
+    cdef const char* outcome = "unknown"
+    if settlement != NULL and settlement.receipt:
+        outcome = "committed"
+    elif settlement != NULL or ledger.state.released.has(sequence):
+        outcome = "released"
+    elif sequence <= ledger.state.forgotten_through:
         ledger.refusal.start(
             ERROR_REASON_RESERVATION_TOO_OLD, "reservation {reservation_id} is too old to tell whether it was settled"
         ).text(id)
-    else:
-        ledger.refusal.start(ERROR_REASON_ALREADY_SETTLED, "reservation {reservation_id} is already settled").text(id)
-    return None
+        return False
+    elif tracks_outcomes(ledger.state) and sequence > ledger.state.outcomes_after:
+        outcome = "committed"
+    ledger.refusal.start(
+        ERROR_REASON_ALREADY_SETTLED, "reservation {reservation_id} is already settled (outcome: {outcome})"
+    ).text(id).word(literal(outcome))
+    return False
 
 
 cdef bint was_within_scope(Ledger ledger, int64_t sequence, const Settlement* settlement) except -1:
@@ -133,11 +186,11 @@ cdef bint was_within_scope(Ledger ledger, int64_t sequence, const Settlement* se
         return True
     if settlement != NULL:
         return is_within(ledger.state.numbered(settlement.account), ledger.scope)
+    cdef const Record* record
     try:
-        encoded = ledger.record_at(sequence)
+        record = ledger.read(sequence)
     except Refused:  # It has been archived.
         return True
-    cdef const Record* record = decode_Record(ledger.arena.keep(encoded), ledger.arena)
     return record.reserved != NULL and is_within(ledger.state.numbered(record.reserved.account), ledger.scope)
 
 
@@ -183,7 +236,7 @@ cdef Tariff price_pinned(
     return price(ledger, ledger.state.book, reservation.account, model, group, usage, reservation.created_ms, priced)
 
 
-cdef inline Tariff price_at(Ledger ledger, Tariff tariff, const Usage* usage, int64_t time_ms, Priced* priced):
+cdef Tariff price_at(Ledger ledger, Tariff tariff, const Usage* usage, int64_t time_ms, Priced* priced):
     """`priced.terms` borrows from the tariff that is returned."""
     priced.quota = tariff.price(usage, time_ms, ledger.refusal)
     priced.terms = terms_of(tariff)
@@ -196,12 +249,5 @@ cdef bint refuse_conflict(Ledger ledger, Account account, Text request_id) excep
             ERROR_REASON_REQUEST_CONFLICT, "request id {request_id} was used on account {account} with other content"
         )
         .text(request_id)
-        .text(text_of(account.name))
+        .text(name_of(account))
     )
-
-
-cdef bint has_capacity(Ledger ledger, size_t used, size_t limit, const char* template) except -1:
-    """Nothing is forgotten early to make room: new work is refused instead."""
-    if ledger.overload is not None:
-        return refused(ledger.refusal.start(ERROR_REASON_OVERLOADED, ledger.overload))
-    return used < limit or refused(ledger.refusal.start(ERROR_REASON_OVERLOADED, template).number(limit))

@@ -1,8 +1,9 @@
 """Reserve and Extend: the commands that hold money, and so the only ones that limits can refuse."""
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
-from quotad.codec.memory cimport allocate, literal, text_of
+from quotad.codec.memory cimport allocate, literal, same_text, text_of
 from quotad.codec.messages cimport (
     ERROR_REASON_BUDGET_EXCEEDED,
     ERROR_REASON_INVALID_FIELD,
@@ -12,13 +13,15 @@ from quotad.codec.messages cimport (
     Hold,
     Record,
     Reserved,
+    Terms,
     Timestamp,
     Usage,
-    decode_Carried,
     encode_ReserveRequest,
 )
 from quotad.codec.refusal cimport reason_name
 from quotad.ledger.commands.admission cimport Demand, admits, can_hold, in_shadow
+from quotad.ledger.commands.expiry cimport expire
+from quotad.ledger.commands.grant_life cimport lapse_freed
 from quotad.ledger.commands.lookup cimport (
     RESERVE,
     Priced,
@@ -26,22 +29,28 @@ from quotad.ledger.commands.lookup cimport (
     check_tags,
     find_or_create_account,
     find_reservation,
-    has_capacity,
     price,
     price_pinned,
     read_ttl_ms,
     refuse_conflict,
 )
-from quotad.ledger.commands.upkeep cimport expire, lapse_freed, refresh
-from quotad.ledger.ledger cimport blank_record, refused
+from quotad.ledger.commands.remembering cimport FirstCharge, find_charge
+from quotad.ledger.commands.shares cimport may_grow, may_reserve
+from quotad.ledger.commands.upkeep cimport refresh
+from quotad.ledger.containers.siphash cimport Digest
+from quotad.ledger.ledger cimport blank_record, refused, steady_now
 from quotad.ledger.state.accounts cimport Account, wallet_of
 from quotad.ledger.state.funds cimport Headroom, available_to, headroom, purpose_of, share_out
 from quotad.ledger.state.grants cimport Shares
 from quotad.ledger.state.ids cimport write_reservation_id
+from quotad.ledger.state.memory cimport tenant_of, tenant_within
 from quotad.ledger.state.rates cimport tokens_in
-from quotad.ledger.state.reservations cimport Request, Reservation
+from quotad.ledger.state.reservations cimport FirstAnswer, Reservation, carried_by, first_answer
 from quotad.ledger.state.state cimport REQUEST_ID
 from quotad.pricing.book cimport Tariff, terms_of
+
+cdef enum:
+    MAX_FORMER_TERMS = 8
 
 
 cdef bint reserve(Ledger ledger, const ReserveRequest* request, ReserveResponse* response) except -1:
@@ -54,21 +63,23 @@ cdef bint reserve(Ledger ledger, const ReserveRequest* request, ReserveResponse*
         return False
 
     cdef uint64_t fingerprint = 0
-    cdef Request first
+    cdef Digest id
+    cdef Reservation held
+    cdef FirstAnswer first
+    cdef FirstCharge charged
     if request.request_id.size:
         encode_ReserveRequest(request, ledger.scratch)
         fingerprint = ledger.fingerprint_scratch(RESERVE)
-        first = ledger.state.find_request(REQUEST_ID, account, request.request_id)
-        if first is not None:
-            if first.fingerprint != fingerprint:
-                return refuse_conflict(ledger, account, request.request_id)
-            return answer(ledger, first.sequence, first.quota, first.left, first.detail, first.marks, response)
-    return has_capacity(
-        ledger,
-        ledger.state.reservations.by_sequence.size,
-        ledger.max_reservations,
-        "the daemon is at its limit of {limit} unsettled reservations",
-    ) and hold_new(ledger, request, estimate, account, fingerprint, ttl_ms or ledger.default_ttl_ms, response)
+        id = ledger.state.digest(REQUEST_ID, account.number, request.request_id)
+        held = ledger.state.reservations.with_id(account, request.request_id, <uint32_t>id.low)
+        if held is not None and held.first.fingerprint == fingerprint:
+            first = first_answer(held)
+            return answer(ledger, held.key, first.quota, first.left, first.output_tokens, first.waived_reason, response)
+        if not find_charge(ledger, account, request.request_id, id, &charged):
+            return False
+        if held is not None or charged.sequence:
+            return refuse_conflict(ledger, account, request.request_id)
+    return hold_new(ledger, request, estimate, account, fingerprint, ttl_ms or ledger.default_ttl_ms, response)
 
 
 cdef bint check_reserve(Ledger ledger, const ReserveRequest* request) except -1:
@@ -80,6 +91,7 @@ cdef bint check_reserve(Ledger ledger, const ReserveRequest* request) except -1:
     return (
         check_name(ledger, "request_id", request.request_id, False)
         and check_name(ledger, "model", request.model, True)
+        and check_name(ledger, "channel", request.channel, False)
         and check_tags(ledger, request.tags, request.tags_count)
     )
 
@@ -93,6 +105,9 @@ cdef bint hold_new(
     int64_t ttl_ms,
     ReserveResponse* response,
 ) except -1:
+    cdef uint32_t tenant = tenant_within(ledger.scope, account)
+    if not may_reserve(ledger, tenant):
+        return False
     cdef Priced priced
     cdef Tariff tariff = price(
         ledger, ledger.state.book, account, request.model, request.group, estimate, ledger.now_ms, &priced
@@ -108,9 +123,10 @@ cdef bint hold_new(
     demand.tokens = tokens_in(estimate)
 
     cdef Hold hold
-    cdef Reserved reserved = Reserved(
-        account=account.number, hold=&hold, fingerprint=fingerprint, waived_reason=0, shadow=False, origin=NULL
-    )
+    cdef Reserved reserved
+    memset(&reserved, 0, sizeof(Reserved))
+    reserved.account, reserved.hold, reserved.fingerprint = account.number, &hold, fingerprint
+    reserved.tenant = 0 if tenant == tenant_of(account) else tenant
     if not admits(ledger, account, demand, room, None):
         if not in_shadow(account):
             return False
@@ -121,9 +137,10 @@ cdef bint hold_new(
     if not can_hold(ledger, account, demand.quota):
         return False
 
-    cdef Carried carried = Carried(
-        request_id=request.request_id, estimate=estimate, tags=request.tags, tags_count=request.tags_count
-    )
+    cdef Carried carried
+    memset(&carried, 0, sizeof(Carried))
+    carried.request_id, carried.estimate, carried.channel = request.request_id, estimate, request.channel
+    carried.tags, carried.tags_count = request.tags, request.tags_count
     cdef Shares shares = share_out(account, demand.quota, demand.purpose, None, ledger.arena)
     hold = Hold(&priced.terms, &carried, demand.quota, shares.items, shares.count, ttl_ms)
     cdef Record record = blank_record()
@@ -173,29 +190,32 @@ cdef bint answer(
 
 cdef bint extend(Ledger ledger, const ExtendRequest* request, ExtendResponse* response) except -1:
     cdef int64_t sequence, ttl_ms = read_ttl_ms(ledger, request.ttl)
-    if ttl_ms < 0:
+    if ttl_ms < 0 or not check_name(ledger, "channel", request.channel, False):
         return False
     cdef Reservation reservation = find_reservation(ledger, request.reservation_id, &sequence)
     if reservation is None:
         return False
-    if reservation.expired or reservation.deadline_ms <= ledger.now_ms:
+    if reservation.expired or reservation.deadline_ms <= steady_now(ledger):
         return refused(
             ledger.refusal.start(ERROR_REASON_RESERVATION_EXPIRED, "reservation {reservation_id} has expired")
             .text(request.reservation_id)
         )
-    if not hold_again(ledger, request, reservation, max(ttl_ms, reservation.deadline_ms - ledger.now_ms)):
+    if not hold_again(ledger, request, reservation, max(ttl_ms, reservation.deadline_ms - steady_now(ledger))):
         return False
+    reservation = ledger.state.reservations.find(sequence)
     lapse_freed(ledger, wallet_of(reservation.account))
     response.held_quota = reservation.quota
     response.available_quota = available_to(reservation.account, purpose_of(reservation.tariff))
     response.expire_time = <Timestamp*>allocate(ledger.arena, sizeof(Timestamp))
-    response.expire_time[0] = Timestamp(reservation.deadline_ms // 1000, reservation.deadline_ms % 1000 * 1_000_000)
+    cdef int64_t expire_ms = reservation.deadline_ms + ledger.state.timeline.skew_ms
+    response.expire_time[0] = Timestamp(expire_ms // 1000, expire_ms % 1000 * 1_000_000)
     return True
 
 
 cdef bint hold_again(Ledger ledger, const ExtendRequest* request, Reservation reservation, int64_t ttl_ms) except -1:
     cdef Account account = reservation.account
-    cdef Carried* carried = decode_Carried(ledger.arena.keep(reservation.carried), ledger.arena)
+    cdef Carried* carried = carried_by(reservation, ledger.arena)
+    cdef int64_t tokens_before = tokens_in(carried.estimate)
     cdef Usage* estimate = request.estimate if request.estimate else carried.estimate
     cdef Priced priced
     cdef Tariff tariff = price_pinned(ledger, reservation, request.model, request.group, estimate, &priced)
@@ -203,18 +223,24 @@ cdef bint hold_again(Ledger ledger, const ExtendRequest* request, Reservation re
         return False
     cdef int64_t quota = max(priced.quota, <int64_t>tariff.paid)
     cdef bint switches = tariff.model != reservation.tariff.model or tariff.group != reservation.tariff.group
-    cdef bint only_adds_tokens = quota == reservation.quota and tokens_in(estimate) > reservation.tokens
+    cdef bint only_adds_tokens = quota == reservation.quota and tokens_in(estimate) > tokens_before
     if switches or quota > reservation.quota or only_adds_tokens:
         carried.estimate = estimate
     else:
         tariff, quota = reservation.tariff, reservation.quota
         priced.terms = terms_of(tariff)
+    if request.channel.size:
+        carried.channel = request.channel
+    if switches:
+        add_former_terms(ledger, carried, terms_of(reservation.tariff))
+    if (switches or has_parts(request.estimate)) and not may_grow(ledger, reservation.tenant):
+        return False
 
     refresh(ledger, account)
     cdef Demand demand = Demand(
         purpose_of(tariff),
         quota if switches or quota > reservation.quota else 0,
-        tokens_in(carried.estimate) - reservation.tokens,
+        tokens_in(carried.estimate) - tokens_before,
     )
     cdef Headroom room = headroom(account, demand.purpose, reservation)
     if not (admits(ledger, account, demand, room, reservation) or in_shadow(account)):
@@ -228,6 +254,28 @@ cdef bint hold_again(Ledger ledger, const ExtendRequest* request, Reservation re
     record.extended = &extended
     ledger.emit(&record)
     return True
+
+
+cdef inline bint has_parts(const Usage* usage) noexcept:
+    """Whether it can be of any size."""
+    return usage != NULL and (
+        usage.tool_calls_count or usage.multipliers_count or usage.other_models_count or usage.unbilled_count
+    )
+
+
+cdef int add_former_terms(Ledger ledger, Carried* carried, Terms terms) except -1:
+    """The caller may never hear of this Extend, and go on to commit what it had."""
+    cdef size_t count = carried.former_terms_count
+    for former in carried.former_terms[:count]:
+        if same_text(former.model, terms.model) and same_text(former.group, terms.group):
+            return 0
+    cdef Terms* longer = <Terms*>allocate(ledger.arena, (count + 1) * sizeof(Terms))
+    if count:
+        memcpy(longer, carried.former_terms, count * sizeof(Terms))
+    count = min(count, <size_t>MAX_FORMER_TERMS - 1)
+    longer[count] = terms
+    carried.former_terms, carried.former_terms_count = longer, count + 1
+    return 0
 
 
 def expire_by_id(Ledger ledger not None, str id, bytes actor not None):

@@ -2,9 +2,6 @@ from libc.stdint cimport int64_t
 
 from quotad.ledger.ledger cimport Ledger
 from quotad.ledger.state.accounts cimport Account
-from quotad.ledger.state.reservations cimport Reservation
 
 cpdef bint advance(Ledger ledger, int64_t now_ms, Account scope) except -1
 cpdef int refresh(Ledger ledger, Account account) except -1
-cdef int lapse_freed(Ledger ledger, Account wallet) except -1
-cdef int expire(Ledger ledger, Reservation reservation, bytes actor) except -1

@@ -1,20 +1,21 @@
 """Moves money out of leases, at the authority: into a sidecar's receipts, or into the holds of a retired one."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
 from quotad.codec.memory cimport text_of
 from quotad.codec.messages cimport FleetChange, Hold, NodeHold, PricesSet, Record, Reserved, Share, decode_NodeHold
 from quotad.codec.wire cimport add_item
-from quotad.ledger.commands.upkeep cimport expire, refresh
+from quotad.ledger.commands.expiry cimport expire
+from quotad.ledger.commands.grant_life cimport pay
+from quotad.ledger.commands.upkeep cimport refresh
 from quotad.ledger.containers.numbers cimport fits, int128
 from quotad.ledger.leases.lend cimport change_of, emit_change
-from quotad.ledger.ledger cimport Ledger, blank_record
-from quotad.ledger.state.accounts cimport wallet_of
+from quotad.ledger.ledger cimport blank_record
+from quotad.ledger.state.accounts cimport Account, wallet_of
 from quotad.ledger.state.fleet cimport Lease
 from quotad.ledger.state.funds cimport share_out
-from quotad.ledger.state.grants cimport Claim
-from quotad.ledger.state.reservations cimport Reservation
+from quotad.ledger.state.grants cimport Claim, Occasion
 from quotad.pricing.book cimport Book
 
 cdef Arena hold_arena = Arena()
@@ -25,8 +26,8 @@ cdef int add_share(Share** shares, size_t* count, int64_t grant, int64_t quota, 
     return 0
 
 
-cdef Shares draw(Node node, Account account, Shares wanted, Purpose purpose, Origin* origin, Arena arena) except *:
-    """Fills in what the node's leases pay of `wanted.total`, and returns the grants behind them and the rest."""
+cdef Shares draw(Node node, Account account, Shares wanted, Origin* origin, Arena arena) except *:
+    """Fills in what the node's leases pay of `wanted.total`, and returns the grants behind them."""
     cdef Shares shares = Shares(NULL, 0, 0)
     cdef Lease lease
     cdef Claim claim
@@ -44,12 +45,21 @@ cdef Shares draw(Node node, Account account, Shares wanted, Purpose purpose, Ori
         claim = lease.hold.claims
         while claim is not None and part > 0:
             add_share(&shares.items, &shares.count, claim.pot.sequence, min(claim.quota, part), arena)
+            shares.total += min(claim.quota, part)
             part -= claim.quota
             claim = claim.next
-    cdef Shares beyond = share_out(account, quota, purpose, None, arena)
-    for share in beyond.items[:beyond.count]:
-        add_share(&shares.items, &shares.count, share.grant, share.quota, arena)
-    return merged(shares)
+    return shares
+
+
+cdef Shares pay_from_leases(
+    Ledger ledger, Node node, const Receipt* receipt, Purpose purpose, Origin* origin, Arena arena
+) except *:
+    """The grants' shares of a node's receipt. Where its lease was of plain credit, a grant may still pay."""
+    cdef Account account = ledger.state.numbered(receipt.account)
+    cdef Shares leased = draw(node, account, Shares(receipt.shares, receipt.shares_count, receipt.quota), origin, arena)
+    cdef Occasion occasion = Occasion(INT64_MAX, origin.time_ms - receipt.age_ms)
+    cdef int64_t rest = receipt.quota - leased.total
+    return joined(leased, pay(ledger, wallet_of(account), rest, purpose, None, occasion, arena), arena)
 
 
 cdef bint is_drawn(const Origin* origin, int64_t number) noexcept:
@@ -59,8 +69,10 @@ cdef bint is_drawn(const Origin* origin, int64_t number) noexcept:
     return False
 
 
-cdef Shares merged(Shares shares) noexcept:
+cdef Shares joined(Shares shares, Shares more, Arena arena) except *:
     """With one share for each grant."""
+    for share in more.items[:more.count]:
+        add_share(&shares.items, &shares.count, share.grant, share.quota, arena)
     cdef size_t earlier, kept = 0
     for share in shares.items[:shares.count]:
         earlier = 0
@@ -105,8 +117,9 @@ cdef int adopt(Ledger ledger, Node node, NodeHold* noted) except -1:
     refresh(ledger, account)
     hold.ttl_ms = max(0, noted.time_ms + hold.ttl_ms - ledger.now_ms)
     if hold.ttl_ms:
-        shares = Shares(hold.shares, hold.shares_count, hold.quota)
-        shares = draw(node, account, shares, Purpose(hold.terms.model, hold.terms.group, False), &origin, hold_arena)
+        shares = draw(node, account, Shares(hold.shares, hold.shares_count, hold.quota), &origin, hold_arena)
+        purpose = Purpose(hold.terms.model, hold.terms.group, False)
+        shares = joined(shares, share_out(account, hold.quota - shares.total, purpose, None, hold_arena), hold_arena)
     hold.shares, hold.shares_count = shares.items, shares.count
     cdef Reserved reserved
     memset(&reserved, 0, sizeof(Reserved))
@@ -115,5 +128,5 @@ cdef int adopt(Ledger ledger, Node node, NodeHold* noted) except -1:
     record.reserved = &reserved
     ledger.emit(&record)
     if hold.ttl_ms == 0:
-        expire(ledger, <Reservation>ledger.state.reservations.newest, b"")
+        expire(ledger, ledger.state.reservations.find(ledger.state.sequence), b"")
     return 0

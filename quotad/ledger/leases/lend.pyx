@@ -5,14 +5,15 @@ from libc.stdint cimport INT64_MAX
 from quotad.codec.memory cimport text_at
 from quotad.codec.messages cimport Leased, LeaseTaken, Record, Result, Share, Status, append_to_BatchResponse
 from quotad.ledger.commands.admission cimport Demand, admits, can_hold
-from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
+from quotad.ledger.commands.grant_life cimport end_grant, lapse_freed
+from quotad.ledger.commands.shares cimport may_grow
+from quotad.ledger.commands.upkeep cimport refresh
 from quotad.ledger.ledger cimport blank_record
 from quotad.ledger.state.accounts cimport wallet_of
 from quotad.ledger.state.budgets cimport Meter
 from quotad.ledger.state.funds cimport Headroom, headroom, share_out
 from quotad.ledger.state.grants cimport Pot, Purpose, Shares
-
-from quotad.ledger.commands.upkeep import end_grant
+from quotad.ledger.state.memory cimport tenant_of
 
 cdef Purpose ANY_MODEL = Purpose(text_at(NULL, 0), text_at(NULL, 0), False)
 
@@ -26,6 +27,8 @@ cdef int emit_change(Ledger ledger, FleetChange* change) except -1:
 def lendable(Ledger ledger not None, Account account not None):
     """The most that could be leased, and until when. (0, 0) if only the authority can apply the account's rules."""
     refresh(ledger, account)
+    if not may_grow(ledger, tenant_of(account)):
+        return 0, 0
     cdef int64_t end_ms = INT64_MAX
     cdef Account level = account, wallet = wallet_of(account)
     cdef Meter meter

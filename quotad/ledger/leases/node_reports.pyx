@@ -12,6 +12,7 @@ from quotad.codec.messages cimport (
     FleetChange,
     Hold,
     NodeAccount,
+    NodeExpiry,
     NodeHold,
     Number,
     Origin,
@@ -27,17 +28,17 @@ from quotad.codec.messages cimport (
 )
 from quotad.codec.wire cimport add_item
 from quotad.ledger.commands.alerts cimport alert_on_budgets, alert_on_fall
+from quotad.ledger.commands.grant_life cimport lapse_freed, pay
 from quotad.ledger.commands.marks cimport report_marks
-from quotad.ledger.commands.upkeep cimport lapse_freed, refresh
+from quotad.ledger.commands.upkeep cimport refresh
 from quotad.ledger.containers.numbers cimport counted
-from quotad.ledger.containers.table cimport find
-from quotad.ledger.leases.lease_spending cimport draw
+from quotad.ledger.leases.lease_spending cimport pay_from_leases
 from quotad.ledger.leases.lend cimport change_of, emit_change, take_back
 from quotad.ledger.ledger cimport Ledger, blank_record
-from quotad.ledger.state.accounts cimport Account, wallet_of
+from quotad.ledger.state.accounts cimport Account, balance_of, wallet_of
 from quotad.ledger.state.fleet cimport Node
-from quotad.ledger.state.funds cimport can_lose, share_out
-from quotad.ledger.state.grants cimport Purpose, Shares
+from quotad.ledger.state.funds cimport can_lose
+from quotad.ledger.state.grants cimport Occasion, Purpose, Shares
 from quotad.ledger.state.reservations cimport Reservation
 from quotad.pricing.book cimport Book, Tariff
 
@@ -89,7 +90,7 @@ cdef class Booking:
     cdef int64_t first  # The node's sequence number for the report's first record.
     cdef Opened* opened  # By sequence number less `first`.
     cdef dict extended  # The latest Extended record, by the sequence number of a hold from an earlier report.
-    cdef set closed
+    cdef set closed, expired
     cdef list returns
     cdef bint has_receipts
     cdef Book book
@@ -103,8 +104,12 @@ cdef class Booking:
             self.opened[sequence - self.first] = Opened(item, self.account_for(record.reserved.account), record.time_ms)
         elif record.receipt:
             self.add_receipt(record.receipt, sequence, record.time_ms)
-        elif record.released or record.forgotten:
-            self.close(record.released.reservation if record.released else record.forgotten.reservation)
+        elif record.released:
+            self.settle(record.released.reservation)
+        elif record.forgotten:
+            self.close(record.forgotten.reservation)
+        elif record.expired:
+            self.note_expiry(record.expired.reservation, record.time_ms)
         elif record.extended:
             check(is_whole(record.extended.hold), sequence)
             self.extend(record.extended.reservation, item)
@@ -148,6 +153,40 @@ cdef class Booking:
             self.extended[reservation] = item.data[:item.size]
         return 0
 
+    cdef int note_expiry(self, int64_t reservation, int64_t time_ms) except -1:
+        cdef const NodeHold* before
+        cdef const Record* record
+        cdef NodeExpiry expiry = NodeExpiry(sequence=reservation, account=0, quota=0, time_ms=time_ms)
+        cdef Text latest = text_at(NULL, 0)
+        if self.first <= reservation <= self.reported.through:
+            latest = self.opened[reservation - self.first].record
+            expiry.account = self.opened[reservation - self.first].account if latest.size else 0
+        elif reservation in self.node.holds:
+            before = decode_NodeHold(text_of(self.node.holds[reservation]), arena)
+            expiry.account, expiry.quota = before.account, before.hold.quota
+            latest = text_of(self.extended.get(reservation, b""))
+        if expiry.account == 0 or reservation in self.node.adopted:
+            return 0
+        check(0 <= time_ms < 1LL << 47, self.reported.through + 1)
+        if latest.size:
+            record = decode_Record(latest, arena)
+            expiry.quota = (record.reserved.hold if record.reserved else record.extended.hold).quota
+        (<NodeExpiry*>add_item(
+            <void**>&self.reported.expiries, &self.reported.expiries_count, sizeof(NodeExpiry), report_arena
+        ))[0] = expiry
+        self.expired.add(reservation)
+        return 0
+
+    cdef int settle(self, int64_t reservation) except -1:
+        """History is told of each that it may have seen expire."""
+        if (self.expired and reservation in self.expired) or (
+            reservation < self.first and reservation in self.node.holds
+        ):
+            (<int64_t*>add_item(
+                <void**>&self.reported.settled, &self.reported.settled_count, sizeof(int64_t), report_arena
+            ))[0] = reservation
+        return self.close(reservation)
+
     cdef int close(self, int64_t reservation) except -1:
         if self.first <= reservation <= self.reported.through:
             self.opened[reservation - self.first].record.size = 0
@@ -163,7 +202,7 @@ cdef class Booking:
         check(receipt.quota >= 0 and receipt.terms != NULL and receipt.usage != NULL, sequence)
         check(0 <= time_ms < 1LL << 52 and -(1LL << 52) < receipt.age_ms < 1LL << 52, sequence)
         receipt.account = self.account_for(receipt.account)
-        self.close(origin.reservation)
+        self.settle(origin.reservation)
         cdef Account account = ledger.state.numbered(receipt.account) if receipt.account else None
         if account is None or not can_lose(wallet_of(account), receipt.quota):
             self.reported.unbooked_quota = counted(self.reported.unbooked_quota, receipt.quota)
@@ -172,32 +211,34 @@ cdef class Booking:
         if self.node.adopted and (taken_over := self.node.adopted.get(origin.reservation)):
             if taken_over not in ledger.state.fleet.uncharged:
                 return 0  # The same Commit has reached the authority by another way.
-            adopted = <Reservation>find(ledger.state.reservations.by_sequence, taken_over)
+            adopted = ledger.state.reservations.find(taken_over)
             check(adopted is None or adopted.account is account, sequence)
 
         refresh(ledger, account)
         cdef Purpose purpose = Purpose(receipt.terms.model, receipt.terms.group, False)
         cdef Shares shares
+        cdef Account wallet = wallet_of(account)
+        cdef int64_t before = balance_of(wallet)
         if adopted is None:
-            shares = Shares(receipt.shares, receipt.shares_count, receipt.quota)
-            shares = draw(self.node, account, shares, purpose, &origin, arena)
+            shares = pay_from_leases(ledger, self.node, receipt, purpose, &origin, arena)
         else:
-            shares = share_out(account, receipt.quota, purpose, None if adopted.expired else adopted, arena)
+            occasion = Occasion(adopted.key, adopted.created_ms)
+            shares = pay(ledger, wallet, receipt.quota, purpose, adopted.claims, occasion, arena)
         if not self.prices_the_same(receipt, time_ms - receipt.age_ms):
             receipt.terms, receipt.label = NULL, literal("priced at a version that the authority has lost")
         receipt.reservation = 0 if adopted is None else adopted.key
         receipt.shares, receipt.shares_count = shares.items, shares.count
         receipt.age_ms += ledger.now_ms - time_ms
-        receipt.origin = &origin
+        receipt.origin, receipt.tenant, receipt.in_generation = &origin, 0, False
         cdef Record record = blank_record()
         record.receipt = receipt
         ledger.emit(&record)
         self.has_receipts = True
         cdef int64_t counted_at = receipt.reservation or origin.counted_at or ledger.state.sequence
         alert_on_budgets(ledger, account, purpose.model, counted_at, receipt.quota)
-        alert_on_fall(ledger, wallet_of(account), receipt.quota)
+        alert_on_fall(ledger, wallet, before - balance_of(wallet))
         report_marks(ledger, receipt)
-        return lapse_freed(ledger, wallet_of(account))
+        return lapse_freed(ledger, wallet)
 
     cdef bint prices_the_same(self, const Receipt* receipt, int64_t time_ms) except -1:
         if self.book is None or self.book.version != receipt.terms.price_version:
@@ -279,7 +320,7 @@ def book_report(Ledger ledger not None, Node node not None, bytes records not No
     booking.ledger, booking.node, booking.first = ledger, node, node.reported + 1
     booking.reported.through, booking.reported.start = node.reported, node.reported_start
     booking.opened = <Opened*>allocate(report_arena, count * sizeof(Opened))
-    booking.extended, booking.closed, booking.returns = {}, set(), []
+    booking.extended, booking.closed, booking.expired, booking.returns = {}, set(), set(), []
     cdef int64_t first_record = ledger.state.sequence + 1
     rest = text_of(records)
     try:

@@ -3,45 +3,49 @@
 Nothing here decides or refuses: a record that does not fit the state is a broken invariant.
 """
 
-from libc.stdint cimport INT64_MAX, uint64_t
+from libc.stdint cimport uint32_t
 
-from quotad.codec.memory cimport Text, same_text, text_of, to_bytes
-from quotad.codec.messages cimport (
-    Adjusted,
-    GrantIssued,
-    PeriodOpened,
-    Refunded,
-    RulesSet,
-    Started,
-    decode_Record,
-    encode_Setting,
-    next_in_Records,
-)
-from quotad.ledger.containers.numbers cimport counted
+from quotad.codec.memory cimport Text, append, same_text, text_at, text_of, to_bytes
+from quotad.codec.messages cimport PeriodOpened, RulesSet, Started, decode_Record, encode_Setting, next_in_Records
 from quotad.ledger.records.apply_fleet cimport apply_adoption, apply_fleet, apply_reported_receipt, note_for_fleet
+from quotad.ledger.records.apply_generations cimport (
+    apply_generation_forgotten,
+    apply_generation_opened,
+    forget_whole_ids,
+    track_outcomes,
+)
 from quotad.ledger.records.apply_holds cimport (
     apply_expired,
     apply_extended,
     apply_forgotten,
     apply_receipt,
     apply_released,
+    apply_reopened,
     apply_reserved,
-    count_in_budget,
-    spend,
+    apply_revived,
 )
-from quotad.ledger.state.accounts cimport balance_of, is_within, wallet_of
-from quotad.ledger.state.budgets cimport Meter, Spending, meters_for, spending_of
-from quotad.ledger.state.fleet cimport Lease
-from quotad.ledger.state.grants cimport Pot
-from quotad.ledger.state.rates cimport RateWindow
-from quotad.ledger.state.reservations cimport Request, Reservation
-from quotad.ledger.state.rules cimport covers, rules_from
-from quotad.ledger.state.state cimport ACCOUNT_NAME, ADJUSTMENT_ID
+from quotad.ledger.records.apply_money cimport (
+    apply_adjusted,
+    apply_grant_ended,
+    apply_grant_issued,
+    apply_grant_resumed,
+    apply_grant_shelved,
+    apply_lapsed,
+    apply_refunded,
+)
+from quotad.ledger.records.new_budgets cimport count_open_holds
+from quotad.ledger.state.accounts cimport new_account
+from quotad.ledger.state.budgets cimport Meter, meters_for
+from quotad.ledger.state.memory cimport tenant_of
+from quotad.ledger.state.rates cimport RateWindow, size_of_window
+from quotad.ledger.state.rules cimport rules_from
+from quotad.ledger.state.state cimport ACCOUNT_NAME
 from quotad.pricing.book cimport Book
 
-from heapq import heappush
-
 from quotad.journal.v1 import journal_pb2
+
+cdef enum:
+    ACCOUNT_BYTES = 160  # Besides its name.
 
 
 def replay(State state not None, bytes block not None):
@@ -53,8 +57,10 @@ def replay(State state not None, bytes block not None):
 
 
 cdef int apply_record(State state, const Record* record) except -1:
-    cdef Account wallet
     state.sequence += 1
+    if record.started:
+        state.timeline.before_start_ms = state.timeline.last_ms
+    state.timeline.last_ms = record.time_ms
     if record.reserved:
         if record.reserved.origin:
             return apply_adoption(state, record.reserved, record.time_ms)
@@ -72,8 +78,17 @@ cdef int apply_record(State state, const Record* record) except -1:
     elif record.forgotten:
         apply_forgotten(state, record.forgotten)
     elif record.charges_forgotten:
-        for _ in range(record.charges_forgotten.count):
-            state.requests.remove(<Request>state.charge_order.pop())
+        forget_whole_ids(state, record.charges_forgotten.count)
+    elif record.revived:
+        apply_revived(state, record.revived)
+    elif record.reopened:
+        apply_reopened(state, record.reopened)
+    elif record.generation_opened:
+        apply_generation_opened(state, record.generation_opened, record.time_ms - state.timeline.skew_ms)
+    elif record.generation_forgotten:
+        apply_generation_forgotten(state, record.generation_forgotten)
+    elif record.clock_jumped:
+        state.timeline.note_jump(record.clock_jumped.from_ms, record.time_ms)
     elif record.period_opened:
         apply_period_opened(state, record.period_opened)
     elif record.account_created:
@@ -85,14 +100,13 @@ cdef int apply_record(State state, const Record* record) except -1:
     elif record.grant_issued:
         apply_grant_issued(state, record.grant_issued)
     elif record.grant_ended:
-        wallet = state.numbered(record.grant_ended.account)
-        if not state.node:  # All that a sidecar has not spent of a lease must lapse, to be handed back.
-            pay_debt_from_grants(wallet)
-        pot_in(wallet, record.grant_ended.grant).ended = True
-        wallet.grants.arrange()
+        apply_grant_ended(state, record.grant_ended)
+    elif record.grant_resumed:
+        apply_grant_resumed(state, record.grant_resumed)
+    elif record.grant_shelved:
+        apply_grant_shelved(state, record.grant_shelved)
     elif record.lapsed:
-        wallet = state.numbered(record.lapsed.account)
-        grants_of(wallet).change(pot_in(wallet, record.lapsed.grant), -record.lapsed.quota)
+        apply_lapsed(state, record.lapsed)
     elif record.refunded:
         apply_refunded(state, record.refunded)
     elif record.prices_set:
@@ -113,6 +127,8 @@ cdef int apply_started(State state, const Started* record) except -1:
     if record.secret.size:
         state.set_secret(record.secret)
         state.node = record.node
+    if record.tracks_outcomes:
+        track_outcomes(state)
     state.settlements = state.settlements.with_limit(record.remembered_settlements)
     return state.begin_start(state.sequence, record.nonce)
 
@@ -135,8 +151,7 @@ cdef int apply_setting(State state, const Setting* record) except -1:
 
 
 cdef Account add_account(State state, const AccountCreated* record, int64_t time_ms):
-    cdef Account account = Account.__new__(Account)
-    account.name = to_bytes(record.name)
+    cdef Account account = new_account(record.name)
     account.key = state.hash(ACCOUNT_NAME, 0, record.name)
     account.number = len(state.accounts) + 1
     account.parent = state.numbered(record.parent) if record.parent else None
@@ -145,142 +160,42 @@ cdef Account add_account(State state, const AccountCreated* record, int64_t time
     account.borrows = record.borrows and account.parent is not None
     account.created_ms = time_ms
     account.plain = record.opening_quota
-    set_rules(state, account, record.rules)
+    account.tenant = record.tenant
+    cdef uint32_t parent_number = record.parent
+    if account.parent is not None:
+        account.tenant = account.tenant or account.parent.tenant
+        account.parent.has_children = True
     state.accounts.append(account)
     state.accounts_by_name.add(account)
+    append(state.parents, text_at(<char*>&parent_number, sizeof(uint32_t)))
+    state.memory.count(tenant_of(account), ACCOUNT_BYTES + record.name.size)
+    set_rules(state, account, record.rules)
     return account
 
 
 cdef int set_rules(State state, Account account, Text encoded) except -1:
+    cdef int64_t before = 0 if account.rules is None else account.rules.size + size_of_window(account.rate_window)
     account.rules = rules_from(encoded)
     account.meters = meters_for(account.rules, account.meters, state.sequence)
     if not (account.rules.requests_per_minute or account.rules.tokens_per_minute):
         account.rate_window = None
     elif account.rate_window is None:
         account.rate_window = RateWindow()
-    return 0
+    return state.memory.count(tenant_of(account), account.rules.size + size_of_window(account.rate_window) - before)
 
 
 cdef int apply_rules_set(State state, const RulesSet* record) except -1:
     cdef Account account = state.numbered(record.account)
     set_rules(state, account, record.rules)
-    cdef Meter meter = account.meters
-    while meter is not None:
-        if meter.sequence == state.sequence and account.open_reservations:
-            count_open_holds(state, account, meter)
-        meter = meter.next
-    return 0
-
-
-cdef int count_open_holds(State state, Account account, Meter new_meter) except -1:
-    cdef Reservation reservation = state.reservations.following(None)
-    while reservation is not None:
-        if not reservation.expired and is_within(reservation.account, account):
-            count_in_budget(new_meter, reservation, 1)
-        reservation = state.reservations.following(reservation)
-    for lease in state.fleet.leases_under(account):
-        count_in_budget(new_meter, (<Lease>lease).hold, 1)
-    return 0
+    return count_open_holds(state, account)
 
 
 cdef int apply_period_opened(State state, const PeriodOpened* record) except -1:
     cdef Meter meter = state.numbered(record.account).meters
     while meter is not None:
         if same_text(text_of(meter.name), record.budget):
-            return meter.open_period(state.sequence, record.end_ms)
+            if record.continued:
+                return meter.move_end(record.end_ms)
+            return meter.open_period(state.sequence, record.end_ms, record.interrupted)
         meter = meter.next
     raise RuntimeError(f"account number {record.account} has no such budget")
-
-
-cdef Request remember_adjustment(State state, Account account, Text id, uint64_t fingerprint, int64_t quota):
-    cdef Request request = state.add_request(ADJUSTMENT_ID, account, id, fingerprint)
-    request.quota = quota
-    request.left = balance_of(wallet_of(account))
-    return request
-
-
-cdef int apply_adjusted(State state, const Adjusted* record) except -1:
-    cdef Account wallet = state.numbered(record.account)
-    spend(wallet, -record.quota, record.shares, record.shares_count)
-    remember_adjustment(state, wallet, record.id, record.fingerprint, record.quota)
-    return 0
-
-
-cdef Grants grants_of(Account wallet):
-    if wallet.grants is None:
-        wallet.grants = Grants()
-    return wallet.grants
-
-
-cdef Pot pot_in(Account wallet, int64_t sequence):
-    return grants_of(wallet).pots[sequence]
-
-
-cdef int schedule_grant_end(State state, Account wallet, int64_t end_ms) except -1:
-    if end_ms != INT64_MAX:
-        heappush(state.grant_ends, (end_ms, wallet.number))
-    return 0
-
-
-cdef int64_t pay_debt(Account wallet, int64_t quota) noexcept:
-    """Credit on its way to a grant pays off debt first. Returns the rest."""
-    cdef int64_t paid = 0 if wallet.plain >= 0 else quota if wallet.plain <= -quota else -wallet.plain
-    wallet.plain += paid
-    return quota - paid
-
-
-cdef int pay_debt_from_grants(Account wallet) except -1:
-    """A charge can run up debt while a grant is held. What was freed since pays it, rather than lapsing."""
-    cdef Pot pot
-    cdef int64_t free
-    for pot in grants_of(wallet).spendable:
-        if wallet.plain < 0 and not pot.ended and pot.models is None and pot.groups is None:
-            free = pot.remaining - pot.held
-            wallet.grants.change(pot, pay_debt(wallet, free) - free)
-    return 0
-
-
-cdef int apply_grant_issued(State state, const GrantIssued* record) except -1:
-    cdef Account wallet = state.numbered(record.account)
-    pay_debt_from_grants(wallet)
-    grants_of(wallet).add(state.sequence, record.grant, pay_debt(wallet, record.grant.quota), record.end_ms)
-    wallet.grants.arrange()
-    if not record.renewal:
-        remember_adjustment(state, wallet, record.grant.id, record.fingerprint, record.grant.quota)
-    return schedule_grant_end(state, wallet, record.end_ms)
-
-
-cdef int give_back(Account wallet, const Refunded* record) except -1:
-    wallet.plain += record.quota - record.expired_quota - sum(
-        [share.quota for share in record.shares[:record.shares_count]]
-    )
-    for share in record.shares[:record.shares_count]:
-        grants_of(wallet).change(pot_in(wallet, share.grant), pay_debt(wallet, share.quota))
-    return 0
-
-
-cdef int apply_refunded(State state, const Refunded* record) except -1:
-    cdef Account account = state.numbered(record.account)
-    cdef Account wallet = wallet_of(account)
-    if record.quota < 0:
-        spend(wallet, -record.quota, record.shares, record.shares_count)
-    else:
-        give_back(wallet, record)
-    state.refunded[record.receipt] = state.refunded.get(record.receipt, 0) + record.quota
-    if record.correction:
-        returned = state.corrected.get(record.receipt, (0, 0))[0] + record.quota
-        state.corrected[record.receipt] = (returned, record.correction.terms.price_version)
-    else:
-        remember_adjustment(state, account, record.id, record.fingerprint, record.quota).detail = record.expired_quota
-
-    cdef Meter meter
-    cdef Spending* spending
-    while account is not None:
-        meter = account.meters
-        while meter is not None:
-            spending = spending_of(meter, record.reservation or record.receipt)
-            if spending != NULL and meter.sequence < record.receipt and covers(meter.models, record.model):
-                spending.spent = counted(spending.spent, -record.quota)
-            meter = meter.next
-        account = account.parent
-    return 0

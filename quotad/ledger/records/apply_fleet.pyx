@@ -3,7 +3,7 @@
 from libc.stdint cimport INT64_MAX
 from libc.string cimport memset
 
-from quotad.codec.memory cimport text_at, to_bytes, to_str
+from quotad.codec.memory cimport Arena, text_at, text_of, to_bytes, to_str
 from quotad.codec.messages cimport (
     ALERT_KIND_BUDGET_SPENT,
     ALERT_KIND_DEBT,
@@ -13,33 +13,43 @@ from quotad.codec.messages cimport (
     NodeSet,
     Reported,
     SavedNode,
+    decode_NodeHold,
     encode_NodeHold,
 )
 from quotad.ledger.containers.numbers cimport clamped, counted, int128
-from quotad.ledger.records.apply_holds cimport add_reservation, count_hold, count_spent, set_claims, spend
+from quotad.ledger.containers.siphash cimport Digest
+from quotad.ledger.records.apply_generations cimport add_id, add_whole_id
+from quotad.ledger.records.apply_holds cimport count_hold, count_spent, new_reservation, set_claims, spend
 from quotad.ledger.state.accounts cimport Account, wallet_of
 from quotad.ledger.state.fleet cimport Lease, Node
 from quotad.ledger.state.grants cimport Claim, Grants
-from quotad.ledger.state.reservations cimport Request, Reservation
+from quotad.ledger.state.generations cimport IdGeneration, home_of
+from quotad.ledger.state.memory cimport tenant_of
+from quotad.ledger.state.reservations cimport Reservation
 from quotad.ledger.state.state cimport REQUEST_ID
 from quotad.pricing.book cimport Book, Tariff
 
 from heapq import heappush
 
+cdef enum:
+    NO_ACCOUNT = 0  # Forwarded ids are kept as Charges' are, under this number.
+    NODE_HOLD_BYTES = 140
+
+cdef Arena arena = Arena()
 cdef Tariff NO_MODEL = Tariff.__new__(Tariff)
 NO_MODEL.model = NO_MODEL.group = b""
-# Forwarded ids are kept with those of Charges, under an account number that nothing has.
-cdef Account NO_ACCOUNT = Account.__new__(Account)
 
 
 cdef int apply_fleet(State state, const FleetChange* change, int64_t time_ms) except -1:
-    cdef Request request
+    cdef Digest id
     if change.taken:
         apply_taken(state, change.taken)
     elif change.forwarded:
-        request = state.add_request(REQUEST_ID, NO_ACCOUNT, change.forwarded.key, 0)
-        request.detail = time_ms
-        state.charge_order.items.append(request)
+        id = state.digest(REQUEST_ID, NO_ACCOUNT, change.forwarded.key)
+        if change.forwarded.tenant:
+            add_id(state, id, change.forwarded.tenant, time_ms - state.timeline.skew_ms)
+        else:
+            add_whole_id(state, id, 0, time_ms)
     elif change.upstream:
         state.fleet.authority = change.upstream.authority
         state.fleet.last_taken = change.upstream.last_lease
@@ -63,7 +73,15 @@ cdef int apply_fleet(State state, const FleetChange* change, int64_t time_ms) ex
 
 
 cdef bint was_forwarded(State state, Text key) except -1:
-    return state.find_request(REQUEST_ID, NO_ACCOUNT, key) is not None
+    """It may rarely say so of another id, which is then only forwarded too."""
+    cdef Digest id = state.digest(REQUEST_ID, NO_ACCOUNT, key)
+    cdef IdGeneration generation
+    cdef int64_t index
+    for generation in state.id_generations:
+        index = home_of(generation, id)
+        if generation.next_match(id, &index):
+            return True
+    return state.find_request(REQUEST_ID, id) is not None
 
 
 cdef int apply_taken(State state, const LeaseTaken* record) except -1:
@@ -97,6 +115,8 @@ cdef int note_for_fleet(State state, const Record* record) except -1:
         number = record.grant_issued.account
     elif record.grant_ended:
         number = record.grant_ended.account
+    elif record.grant_resumed:
+        number = record.grant_resumed.account
     elif record.adjusted and record.adjusted.quota < 0:
         number = record.adjusted.account
     elif record.alert and record.alert.kind in (ALERT_KIND_DEBT, ALERT_KIND_BUDGET_SPENT):
@@ -119,7 +139,7 @@ cdef int apply_node_set(State state, int64_t number, const NodeSet* record) exce
 cdef int apply_leased(State state, Node node, const Leased* record) except -1:
     cdef Lease lease = Lease.__new__(Lease)
     cdef Reservation hold = Reservation.__new__(Reservation)
-    hold.key = record.sequence
+    hold.key, hold.is_lease = record.sequence, True
     hold.account = state.numbered(record.account)
     hold.tariff = NO_MODEL
     hold.deadline_ms = record.end_ms
@@ -186,8 +206,12 @@ cdef int apply_adoption(State state, const Reserved* record, int64_t time_ms) ex
     for draw in record.origin.draws[:record.origin.draws_count]:
         shrink(state, node.leases[draw.grant], draw.quota, True)
     cdef Account account = state.numbered(record.account)
-    add_reservation(state, state.sequence, time_ms, account, record.hold, False).created_ms = record.origin.time_ms
-    del node.holds[record.origin.sequence]
+    cdef int64_t steady_ms = time_ms - state.timeline.skew_ms
+    cdef Reservation reservation = new_reservation(state, state.sequence, steady_ms, account, record.hold)
+    reservation.created_ms = record.origin.time_ms
+    count_hold(reservation, 1)
+    state.reservations.add(reservation, record.hold.ttl_ms)
+    count_node_hold(state, node.holds.pop(record.origin.sequence), -1)
     node.adopted[record.origin.sequence] = state.sequence
     state.fleet.uncharged.add(state.sequence)
     return 0
@@ -201,13 +225,24 @@ cdef int apply_reported(State state, Node node, const Reported* record) except -
         node.accounts.append(<object>account.number or to_bytes(account.lost_name))
     for index in range(record.holds_count):
         encode_NodeHold(&record.holds[index], state.scratch)
-        node.holds[record.holds[index].sequence] = state.scratch.take()
+        noted = state.scratch.take()
+        count_node_hold(state, node.holds.get(record.holds[index].sequence), -1)
+        count_node_hold(state, noted, 1)
+        node.holds[record.holds[index].sequence] = noted
     for closed in record.closed[:record.closed_count]:
-        del node.holds[closed.value]
+        count_node_hold(state, node.holds.pop(closed.value), -1)
     if record.link:
         node.linked_reports += 1
         node.marks[(<object>node.linked_reports).bit_count() - 1:] = [(state.sequence, record.through)]
     return 0
+
+
+cdef int count_node_hold(State state, bytes encoded, int sign) except -1:
+    if encoded is None:
+        return 0
+    arena.reset()
+    cdef Account account = state.numbered(decode_NodeHold(text_of(encoded), arena).account)
+    return state.memory.count(tenant_of(account), sign * (NODE_HOLD_BYTES + len(encoded)))
 
 
 cdef int load_node(State state, Node node, const SavedNode* saved) except -1:

@@ -20,6 +20,7 @@ from quotad.codec.messages cimport (
     SavedReservation,
     SavedSettlement,
     SavedStart,
+    SavedTimeline,
     SavedWaiver,
     Share,
     Terms,
@@ -27,17 +28,21 @@ from quotad.codec.messages cimport (
     decode_Carried,
     decode_FleetChange,
     decode_Grant,
+    decode_SavedItem,
     decode_Setting,
 )
 from quotad.codec.wire cimport add_item
-from quotad.ledger.state.accounts cimport Account
+from quotad.ledger.state.accounts cimport Account, name_of
 from quotad.ledger.state.budgets cimport Meter, Spending
+from quotad.ledger.state.generations cimport HoldGeneration
 from quotad.ledger.state.grants cimport Claim, Pot
-from quotad.ledger.state.reservations cimport Request, Reservation
+from quotad.ledger.state.memory cimport tenant_of
+from quotad.ledger.state.reservations cimport FirstAnswer, Request, Reservation, first_answer
 from quotad.ledger.state.settlements cimport Settlement, settlement_at
-from quotad.ledger.state.state cimport State
+from quotad.ledger.state.state cimport State, tracks_outcomes
 from quotad.pricing.book cimport Book, terms_of
 
+from quotad.ledger.records.snapshot_generations import generation_items
 from quotad.ledger.records.snapshot_write_fleet import fleet_changes
 
 cdef enum:
@@ -72,20 +77,37 @@ cdef class Saver:
             starts=<SavedStart*>allocate(self.arena, count * sizeof(SavedStart)),
             starts_count=count,
             price_version=0 if state.book is None else state.book.version,
+            outcomes_after=state.outcomes_after,
+            ids_forgotten_ms=state.ids_forgotten_ms,
+            timeline=NULL,
             node=state.node,
         )
         for index in range(count):
             saved.starts[index] = SavedStart(state.start_sequences[index], state.start_nonces[index])
+        if tracks_outcomes(state):
+            saved.timeline = self.saved_timeline()
         self.item.ledger = &saved
         return self.put()
 
+    cdef SavedTimeline* saved_timeline(self) except NULL:
+        cdef SavedTimeline* saved = <SavedTimeline*>allocate(self.arena, sizeof(SavedTimeline))
+        cdef list skipped = [time_ms for span in self.state.timeline.skipped for time_ms in span]
+        saved.last_ms, saved.skew_ms = self.state.timeline.last_ms, self.state.timeline.skew_ms
+        saved.setbacks = self.state.timeline.setbacks
+        saved.skipped_ms, saved.skipped_ms_count = self.numbers(skipped), len(skipped)
+        return saved
+
+    cdef int64_t* numbers(self, list given) except NULL:
+        cdef int64_t* array = <int64_t*>allocate(self.arena, (len(given) + 1) * sizeof(int64_t))
+        cdef Py_ssize_t index
+        for index in range(len(given)):
+            array[index] = given[index]
+        return array
+
     cdef int put_books(self) except -1:
-        cdef set books = set() if self.state.book is None else {self.state.book}
-        cdef Reservation reservation = self.state.reservations.following(None)
-        while reservation is not None:
-            if reservation.tariff.book is not self.state.book:
-                books.add(reservation.tariff.book)
-            reservation = self.state.reservations.following(reservation)
+        cdef set books = self.state.reservations.books() | ({self.state.book} - {None})
+        for generation in self.state.hold_generations:
+            books.update((<HoldGeneration>generation).books.values())
         cdef Book book
         cdef PricesSet saved
         for _, book in sorted({book.version: book for book in books}.items()):
@@ -96,12 +118,13 @@ cdef class Saver:
 
     cdef int put_account(self, Account account) except -1:
         cdef AccountCreated created = AccountCreated(
-            name=text_of(account.name),
+            name=name_of(account),
             parent=0 if account.parent is None else account.parent.number,
             wallet=account.has_wallet,
             test=account.test,
             rules=text_of(account.rules.encoded),
             opening_quota=account.plain,
+            tenant=account.tenant,
             borrows=account.borrows,
         )
         cdef SavedAccount* saved = <SavedAccount*>allocate(self.arena, sizeof(SavedAccount))
@@ -111,6 +134,9 @@ cdef class Saver:
             saved.unleased_quota = account.grants.unleased
             for pot in account.grants.pots.values():
                 self.add_grant(saved, pot)
+            if account.grants.shelved:
+                saved.shelved_grants = self.numbers(sorted(account.grants.shelved))
+                saved.shelved_grants_count = len(account.grants.shelved)
         cdef Meter meter = account.meters
         while meter is not None:
             self.add_budget(saved, meter)
@@ -128,7 +154,15 @@ cdef class Saver:
     cdef int add_grant(self, SavedAccount* saved, Pot pot) except -1:
         cdef void* grant = add_item(<void**>&saved.grants, &saved.grants_count, sizeof(SavedGrant), self.arena)
         (<SavedGrant*>grant)[0] = SavedGrant(
-            pot.sequence, decode_Grant(text_of(pot.encoded), self.arena), pot.remaining, pot.end_ms, pot.ended
+            sequence=pot.sequence,
+            grant=decode_Grant(text_of(pot.encoded), self.arena),
+            remaining_quota=pot.remaining,
+            end_ms=pot.end_ms,
+            ended=pot.ended,
+            kept=pot.kept,
+            interrupted=pot.interrupted,
+            lapsed_quota=pot.lapsed,
+            period_ms=0 if pot.period_ms == pot.end_ms else pot.period_ms,
         )
         return 0
 
@@ -138,16 +172,18 @@ cdef class Saver:
         cdef const Spending* spending
         for index in range(count):
             spending = &meter.past[index] if index < meter.past_count else &meter.current
-            periods[index] = SavedPeriod(spending.first, spending.until, spending.end_ms, spending.spent)
+            periods[index] = SavedPeriod(
+                spending.first, spending.until, spending.end_ms, spending.spent, spending.interrupted
+            )
         cdef void* budget = add_item(<void**>&saved.budgets, &saved.budgets_count, sizeof(SavedBudget), self.arena)
-        (<SavedBudget*>budget)[0] = SavedBudget(meter.sequence, periods, count)
+        (<SavedBudget*>budget)[0] = SavedBudget(meter.sequence, periods, count, meter.resume_end_ms)
         return 0
 
     cdef int put_reservation(self, Reservation reservation) except -1:
         cdef Terms terms = terms_of(reservation.tariff)
         cdef Hold hold = Hold(
             terms=&terms,
-            carried=decode_Carried(text_of(reservation.carried), self.arena),
+            carried=decode_Carried(reservation.encoded_carried, self.arena),
             quota=reservation.quota,
             shares=NULL,
             shares_count=0,
@@ -166,9 +202,25 @@ cdef class Saver:
             hold=&hold,
             expired=reservation.expired,
             request=NULL,
+            suspended=reservation.suspended,
+            as_reserved=reservation.as_reserved,
+            tenant=0 if reservation.tenant == tenant_of(reservation.account) else reservation.tenant,
         )
-        if reservation.request is not None:
-            saved.request = self.saved_request(reservation.request)
+        cdef FirstAnswer first
+        cdef SavedRequest request
+        if reservation.has_id:
+            first = first_answer(reservation)
+            request = SavedRequest(
+                reservation.id_hash,
+                0,
+                first.fingerprint,
+                0,
+                first.quota,
+                first.left,
+                first.output_tokens,
+                first.waived_reason,
+            )
+            saved.request = &request
         self.item.reservation = &saved
         return self.put()
 
@@ -235,6 +287,9 @@ def save(State state not None, write_chunk):
         corrected_quota, corrected_version = state.corrected.get(receipt, (0, 0))
         refunds = SavedRefunds(receipt, quota, corrected_quota, corrected_version)
         saver.item.refunds = &refunds
+        saver.put()
+    for item in generation_items(state):
+        saver.item = decode_SavedItem(saver.arena.keep(item.SerializeToString()), saver.arena)[0]
         saver.put()
     for change in fleet_changes(state.fleet):
         saver.item.fleet = decode_FleetChange(saver.arena.keep(change), saver.arena)

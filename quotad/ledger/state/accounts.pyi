@@ -11,6 +11,8 @@ class Account:
     rate_window: RateWindow | None
     number: int
     open_reservations: int
+    used_bytes: int
+    tenant: int
     has_wallet: bool
     test: bool
     borrows: bool

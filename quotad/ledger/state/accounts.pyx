@@ -1,14 +1,26 @@
 """An account, and what it inherits from those above it."""
 
 cimport cython
+from cpython.mem cimport PyObject_Realloc
+from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
+from libc.string cimport memcpy
 
-from quotad.codec.memory cimport literal, text_of, to_str
+from quotad.codec.memory cimport literal, text_of, to_bytes, to_str
 from quotad.pricing.patterns cimport matches
+
+
+@cython.no_gc
+cdef class Named(Entry):
+    """Gives Python an account's name as bytes. Cython sees the field, and so cannot borrow from a passing copy."""
+
+    @property
+    def name(self):
+        return to_bytes(name_of(<Account?>self))
 
 
 @cython.final
 @cython.no_gc
-cdef class Account(Entry):
+cdef class Account(Named):
     @property
     def wallet(self):
         return wallet_of(self)
@@ -27,6 +39,26 @@ cdef class Account(Entry):
     def path(self):
         """The account, then each one above it."""
         return [self] if self.parent is None else [self, *self.parent.path()]
+
+
+cdef Account new_account(Text name):
+    """The name is in the same block of memory, which saves an object, and a cache miss on every call."""
+    cdef Account account = Account.__new__(Account)
+    cdef PyObject* block = <PyObject*>account
+    cdef size_t name_offset = <char*>account.name.start - <char*>block
+    if name.size > 0xFFFF:
+        raise RuntimeError(f"an account's name cannot have {name.size} bytes")
+    Py_INCREF(account)
+    account = None
+    block = <PyObject*>PyObject_Realloc(block, name_offset + max(name.size, sizeof(Name) - 2))
+    if block == NULL:
+        raise MemoryError
+    account = <Account>block
+    Py_DECREF(account)
+    account.name.size = name.size
+    if name.size:
+        memcpy(<char*>block + name_offset, name.data, name.size)
+    return account
 
 
 cdef Text group_of(Account account) noexcept:

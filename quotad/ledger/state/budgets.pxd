@@ -13,6 +13,7 @@ cdef struct Spending:
     int64_t end_ms  # 0 until the first period is opened.
     int64_t first
     int64_t until
+    bint interrupted  # A jump of the clock ended it, so it may yet be taken up again.
 
 
 @cython.final
@@ -30,8 +31,11 @@ cdef class Meter:
     cdef int64_t sequence  # Of the record that set the budget.
     cdef Spending* past
     cdef size_t past_count
+    cdef int64_t resume_end_ms  # The end that the current period had before the clock was set back, or 0.
+    cdef int64_t setbacks  # Those of the clock, when its end was last checked. It is not saved.
 
-    cdef int open_period(self, int64_t sequence, int64_t end_ms) except -1
+    cdef int open_period(self, int64_t sequence, int64_t end_ms, bint interrupted) except -1
+    cdef int move_end(self, int64_t end_ms) except -1
     cdef int keep_past(self, Spending spending) except -1
 
 

@@ -9,11 +9,12 @@ from libc.stdint cimport INT64_MAX
 
 from quotad.codec.memory cimport Arena, Buffer, text_of, to_bytes
 from quotad.codec.messages cimport AccountRules, AccountRulesBudgetsEntry, Budget, decode_AccountRules, encode_Period
-from quotad.ledger.containers.numbers cimport clamped
+from quotad.ledger.containers.numbers cimport clamped, counted
 from quotad.ledger.state.rules cimport patterns_from
 
 cdef enum:
     DEFAULT_ALERT_PERCENT = 80
+    MAX_INTERRUPTED = 4
 
 cdef Arena arena = Arena()
 cdef Buffer scratch = Buffer()
@@ -25,18 +26,42 @@ cdef class Meter:
     def __dealloc__(self):
         PyMem_Free(self.past)
 
-    cdef int open_period(self, int64_t sequence, int64_t end_ms) except -1:
+    cdef int open_period(self, int64_t sequence, int64_t end_ms, bint interrupted) except -1:
         cdef size_t index, kept = 0
+        cdef int later_interrupted = interrupted
         if self.current.end_ms:
+            for index in reversed(range(self.past_count)):
+                later_interrupted += self.past[index].interrupted
+                self.past[index].interrupted &= later_interrupted <= MAX_INTERRUPTED
             for index in range(self.past_count):
-                if self.past[index].open_reservations:
+                if self.past[index].open_reservations or self.past[index].interrupted:
                     self.past[kept] = self.past[index]
                     kept += 1
             self.past_count = kept
-            if self.current.open_reservations:
-                self.current.until = sequence
+            if self.current.open_reservations or interrupted:
+                self.current.until, self.current.interrupted = sequence, interrupted
                 self.keep_past(self.current)
-            self.current = Spending(held=0, spent=0, open_reservations=0, end_ms=0, first=sequence, until=0)
+            self.current = Spending(
+                held=0, spent=0, open_reservations=0, end_ms=0, first=sequence, until=0, interrupted=False
+            )
+        self.current.end_ms, self.resume_end_ms = end_ms, 0
+        return 0
+
+    cdef int move_end(self, int64_t end_ms) except -1:
+        """The current period goes on to another end. If a jump cut short a period with that end, the two become one."""
+        cdef size_t first = 0
+        while first < self.past_count and not (self.past[first].interrupted and self.past[first].end_ms == end_ms):
+            first += 1
+        if first < self.past_count or end_ms == self.resume_end_ms:
+            self.resume_end_ms = 0
+        else:
+            self.resume_end_ms = self.resume_end_ms or self.current.end_ms
+        while self.past_count > first:
+            self.past_count -= 1
+            self.current.held += self.past[self.past_count].held
+            self.current.spent = counted(self.current.spent, self.past[self.past_count].spent)
+            self.current.open_reservations += self.past[self.past_count].open_reservations
+            self.current.first = self.past[self.past_count].first
         self.current.end_ms = end_ms
         return 0
 

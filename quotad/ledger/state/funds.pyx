@@ -45,15 +45,12 @@ cdef int64_t wallet_room(Account wallet, Purpose purpose, Reservation own) excep
     if wallet.rules.unlimited:
         return INT64_MAX
     cdef int128 room = <int128>wallet.plain + wallet.rules.credit_line - wallet.held
-    cdef Claim claim, claims = None
+    cdef Claim claims = None
     if own is not None:
         room += own.quota
-        claim = claims = own.claims
-        while claim is not None:
-            room -= claim.quota
-            claim = claim.next
+        claims = own.claims
     if wallet.grants is not None:
-        room += wallet.grants.held + wallet.grants.free_for(purpose, claims)
+        room += wallet.grants.covered(claims) + wallet.grants.free_for(purpose, claims)
     return clamped(room)
 
 

@@ -92,16 +92,15 @@ cdef class RateWindow:
         add_tokens(self, newest, load.tokens)
         return 0
 
-    cdef int correct(self, int64_t reservation, int64_t tokens, int64_t sequence, int64_t now_ms) except -1:
-        """Changes a reservation's count in the second that it was made. If that has left, more tokens count now."""
+    cdef bint correct(self, int64_t reservation, int64_t tokens, int64_t now_ms) noexcept:
+        """Changes a reservation's count in the second that it was made. False if that has left the window."""
         cdef int index = self.count - 1
         while index >= 0 and self.seconds[index].sequence > reservation:
             index -= 1
-        if index >= 0 and not has_left(&self.seconds[index], now_ms):
-            add_tokens(self, &self.seconds[index], tokens)
-        elif tokens > 0:
-            self.add(Load(requests=0, tokens=tokens), sequence, now_ms)
-        return 0
+        if index < 0 or has_left(&self.seconds[index], now_ms):
+            return False
+        add_tokens(self, &self.seconds[index], tokens)
+        return True
 
     cdef int restore(self, SavedSecond second) except -1:
         cdef void* larger

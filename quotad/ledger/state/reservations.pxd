@@ -1,8 +1,9 @@
 cimport cython
-from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from quotad.ledger.containers.table cimport Entry, Table
+from quotad.codec.memory cimport Arena, Text
+from quotad.codec.messages cimport Carried
+from quotad.ledger.containers.table cimport Entry
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.grants cimport Claim
 from quotad.pricing.book cimport Tariff
@@ -14,46 +15,46 @@ from quotad.pricing.book cimport Tariff
 cdef class Request(Entry):
     cdef uint64_t digest_high
     cdef readonly uint64_t fingerprint
-    cdef int64_t sequence
+    cdef readonly int64_t sequence
     cdef readonly int64_t quota
     cdef readonly int64_t left  # What was available afterwards, or for an adjustment the balance.
-    cdef readonly int64_t detail  # A Reserve's max_output_tokens, a Charge's time, or what of a refund expired.
-    cdef uint32_t marks  # A Reserve's waived reason, or a Charge's marks.
+    cdef readonly int64_t detail  # A Charge's steady time, or what of a refund expired.
+    cdef uint32_t marks
+    cdef uint32_t tenant  # 0 if it is not known.
 
 
-# An unsettled reservation. Its key is the sequence number of its Reserved record.
+# The answer to a Reserve, kept while it is open if it has a request id.
+cdef struct FirstAnswer:
+    uint64_t fingerprint
+    int64_t left
+    int64_t quota
+    int64_t output_tokens  # -1 if it is that of the estimate, and `quota` is that of the hold.
+    int waived_reason
+
+
+# A copy of an unsettled reservation, which `Reservations` keeps packed. It does not follow later records.
 @cython.final
 @cython.no_gc
-cdef class Reservation(Entry):
+cdef class Reservation:
+    cdef readonly int64_t key  # The sequence number of its Reserved record.
     cdef readonly Account account
     cdef readonly Tariff tariff
-    cdef readonly bytes carried  # An encoded Carried.
     cdef Claim claims
-    cdef Request request
+    cdef Text encoded_carried  # Borrowed, until the next record about it.
     cdef readonly int64_t quota  # Held unless `expired`.
-    cdef int64_t tokens
     cdef readonly int64_t created_ms
-    cdef readonly int64_t deadline_ms  # When it expires or, once `expired`, when it is forgotten.
+    cdef readonly int64_t deadline_ms  # In steady time: when it expires or, once `expired`, when it is forgotten.
     cdef readonly bint expired
-    cdef uint32_t heap_index  # Or IN_TURN.
-    cdef PyObject* older
-    cdef PyObject* newer
+    cdef bint suspended  # A jump of the clock expired it. Its deadline is still that of its expiry.
+    cdef bint as_reserved  # Its Reserved record says all there is to know of it.
+    cdef bint is_lease
+    cdef bint has_id
+    cdef uint32_t id_hash
+    cdef FirstAnswer first
+    cdef uint32_t tenant
+    cdef uint32_t slot  # 0 if `Reservations` does not have it.
 
 
-@cython.final
-@cython.no_gc
-cdef class Reservations:
-    cdef readonly Table by_sequence
-    cdef list by_deadline
-    cdef PyObject* oldest
-    cdef PyObject* newest
-    cdef PyObject* first_in_turn
-    cdef int64_t last_turn_ms
-
-    cdef int add(self, Reservation reservation) except -1
-    cdef int remove(self, Reservation reservation) except -1
-    cdef int reschedule(self, Reservation reservation) except -1
-    cdef void leave_turn(self, Reservation reservation) noexcept
-    cdef void sift(self, Reservation reservation) noexcept
-    cdef Reservation due(self, int64_t now_ms)
-    cdef Reservation following(self, Reservation reservation)
+cdef Carried* carried_by(Reservation reservation, Arena arena) except NULL
+cdef int64_t tokens_of(Reservation reservation) except -1
+cdef FirstAnswer first_answer(Reservation reservation) except *

@@ -3,6 +3,7 @@ from quotad.pricing.book import Tariff
 
 class Request:
     fingerprint: int
+    sequence: int
     quota: int
     left: int
     detail: int
@@ -16,7 +17,3 @@ class Reservation:
     created_ms: int
     deadline_ms: int
     expired: bool
-
-class Reservations:
-    def __len__(self) -> int: ...
-    def after(self, sequence: int, count: int) -> list[Reservation]: ...

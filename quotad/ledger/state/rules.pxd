@@ -18,10 +18,12 @@ cdef class Rules:
     cdef tuple allowed_models, allowed_groups
     cdef list ratios
     cdef bint has_budgets
+    cdef int64_t size  # In bytes of memory.
 
 
 cdef Rules rules_from(Text encoded)
 cdef tuple patterns_from(const Text* patterns, size_t count)
+cdef int64_t size_of_patterns(tuple patterns) except -1
 
 
 cdef inline bint covers(tuple patterns, Text name) except -1:

@@ -9,6 +9,10 @@ from quotad.ledger.containers.numbers cimport ms_or_never
 
 cdef enum:
     MAX_SHARED = 4096
+    LONGEST_SHARED_BYTES = 1024
+    RULES_BYTES = 240
+    METER_BYTES = 320
+    PATTERN_BYTES = 56
 
 cdef dict shared = {}
 cdef Arena arena = Arena()
@@ -22,6 +26,8 @@ cdef class Rules:
 
 cdef Rules rules_from(Text encoded):
     cdef bytes key = to_bytes(encoded)
+    if encoded.size > LONGEST_SHARED_BYTES:
+        return decode(key)
     cdef Rules rules = shared.get(key)
     if rules is None:
         if len(shared) == MAX_SHARED:
@@ -32,6 +38,10 @@ cdef Rules rules_from(Text encoded):
 
 cdef tuple patterns_from(const Text* patterns, size_t count):
     return tuple([to_bytes(patterns[index]) for index in range(count)]) if count else None
+
+
+cdef int64_t size_of_patterns(tuple patterns) except -1:
+    return 0 if patterns is None else PATTERN_BYTES * len(patterns) + sum(map(len, patterns))
 
 
 cdef Rules decode(bytes encoded):
@@ -63,6 +73,12 @@ cdef Rules decode(bytes encoded):
     if given.ratios_count:
         rules.ratios = [(to_bytes(entry.key), to_bytes(entry.value)) for entry in given.ratios[:given.ratios_count]]
         rules.ratios.sort(key=most_specific_first)
+    if encoded:
+        rules.size = RULES_BYTES + 2 * len(encoded) + PATTERN_BYTES * (
+            given.allowed_models_count + given.allowed_groups_count + 3 * given.ratios_count
+        )
+        for budget in given.budgets[:given.budgets_count]:
+            rules.size += METER_BYTES + PATTERN_BYTES * budget.value.models_count
     return rules
 
 

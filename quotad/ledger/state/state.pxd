@@ -3,12 +3,16 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from quotad.codec.memory cimport Arena, Buffer, Text
 from quotad.codec.messages cimport Terms
+from quotad.ledger.containers.sequence_set cimport SequenceSet
 from quotad.ledger.containers.siphash cimport Digest
 from quotad.ledger.containers.table cimport Queue, Table
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.fleet cimport Fleet
-from quotad.ledger.state.reservations cimport Request, Reservations
+from quotad.ledger.state.memory cimport Memory
+from quotad.ledger.state.reservations cimport Request
 from quotad.ledger.state.settlements cimport Settlements
+from quotad.ledger.state.timeline cimport Timeline
+from quotad.ledger.state.unsettled cimport Reservations
 from quotad.pricing.book cimport Book, Tariff
 
 # What a keyed hash is for. It fills the top byte of the hash's prefix.
@@ -19,6 +23,9 @@ cdef enum Domain:
     CONTENT = 4
     RESERVATION_TAG = 5
 
+cdef enum:
+    REQUEST_BYTES = 112
+
 
 @cython.final
 cdef class State:
@@ -27,12 +34,15 @@ cdef class State:
     cdef readonly bytes secret_bytes
     cdef readonly uint32_t node  # 0 unless this is a sidecar.
     cdef readonly Fleet fleet
+    cdef readonly Memory memory
+    cdef readonly Timeline timeline
     cdef list start_sequences, start_nonces
     cdef int64_t start_sequence  # The last of each.
     cdef readonly uint64_t start_nonce
 
     cdef readonly list accounts  # By number, less one.
     cdef Table accounts_by_name
+    cdef Buffer parents  # Each account's parent's number, as 32 bits, by number less one.
     cdef readonly dict waivers  # Account number -> reason -> how often shadow mode waived it.
     cdef list grant_ends  # A heap of (end_ms, account number).
     cdef readonly dict refunded  # Receipt's sequence number -> amount.
@@ -41,7 +51,14 @@ cdef class State:
     cdef readonly Reservations reservations
     cdef int64_t forgotten_through  # The newest reservation that passed the late-commit window unsettled.
     cdef Settlements settlements
-    cdef Table requests  # The ids of open Reserves and recent Charges.
+    cdef readonly list hold_generations  # The expired holds that are not in `reservations`, oldest first.
+    # Of the reservations after `outcomes_after`, those that were released. Until that is set, none is tracked.
+    cdef SequenceSet released
+    cdef int64_t outcomes_after
+
+    cdef readonly list id_generations  # The ids of recent Charges or, at a sidecar, of forwarded Reserves.
+    cdef int64_t ids_forgotten_ms  # In steady time, the newest that has been dropped from them.
+    cdef Table requests  # The same, for records of format 1, which lack what a retry needs.
     cdef Queue charge_order
     cdef Table adjustments  # The ids of credits, debits, grants and refunds.
 
@@ -61,7 +78,11 @@ cdef class State:
     cdef uint64_t hash(self, Domain domain, uint64_t number, Text text) noexcept
     cdef Account named(self, Text name)
     cdef Account numbered(self, int64_t number)
-    cdef const void* request_bucket(self, uint64_t account_number, Text id) noexcept
-    cdef Request find_request(self, Domain domain, Account account, Text id)
-    cdef Request add_request(self, Domain domain, Account account, Text id, uint64_t fingerprint)
+    cdef Digest digest(self, Domain domain, uint64_t account_number, Text id) noexcept
+    cdef Request find_request(self, Domain domain, Digest id)
+    cdef Request add_request(self, Domain domain, Digest id, uint64_t fingerprint, uint32_t tenant)
     cdef Tariff tariff_of(self, const Terms* terms)
+
+
+cdef inline bint tracks_outcomes(State state) noexcept:
+    return state.outcomes_after != 0

@@ -3,7 +3,10 @@ from collections.abc import MutableMapping
 from quotad.journal.v1.journal_pb2 import Setting
 from quotad.ledger.state.accounts import Account
 from quotad.ledger.state.fleet import Fleet
-from quotad.ledger.state.reservations import Request, Reservations
+from quotad.ledger.state.memory import Memory
+from quotad.ledger.state.reservations import Request
+from quotad.ledger.state.timeline import Timeline
+from quotad.ledger.state.unsettled import Reservations
 from quotad.pricing.book import Book
 
 class State:
@@ -11,6 +14,8 @@ class State:
     secret_bytes: bytes
     node: int
     fleet: Fleet
+    memory: Memory
+    timeline: Timeline
     start_nonce: int
     accounts: list[Account]
     waivers: dict[int, dict[int, int]]

@@ -4,7 +4,8 @@ cimport cython
 
 from quotad.codec.memory cimport same_text, text_of, to_bytes, to_str, word_at
 from quotad.ledger.containers.siphash cimport siphash
-from quotad.ledger.containers.table cimport bucket_of, find, find_next
+from quotad.ledger.containers.table cimport find, find_next
+from quotad.ledger.state.accounts cimport name_of
 
 from bisect import bisect_right
 from weakref import WeakValueDictionary
@@ -29,12 +30,16 @@ cdef class State:
         self.start_sequences = []
         self.start_nonces = []
         self.accounts = []
+        self.memory, self.timeline = Memory(self.accounts), Timeline()
         self.accounts_by_name = Table()
+        self.parents = Buffer()
         self.waivers = {}
         self.grant_ends = []
         self.refunded = {}
         self.corrected = {}
-        self.reservations = Reservations()
+        self.reservations = Reservations(self.memory)
+        self.hold_generations, self.id_generations = [], []
+        self.released = SequenceSet()
         self.settlements = Settlements(1)
         self.requests = Table()
         self.charge_order = Queue()
@@ -70,7 +75,7 @@ cdef class State:
 
     cdef Account named(self, Text name):
         cdef Account account = <Account>find(self.accounts_by_name, digest_of(self, ACCOUNT_NAME, 0, name, False).low)
-        while account is not None and not same_text(text_of(account.name), name):
+        while account is not None and not same_text(name_of(account), name):
             account = <Account>find_next(account)
         return account
 
@@ -80,26 +85,25 @@ cdef class State:
             raise RuntimeError(f"there is no account number {number}")
         return <Account>self.accounts[number - 1]
 
-    cdef const void* request_bucket(self, uint64_t account_number, Text id) noexcept:
-        """Where `find_request` will look first for a request id."""
-        return bucket_of(self.requests, digest_of(self, REQUEST_ID, account_number, id, True).low)
+    cdef Digest digest(self, Domain domain, uint64_t account_number, Text id) noexcept:
+        return digest_of(self, domain, account_number, id, True)
 
-    cdef Request find_request(self, Domain domain, Account account, Text id):
-        cdef Digest digest = digest_of(self, domain, account.number, id, True)
-        cdef Request request = <Request>find(table_of(self, domain), digest.low)
-        while request is not None and request.digest_high != digest.high:
+    cdef Request find_request(self, Domain domain, Digest id):
+        cdef Request request = <Request>find(table_of(self, domain), id.low)
+        while request is not None and request.digest_high != id.high:
             request = <Request>find_next(request)
         return request
 
-    cdef Request add_request(self, Domain domain, Account account, Text id, uint64_t fingerprint):
+    cdef Request add_request(self, Domain domain, Digest id, uint64_t fingerprint, uint32_t tenant):
         """Remembers the id of the record being applied. The caller fills in the answer."""
-        cdef Digest digest = digest_of(self, domain, account.number, id, True)
         cdef Request request = Request.__new__(Request)
-        request.key = digest.low
-        request.digest_high = digest.high
+        request.key = id.low
+        request.digest_high = id.high
         request.fingerprint = fingerprint
         request.sequence = self.sequence
+        request.tenant = tenant
         table_of(self, domain).add(request)
+        self.memory.count(tenant, REQUEST_BYTES)
         return request
 
     cdef Tariff tariff_of(self, const Terms* terms):
@@ -124,7 +128,7 @@ cdef class State:
 
     def adjustment(self, Account account not None, str id):
         cdef bytes encoded = id.encode()
-        return self.find_request(ADJUSTMENT_ID, account, text_of(encoded))
+        return self.find_request(ADJUSTMENT_ID, self.digest(ADJUSTMENT_ID, account.number, text_of(encoded)))
 
     def fingerprint(self, bytes content not None):
         return self.hash(CONTENT, 0, text_of(content))

@@ -138,7 +138,7 @@ def cancel_grant(books, request):
     wallet = _own_wallet(books, request.account)
     before, live = wallet.balance, [pot for pot in wallet.pots if pot.terms.id == request.id and not pot.ended]
     refuse_if(UNKNOWN_GRANT=not live)
-    books.end(wallet, live[0])
+    books.end(wallet, live[0], cancelled=True)
     return {"expired_quota": before - wallet.balance, "balance_quota": wallet.balance}
 
 

@@ -4,12 +4,12 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 from tests.simulation.model import prices
-from tests.simulation.model.entities import Pot, Span, Terms, allows
+from tests.simulation.model.entities import Bunch, Pot, Span, Terms, allows
 from tests.simulation.model.periods import NEVER, next_boundary_ms
 from tests.simulation.model.prices import MAX, refuse_if
 from tests.simulation.model.window import tokens_in
 
-FORGETTING_SLACK_MS = 1000
+LONGEST_HOLD_MS = 7 * 24 * 3_600_000
 
 
 def clamped(quota):
@@ -33,6 +33,7 @@ class Books:
         self.now_ms, self.limits, self.template = 0, None, None
         self.accounts, self.holds, self.receipts, self.charge_ids = {}, {}, {}, {}
         self.unsettled, self.remembered, self.price_books, self.alerts = [], [], [], []
+        self.id_bunches, self.hold_bunches, self.ids_forgotten_ms = [], [], 0
 
     def start(self, limits):
         self.limits = limits
@@ -87,18 +88,41 @@ class Books:
         )
 
     def free_plain(self, wallet, own=None):
-        return sum(wallet.plain) - sum(hold.quota - sum(hold.shares.values()) for hold in self.holds_on(wallet, own))
+        on_grants = sum(min(pot.remaining, self.held_of_pot(pot, own)) for pot in wallet.pots)
+        return sum(wallet.plain) + on_grants - sum(hold.quota for hold in self.holds_on(wallet, own))
 
     def free_pots(self, wallet, model, group, own=None):
         """What each grant can give, in spending order. None stands for any model or group."""
         return {
-            pot: pot.remaining - self.held_of_pot(pot, own)
+            pot: max(0, pot.remaining - self.held_of_pot(pot, own))
             for pot in in_spending_order(wallet.pots)
             if (model is None or allows(pot.terms.models, model)) and (group is None or allows(pot.terms.groups, group))
         }
 
     def shares_for(self, wallet, quota, model, group, own=None):
         return fill(self.free_pots(wallet, model, group, own), quota)
+
+    def pay(self, wallet, quota, model, group, hold):
+        """Grants pay first with what is free or lapsed, then with what other holds wanted. Returns their shares."""
+        number = list(self.holds.values()).index(hold) if hold else -1
+        free = self.free_pots(wallet, model, group)
+        valid = [
+            pot
+            for pot in free
+            if pot.kept and pot.earlier_holds <= number and hold.terms.time_ms < pot.end_ms <= self.now_ms
+        ]
+        if not wallet.can_gain(min(quota, sum(pot.lapsed for pot in wallet.pots))):
+            valid = []
+        first = fill({pot: left + pot.lapsed * (pot in valid) for pot, left in free.items()}, quota)
+        claimed = {pot: pot.remaining - left for pot, left in free.items() if pot in valid or not pot.ended}
+        second = fill(claimed, quota - sum(first.values()))
+        for pot in valid:
+            restored = max(0, first[pot] - free[pot])
+            pot.moves.append(restored)
+            pot.lapsed -= restored
+        shares = {pot: share + second.get(pot, 0) for pot, share in first.items()}
+        wallet.pay_out(quota, shares)
+        return shares
 
     def rooms(self, account, model, group, own=None):
         """What the wallet and each budget leave, as (the reason that it would refuse with, the amount)."""
@@ -166,8 +190,10 @@ class Books:
         yield
         for pot in wallet.pots:
             if pot.ended:
-                pot.moves.append(self.held_of_pot(pot) - pot.remaining)
-        wallet.pots = [pot for pot in wallet.pots if pot.remaining or not pot.ended]
+                freed = max(0, pot.remaining - self.held_of_pot(pot))
+                pot.moves.append(-freed)
+                pot.lapsed += freed * pot.kept
+        wallet.pots = [pot for pot in wallet.pots if pot.remaining or pot.kept or not pot.ended]
         after, mark = wallet.balance, wallet.rules.low_balance_quota
         if mark and after <= mark < before:
             self.alerts.append(("LOW_BALANCE", wallet.name, ""))
@@ -194,20 +220,37 @@ class Books:
     def expire(self, hold):
         with self.falling(hold.account.wallet):
             hold.state, hold.deadline_ms = "expired", self.now_ms + self.limits.late_commit_ms
+        if not hold.extended:
+            hold.deadline_ms = NEVER
+            self.bunch(self.hold_bunches, self.limits.late_commit_ms // 24, hold)
+
+    def bunch(self, bunches, span_ms, member):
+        if not bunches or self.now_ms >= bunches[-1].opened_ms + span_ms:
+            bunches.append(Bunch(self.now_ms, self.now_ms))
+        bunches[-1].members.append(member)
+        bunches[-1].last_ms = max(bunches[-1].last_ms, self.now_ms)
+
+    def in_memory(self):
+        return [hold for hold in self.unsettled if hold.deadline_ms != NEVER]
 
     def pay_debt_from_grants(self, wallet):
         debt = max(0, -sum(wallet.plain))
         free = {pot: left for pot, left in self.free_pots(wallet, "", "").items() if not pot.ended}
         wallet.pay_out(0, fill(free, debt))
 
-    def end(self, wallet, pot):
+    def end(self, wallet, pot, cancelled=False):
         self.pay_debt_from_grants(wallet)
+        for other in wallet.pots:
+            too_old = other.end_ms < self.now_ms - LONGEST_HOLD_MS - self.limits.late_commit_ms
+            if other.terms.id == pot.terms.id if cancelled else too_old:
+                other.kept, other.lapsed = False, 0
         with self.falling(wallet):
-            pot.ended = True
+            pot.ended, pot.kept = True, not cancelled
 
     def issue(self, wallet, terms):
         self.pay_debt_from_grants(wallet)
         pot = Pot(terms, min(expiry_ms(terms), next_boundary_ms(terms.renewal, self.now_ms)), [])
+        pot.earlier_holds = len(self.holds)
         wallet.pots.append(pot)
         wallet.pay_into(pot, terms.quota)
 
@@ -215,14 +258,14 @@ class Books:
 
     def advance(self, now_ms):
         self.now_ms = now_ms
-        for hold in [hold for hold in self.unsettled if hold.deadline_ms <= now_ms]:
+        for hold in sorted([h for h in self.unsettled if h.deadline_ms <= now_ms], key=lambda h: h.deadline_ms):
             if hold.state == "open":
                 self.expire(hold)
                 self.alerts.append(("HOLD_EXPIRED", hold.account.name, ""))
             else:
                 hold.state = "forgotten"
                 self.unsettled.remove(hold)
-        self._forget_charge_ids()
+        self._forget_bunches()
         for account in self.accounts.values():
             for budget in account.budgets.values():
                 if budget.spans[-1].end_ms <= now_ms:
@@ -232,19 +275,25 @@ class Books:
                     self.issue(account, pot.terms)
                 self.end(account, pot)
 
-    def _forget_charge_ids(self):
-        """In the order of their use, and in bunches."""
-        slack_ms = FORGETTING_SLACK_MS
-        for key, charge in list(self.charge_ids.items()):
-            if self.now_ms < charge.time_ms + self.limits.charge_id_ms + slack_ms:
-                return
-            del self.charge_ids[key]
-            slack_ms = 0
+    def _id_life_ms(self):
+        return self.limits.charge_id_ms + max(1000, self.limits.charge_id_ms // 64)
+
+    def _forget_bunches(self):
+        while self.id_bunches and self.id_bunches[0].last_ms + self._id_life_ms() <= self.now_ms:
+            self.ids_forgotten_ms = max(self.ids_forgotten_ms, self.id_bunches[0].last_ms)
+            for key in self.id_bunches.pop(0).members:
+                del self.charge_ids[key]
+        while self.hold_bunches and self.hold_bunches[0].last_ms + self.limits.late_commit_ms <= self.now_ms:
+            for hold in self.hold_bunches.pop(0).members:
+                if hold.state == "expired":
+                    hold.state = "forgotten"
+                    self.unsettled.remove(hold)
 
     def deadlines_ms(self):
         """The instants at which something is due to change."""
         found = [hold.deadline_ms for hold in self.unsettled]
-        found += [charge.time_ms + self.limits.charge_id_ms for charge in self.charge_ids.values()]
+        found += [bunch.last_ms + self._id_life_ms() for bunch in self.id_bunches]
+        found += [bunch.last_ms + self.limits.late_commit_ms for bunch in self.hold_bunches]
         for account in self.accounts.values():
             found += [expiry_ms(account.rules), *(pot.end_ms for pot in account.pots)]
             found += [budget.spans[-1].end_ms for budget in account.budgets.values()]

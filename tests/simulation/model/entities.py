@@ -28,6 +28,9 @@ class Pot:
     end_ms: int
     moves: list
     ended: bool = False
+    earlier_holds: int = 0  # How many reservations were made before it.
+    kept: bool = False  # It ran out of time, and was not cancelled.
+    lapsed: int = 0
 
     @property
     def remaining(self):
@@ -128,6 +131,8 @@ class Hold:
     shares: dict
     deadline_ms: int
     state: str = "open"  # Or expired, forgotten or settled.
+    former_terms: list = field(default_factory=list)
+    extended: bool = False
     answer: dict = None
     settled_by: object = None
     settled_answer: dict = None
@@ -153,5 +158,13 @@ class Receipt:
 @entity
 class ChargeId:
     request: object
-    time_ms: int
     answer: dict
+
+
+@entity
+class Bunch:
+    """Charge ids, or expired holds, that are forgotten together."""
+
+    opened_ms: int
+    last_ms: int
+    members: list = field(default_factory=list)

@@ -4,6 +4,7 @@
 """
 
 from bisect import bisect_right
+from contextlib import suppress
 from copy import copy
 
 from tests.simulation.model.admin import add_account
@@ -20,7 +21,7 @@ def reserve(books, request, seen):
     account = _find_or_create(books, request, estimate)
     if first := _first_answer(books, account, request):
         return first
-    refuse_if(OVERLOADED=len(books.unsettled) >= books.limits.max_reservations)
+    refuse_if(OVERLOADED=len(books.in_memory()) >= books.limits.max_reservations)
     terms = books.terms_for(account, request.model, request.group, books.now_ms)
     quota = books.hold_for(terms, estimate)
     if request.fit_output and not account.in_shadow:
@@ -70,7 +71,7 @@ def extend(books, request, seen):
     ttl_ms, hold = _ttl_ms(request), books.find_unsettled(request.reservation_id)
     refuse_if(RESERVATION_EXPIRED=hold.state != "open")
     account, estimate = hold.account, request.estimate if request.HasField("estimate") else hold.estimate
-    terms = _pinned_terms(books, hold, request, estimate)
+    terms = _pinned_terms(books, hold, request.model or hold.terms.model, request.group or hold.terms.group, estimate)
     quota = books.hold_for(terms, estimate)
     needs_money = (terms.model, terms.group) != (hold.terms.model, hold.terms.group) or quota > hold.quota
     if not needs_money and (quota, tokens_in(estimate)) <= (hold.quota, tokens_in(hold.estimate)):
@@ -82,6 +83,9 @@ def extend(books, request, seen):
     refuse_if(AMOUNT_OVERFLOW=books.held(account.wallet) - hold.quota + quota > MAX)
 
     books.count_tokens(hold, tokens_in(estimate))
+    hold.extended = True
+    if _use_of(terms) != _use_of(hold.terms) and _use_of(hold.terms) not in map(_use_of, hold.former_terms):
+        hold.former_terms = [*hold.former_terms[:7], hold.terms]
     with books.falling(account.wallet):
         hold.shares = books.shares_for(account.wallet, quota, terms.model, terms.group, hold)
         hold.terms, hold.quota, hold.estimate = terms, quota, estimate
@@ -98,9 +102,9 @@ def commit(books, request, seen):
     if first := _first_settlement(books, request):
         return first
     hold = books.find_unsettled(request.reservation_id)
-    terms = _pinned_terms(books, hold, request, request.usage)
+    terms, repriced = _used_terms(books, hold, request)
     quota = books.cost(terms, request.usage)
-    marks = ["late"] * (hold.state == "expired") + ["repriced"] * (terms.version != hold.terms.version)
+    marks = ["late"] * (hold.state == "expired") + ["repriced"] * repriced + _stated_marks(request)
     answer = _book(books, hold.account, quota, terms, request.usage, hold, seen.receipt_id)
     books.count_tokens(hold, tokens_in(request.usage))
     return _settle(books, hold, request, answer | {"adjustment_quota": quota - hold.quota, "marks": marks})
@@ -120,11 +124,15 @@ def release(books, request, seen):
 
 def charge(books, request, seen):
     is_flat, flat = request.HasField("flat"), request.flat
-    is_whole = flat.quota > 0 and flat.label and not request.model if is_flat else request.model
+    is_whole = flat.quota > 0 and not request.model if is_flat else request.model
+    refuse_if(WRONG_LEDGER=request.ledger_id)
     refuse_if(INVALID_FIELD=not (request.request_id and request.WhichOneof("used") and is_whole))
     account = _find_or_create(books, request, request.usage)
     if first := _first_answer(books, account, request):
         return first
+    if request.HasField("age"):
+        age_ms = request.age.ToMilliseconds()
+        refuse_if(CHARGE_TOO_OLD=age_ms >= books.limits.charge_id_ms or books.now_ms - age_ms <= books.ids_forgotten_ms)
     refuse_if(OVERLOADED=len(books.charge_ids) >= books.limits.max_charge_ids)
     if is_flat:
         answer = _book(books, account, flat.quota, None, None, None, seen.receipt_id)
@@ -135,7 +143,8 @@ def charge(books, request, seen):
     for level in account.path:
         if level.window and tokens_in(request.usage):
             level.window.add(books.now_ms, tokens_in(request.usage))
-    books.charge_ids[account, request.request_id] = ChargeId(_content(request), books.now_ms, answer)
+    books.charge_ids[account, request.request_id] = ChargeId(_content(request), answer)
+    books.bunch(books.id_bunches, books.limits.charge_id_ms // 8, (account, request.request_id))
     return answer
 
 
@@ -146,8 +155,7 @@ def _book(books, account, quota, terms, usage, hold, receipt_id):
     with books.falling(wallet):
         if hold:
             hold.state = "settled"
-        shares = books.shares_for(wallet, quota, model, group)
-        wallet.pay_out(quota, shares)
+        shares = books.pay(wallet, quota, model, group, hold)
     receipt = books.receipts[receipt_id] = Receipt(account, quota, shares, [], terms, usage)
     for level in account.path:
         for name, budget in level.budgets.items():
@@ -166,9 +174,29 @@ def _lines_crossed(budget, span, quota):
     return [kind for line, kind in lines if span.spent - quota < line <= span.spent]
 
 
-def _pinned_terms(books, hold, request, usage):
+def _use_of(terms):
+    return terms.model, terms.group
+
+
+def _stated_marks(request):
+    return ["truncated"] * any(len(value) > 256 for value in request.tags.values()) + ["estimated"] * request.estimated
+
+
+def _used_terms(books, hold, request):
+    """A model and group keep the prices that the hold had for them. Returns the terms, and whether they are others."""
+    assumed = [*hold.former_terms, hold.terms][0 if request.ignore_extends else -1]
+    use = request.model or assumed.model, request.group or assumed.group
+    had = next((terms for terms in [hold.terms, *hold.former_terms] if _use_of(terms) == use), None)
+    with suppress(Refusal):
+        if had:
+            books.cost(had, request.usage)
+            return had, False
+    terms = _pinned_terms(books, hold, *use, request.usage)
+    return terms, terms.version != (had or hold.terms).version
+
+
+def _pinned_terms(books, hold, model, group, usage):
     """The hold's price version or, if that cannot price the usage, the current one."""
-    model, group = request.model or hold.terms.model, request.group or hold.terms.group
     try:
         terms = hold.terms
         if (model, group) != (terms.model, terms.group):
@@ -207,9 +235,9 @@ def _first_answer(books, account, request):
 
 
 def _content(request):
-    if getattr(request, "itemise", False):
-        request = copy(request)
-        request.itemise = False
+    request = copy(request)
+    for field in {"itemise", "age"} & set(request.DESCRIPTOR.fields_by_name):
+        request.ClearField(field)
     return request
 
 

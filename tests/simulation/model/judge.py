@@ -9,6 +9,7 @@ from quotad.v1.quota_pb2 import ChargeResponse, CommitResponse, ExtendResponse, 
 from tests.simulation.model import admin, gateway, reads, repricing
 from tests.simulation.model.prices import Refusal
 
+OUTCOMES = {"CommitRequest": "committed", "ReleaseRequest": "released"}
 GATEWAY = {
     "ReserveRequest": (gateway.reserve, ReserveResponse()),
     "CommitRequest": (gateway.commit, CommitResponse()),
@@ -46,6 +47,9 @@ def judge(books, request, seen):
             expected = ADMIN[kind](books, request)
     except Refusal as refusal:
         assert refused and seen.reason in refusal.reasons, f"the model refuses with one of {refusal.reasons}"
+        if outcome := seen.metadata.get("outcome"):
+            settled_by = type(books.holds[request.reservation_id].settled_by).__name__
+            assert outcome == OUTCOMES[settled_by], f"the outcome is {outcome}, and the model has a {settled_by}"
     else:
         assert not refused, f"the model answers {expected}"
         _compare(expected, seen, "response")

@@ -22,7 +22,11 @@ def describe(books, account, model=None, group=None):
 
 
 def listed_pots(wallet):
-    return [pot for pot in in_spending_order(wallet.pots) if pot.remaining or pot.terms.HasField("renewal")]
+    return [pot for pot in in_spending_order(wallet.pots) if pot.remaining or _renews(pot)]
+
+
+def _renews(pot):
+    return pot.terms.HasField("renewal") and not pot.ended
 
 
 def get_account(books, request):
@@ -41,7 +45,7 @@ def _grant(books, pot):
     return {
         "grant": {"id": pot.terms.id},
         "remaining_quota": pot.remaining,
-        "held_quota": books.held_of_pot(pot),
+        "held_quota": min(books.held_of_pot(pot), pot.remaining),
         "end_time": 0 if pot.end_ms == NEVER else pot.end_ms,
         "ended": pot.ended,
     }

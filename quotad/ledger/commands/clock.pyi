@@ -1,0 +1,3 @@
+from quotad.ledger.ledger import Ledger
+
+def trusted_now_ms(ledger: Ledger) -> int: ...

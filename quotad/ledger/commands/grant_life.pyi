@@ -1,0 +1,6 @@
+from quotad.ledger.ledger import Ledger
+from quotad.ledger.state.accounts import Account
+from quotad.ledger.state.grants import Pot
+
+def end_grant(ledger: Ledger, wallet: Account, pot: Pot, actor: bytes) -> int: ...
+def grant_end_ms(encoded_grant: bytes, now_ms: int) -> int: ...

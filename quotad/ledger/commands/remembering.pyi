@@ -1,0 +1,3 @@
+from quotad.ledger.state.state import State
+
+def needs_record(state: State, sequence: int) -> bool: ...
