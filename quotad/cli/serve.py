@@ -10,7 +10,7 @@ from quotad.cli._upstream import upstream_options
 from quotad.cli._values import Duration
 from quotad.currency import Exchange
 from quotad.daemon.settings import DEFAULT_HTTP, HttpSettings, Settings, StartError, StoreSettings, UpstreamSettings
-from quotad.ledger.limits import Limits
+from quotad.ledger.limits import MINUTE_MS, Limits
 
 SHORTEST_TAKEOVER_MS, LONGEST_TAKEOVER_MS = 500, 3_600_000
 COUNT = click.IntRange(1, 2**31 - 1)
@@ -46,8 +46,14 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @option("--hold-ttl", "default_ttl_ms", type=Duration(), default="10m", help="How long a hold lasts by default.")
 @option("--late-commit", "late_commit_ms", type=Duration(), default="24h", help="How long an expired hold can commit.")
 @option("--charge-id-ttl", "charge_id_ms", type=Duration(), default="1h", help="How long a Charge is safe to retry.")
-@option("--max-reservations", type=COUNT, default=Limits.max_reservations, help="Unsettled ones, expired included.")
-@option("--max-charge-ids", type=COUNT, default=Limits.max_charge_ids, help="Charges within --charge-id-ttl.")
+@option(
+    "--max-memory-mb",
+    type=click.IntRange(1, 2**20),
+    default=Limits.max_memory_mb,
+    help="For accounts, holds and ids. Near it, the tenants that use most are refused.",
+)
+@option("--max-reservations", type=COUNT, help="Also limit the reservations in memory to this many.")
+@option("--max-charge-ids", type=COUNT, help="Also limit the remembered Charges to this many.")
 @option(
     "--remembered-settlements",
     type=click.IntRange(1, 16_000_000),
@@ -144,7 +150,7 @@ def serve(
         listen,
         listener,
         prices,
-        Limits(**limits),
+        Limits(**limits, clock_jump_ms=MINUTE_MS),
         snapshot_every,
         retain_ms=retain_ms or 0,
         min_free_mb=min_free_mb,
