@@ -1,22 +1,23 @@
-PROTOS := $(wildcard ../proto/quotad/v1/*.proto)
+export PATH := $(PATH):$(CURDIR)/../.tools/bin
 
-.PHONY: all go node lint
+.PHONY: all go node stubs lint
 
 all: go node
 
-go: go/gen  ## Needs Go and buf. Builds go/bin/relay.
-	cd go && go build -o bin/ ./cmd/relay
+go:  ## Builds go/bin/relay, and the driver that the tests use
+	cd go && go build -o bin/ ./cmd/relay ./internal/driver
 
-node: node/gen  ## Needs Node and npm
+node: node/node_modules
 
-lint: go/gen
-	cd go && go vet ./...
-	! gofmt -l go ../tests | grep .
-
-go/gen: $(PROTOS) go/buf.gen.yaml go/go.mod
+stubs: node/node_modules  ## Run it after any change to proto/quotad/v1, and commit the result. Needs buf, Go and Node.
 	cd go && go generate
-	touch $@
+	cd node && npm run --silent generate
 
-node/gen: $(PROTOS) node/buf.gen.yaml node/proto/details.proto node/package-lock.json
-	cd node && npm ci --no-audit --no-fund && npm run generate
+lint: stubs
+	! git status --porcelain go/gen node/gen | grep '^.[^ ]' || (echo "The stubs were stale: commit them." && false)
+	cd go && go vet ./...
+	! gofmt -l go ../tests ../benchmarks | grep .
+
+node/node_modules: node/package-lock.json
+	cd node && npm ci --no-audit --no-fund
 	touch $@

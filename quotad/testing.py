@@ -56,6 +56,6 @@ def quotad_daemon(quotad_serve_args: list[str]) -> Iterator[QuotadDaemon]:
 
     with (
         scratch_daemon("--history", "off", *map(str, quotad_serve_args)) as daemon,
-        Client(daemon.address, token=daemon.token) as client,
+        Client(daemon.address, token=daemon.token, spool=daemon.data / "spool") as client,
     ):
         yield QuotadDaemon(daemon.address, daemon.token, daemon.data, client)

@@ -23,6 +23,13 @@ def _unskipped(report, config):
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _spool_outside_the_home_directory(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """A server that tests share, each with a schema of its own."""

@@ -9,7 +9,7 @@ import click
 from quotad.cli._options import option
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_LOCAL_COMMANDS = ("archive", "audit", "backup", "bench", "demo", "handover", "restore", "serve", "store")
+_LOCAL_COMMANDS = ("archive", "audit", "backup", "bench", "demo", "handover", "resend", "restore", "serve", "store")
 
 
 class _Subcommands(click.Group):

@@ -1,6 +1,6 @@
 """The Python SDK: see docs/integrate/python.md. It loads nothing of the server."""
 
-from quotad.client.asynchronous import AsyncClient, AsyncReservation
+from quotad.client.asynchronous import AsyncClient
 from quotad.client.blocking import Client, Reservation
 from quotad.client.endpoints import Tls
 from quotad.client.errors import (
@@ -18,6 +18,7 @@ from quotad.client.errors import (
     Unavailable,
     Undelivered,
 )
+from quotad.client.reservation import AsyncReservation
 from quotad.client.usage import provider_usage
 from quotad.v1.quota_pb2 import FlatAmount
 from quotad.v1.usage_pb2 import Usage

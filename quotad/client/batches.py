@@ -2,15 +2,16 @@
 
 import functools
 from collections.abc import Iterable
+from typing import Any
 
 from quotad.v1.quota_pb2 import BatchRequest, Operation
 
 _LENGTH_DELIMITED = 2
 
 
-def batch_of(requests: Iterable[tuple[str, bytes]]) -> bytes:
-    """A serialised BatchRequest. Each request comes with its verb, which is its field in Operation."""
-    return b"".join([_head(verb, len(request)) + request for verb, request in requests])
+def batch_of(calls: Iterable[tuple[Any, ...]]) -> bytes:
+    """A serialised BatchRequest. Each call starts with its verb, which is its field in Operation, and its request."""
+    return b"".join([_head(call[0], len(call[1])) + call[1] for call in calls])
 
 
 def operation_of(verb: str, request: bytes) -> Operation:

@@ -1,11 +1,12 @@
-"""The client for threads: the coroutines of asynchronous.py, each run to its end."""
+"""The client for threads: the coroutines of asynchronous.py and reservation.py, each run to its end."""
 
 import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from quotad.client.asynchronous import AsyncReservation, Calls, Hold
+from quotad.client.asynchronous import Calls
 from quotad.client.links import BlockingLink, finish
+from quotad.client.reservation import AsyncReservation, Hold
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,8 +28,7 @@ class Reservation(Hold):
     extend = _blocking(Hold._extend)
 
     def __enter__(self) -> Self:
-        self.keep_alive()
-        return self
+        return finish(self._open(in_block=True))
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         finish(self._leave(kind is not None))
@@ -55,6 +55,7 @@ class Client(Calls):
     charge = _blocking(Calls._charge)
     quote = _blocking(Calls._quote)
     balance = _blocking(Calls._balance)
+    resolve_key = _blocking(Calls._resolve_key)
     resend = _blocking(Calls._resend)
     close = _blocking(Calls._close)
 

@@ -1,6 +1,8 @@
 """Where the daemons are, and the methods on a channel to one."""
 
+import hashlib
 import os
+import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,23 +10,24 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+from google.protobuf.message_factory import GetMessageClass
 
+from quotad.client.errors import QuotadError, Unavailable
 from quotad.v1 import quota_pb2
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 # A daemon that is frozen or cut off gives no error, so an attempt must end in time to try the next address.
 LONGEST_ATTEMPT_S = 2.0
+FIRST_PAUSE_S = 0.01
+LONGEST_PAUSE_S = 0.2
+RETRIES_PER_S = 2000  # Of all the calls that are waiting, so that an outage does not take the gateway's CPU.
 
+# By verb, which is the name in snake case.
 _METHODS = {
-    "reserve": "Reserve",
-    "commit": "Commit",
-    "release": "Release",
-    "extend": "Extend",
-    "charge": "Charge",
-    "quote": "Quote",
-    "get_balance": "GetBalance",
-    "batch": "Batch",
+    re.sub(r"\B(?=[A-Z])", "_", method.name).lower(): method
+    for method in quota_pb2.DESCRIPTOR.services_by_name["QuotaService"].methods
 }
+READS = frozenset(_METHODS.keys() - quota_pb2.Operation.DESCRIPTOR.fields_by_name.keys())  # No Batch carries these.
 _CHANNEL_OPTIONS: list[tuple[str, Any]] = [
     ("grpc.enable_retries", 0),
     ("grpc.enable_http_proxy", 0),  # $http_proxy is set for reaching providers, and must not see the token.
@@ -68,7 +71,10 @@ class Endpoints:
         if not timeout_s > 0:
             raise ValueError("timeout_s must be above zero")
         self.addresses = _read_addresses(addresses)
-        self.headers = (("authorization", f"Bearer {_read_token(token, token_file)}"),)
+        token = _read_token(token, token_file)
+        self.headers = (("authorization", f"Bearer {token}"),)
+        self.token_digest = hashlib.sha256(f"spool:{token}".encode()).hexdigest()[:16]
+        self.last_failure = Unavailable("it did not reply")
         self.timeout_s = timeout_s
         self.attempt_s = min(LONGEST_ATTEMPT_S, timeout_s / len(self.addresses))
         self.current = 0
@@ -76,10 +82,24 @@ class Endpoints:
         self._credentials = tls.credentials() if tls else None
         self._server_name = tls.server_name if tls else None
 
-    def leave(self, index: int) -> None:
-        """Calls that fail together move on by one address."""
-        if self.current == index:
-            self.current = (index + 1) % len(self.addresses)
+    def note(self, error: QuotadError, index: int) -> QuotadError:
+        """Calls that fail together move on by one address. An overloaded daemon is the active one, so they stay."""
+        if isinstance(error, Unavailable):
+            self.last_failure = error
+            if self.current == index and error.reason != "OVERLOADED":
+                self.current = (index + 1) % len(self.addresses)
+        return error
+
+    def pause_s(self, failure: QuotadError, failures: int, waiting: int) -> float:
+        """Before a retry: none while there is an address to try, and longer each time round them all."""
+        rounds, position = divmod(failures, len(self.addresses))
+        if failure.reason == "OVERLOADED":
+            pause_s = failure.retry_after_s or LONGEST_PAUSE_S
+        elif position:
+            return 0
+        else:
+            pause_s = min(FIRST_PAUSE_S * 2 ** min(rounds - 1, 20), max(LONGEST_PAUSE_S, waiting / RETRIES_PER_S))
+        return pause_s * random.uniform(1, 1.5)
 
     def open_channels(self, api: Any) -> list[Any]:
         """`api` is grpc or grpc.aio. A channel connects when it is first used."""
@@ -97,12 +117,12 @@ def methods_of(channel: Any) -> dict[str, Any]:
     """Each takes a serialised request."""
     return {
         verb: channel.unary_unary(
-            f"/quotad.v1.QuotaService/{name}",
+            f"/quotad.v1.QuotaService/{method.name}",
             None,
-            getattr(quota_pb2, f"{name}Response").FromString,
+            GetMessageClass(method.output_type).FromString,
             _registered_method=True,
         )
-        for verb, name in _METHODS.items()
+        for verb, method in _METHODS.items()
     }
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from google.rpc import error_details_pb2, status_pb2
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
 from grpc import StatusCode
 
 from quotad.v1.errors_pb2 import Status
@@ -31,13 +32,15 @@ class Unavailable(QuotadError):
 
 
 class Undelivered(QuotadError):
-    """The client was closed before these Commits and Charges were confirmed. Each is safe to send again."""
+    """The client closed before these Commits and Charges were confirmed. Each is in the spool, and can be resent."""
 
     operations: Sequence[Operation] = ()
 
 
 class Refusal(QuotadError):
     """The daemon turned the call down, and changed nothing."""
+
+    spool_entry = ""  # For a Commit or Charge: its name in `quotad resend`.
 
 
 class OutOfQuota(Refusal):
@@ -111,11 +114,21 @@ def from_status(status: Status) -> QuotadError:
 def from_rpc_error(error: Any) -> QuotadError:
     status = Status(code=error.code().value[0], message=error.details())
     trailers = dict(iter(error.trailing_metadata() or ()))
-    info, retry = error_details_pb2.ErrorInfo(), error_details_pb2.RetryInfo()
-    for detail in status_pb2.Status.FromString(trailers.get("grpc-status-details-bin", b"")).details:
-        if detail.Unpack(info):
-            status.reason = info.reason
-            status.metadata.update(info.metadata)
-        elif detail.Unpack(retry):
-            status.retry_delay.CopyFrom(retry.retry_delay)
+    for detail in _fields(trailers.get("grpc-status-details-bin", b""), 3):
+        kind, message = _field(detail, 1), _field(detail, 2)
+        if kind.endswith(b"/google.rpc.ErrorInfo"):
+            status.reason = _field(message, 1).decode()
+            status.metadata.update({_field(pair, 1).decode(): _field(pair, 2).decode() for pair in _fields(message, 3)})
+        elif kind.endswith(b"/google.rpc.RetryInfo"):
+            status.retry_delay.MergeFromString(_field(message, 1))
     return from_status(status)
+
+
+def _fields(message: bytes, number: int) -> list[bytes]:
+    """google.rpc's messages are read by field number, so that the SDK needs no package for them."""
+    fields: Any = UnknownFieldSet(Empty.FromString(message))
+    return [field.data for field in fields if field.field_number == number]
+
+
+def _field(message: bytes, number: int) -> bytes:
+    return b"".join(_fields(message, number)[-1:])

@@ -5,7 +5,7 @@ import atexit
 import contextlib
 import os
 import threading
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from time import monotonic
 from typing import Any, Protocol, TypeVar
 
@@ -14,6 +14,8 @@ import grpc
 from quotad.client.endpoints import Endpoints, methods_of
 from quotad.client.errors import Undelivered, from_rpc_error
 from quotad.client.sender import Sender
+from quotad.client.spool import Spool
+from quotad.v1.quota_pb2 import Operation
 
 T = TypeVar("T")
 RENEWAL_CHECK_S = 0.25
@@ -28,13 +30,20 @@ class Renewable(Protocol):
 class Link:
     """For asyncio. It binds to the loop that makes the first call."""
 
-    def __init__(self, endpoints: Endpoints) -> None:
+    def __init__(self, endpoints: Endpoints, spool: Spool) -> None:
+        self.spool = spool
         self.kept_alive: set[Renewable] = set()
         self._endpoints = endpoints
         self._sender: Sender | None = None
 
-    def call(self, verb: str, request: bytes) -> Awaitable[Any]:
-        return (self._sender or self._start_sender()).call(verb, request)
+    def call(self, verb: str, request: bytes, reserve: bytes = b"") -> Awaitable[Any]:
+        """A Commit comes with its Reserve."""
+        sender = self._start_sender()
+        self.call = sender.call  # type: ignore[method-assign]  # Later calls save a step.
+        return sender.call(verb, request, reserve)
+
+    def resend(self, operation: Operation, reserve: bytes = b"") -> Awaitable[Any]:
+        return self._start_sender().resend(operation, reserve)
 
     def free_unclaimed(self, reserve: Awaitable[Any]) -> None:
         """For a task that was cancelled between its Reserve's answer and its own next step."""
@@ -46,8 +55,10 @@ class Link:
             await self._sender.close()
 
     def _start_sender(self) -> Sender:
-        self._sender = Sender(self._endpoints)
-        self._sender.spawn(self._renew_holds(self._sender))
+        if not self._sender:
+            self._sender = Sender(self._endpoints, self.spool)
+            self._sender.tasks.spawn(self._renew_holds(self._sender))
+            self._sender.tasks.spawn(self._sender.courier.sweep_for_ever())
         return self._sender
 
     async def _renew_holds(self, sender: Sender) -> None:
@@ -56,7 +67,7 @@ class Link:
             now = monotonic()
             for hold in self.kept_alive.copy():
                 if hold._renew_at <= now:
-                    sender.spawn(hold._renew(sender))
+                    sender.tasks.spawn(hold._renew(sender))
 
 
 class BlockingLink(Link):
@@ -65,30 +76,32 @@ class BlockingLink(Link):
     A lone call is made from its own thread. The rest, and all retries, go to a Sender on a background thread.
     """
 
-    def __init__(self, endpoints: Endpoints) -> None:
-        super().__init__(endpoints)
+    def __init__(self, endpoints: Endpoints, spool: Spool) -> None:
+        super().__init__(endpoints, spool)
         self._starting = threading.Lock()
         self._alone = threading.Lock()
         self._process_id = 0
         self._closed = False
 
-    async def call(self, verb: str, request: bytes) -> Any:
+    async def call(self, verb: str, request: bytes, reserve: bytes = b"") -> Any:
         sender = self._started_sender()
         if not self._alone.acquire(blocking=False):
-            return self._wait_for(_call_through(sender, verb, request))
+            return self._wait_for(_awaited(sender.call, verb, request, reserve))
         endpoints, started = self._endpoints, monotonic()
         index = endpoints.current
         try:
             return self._methods[index][verb](request, timeout=endpoints.attempt_s, metadata=endpoints.headers)
         except grpc.RpcError as error:
-            failure = from_rpc_error(error)
+            failure = endpoints.note(from_rpc_error(error), index)
         except KeyboardInterrupt:
-            if verb != "reserve":
-                asyncio.run_coroutine_threadsafe(_call_through(sender, verb, request), self._loop)
+            self._loop.call_soon_threadsafe(sender.send_unheeded, verb, request, reserve)
             raise
         finally:
             self._alone.release()
-        return self._wait_for(sender.take_over(verb, request, started, index, failure))
+        return self._wait_for(_awaited(sender.take_over, verb, request, reserve, failure, started))
+
+    async def resend(self, operation: Operation, reserve: bytes = b"") -> Any:
+        return self._wait_for(_awaited(self._started_sender().resend, operation, reserve))
 
     async def close(self) -> None:
         with self._starting:
@@ -128,15 +141,15 @@ class BlockingLink(Link):
         atexit.register(self._close_at_exit)
 
     def _close_at_exit(self) -> None:
-        with contextlib.suppress(Undelivered):  # Each has been logged.
+        with contextlib.suppress(Undelivered):  # Each is in the spool, and the log.
             finish(self.close())
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
 
-async def _call_through(sender: Sender, verb: str, request: bytes) -> Any:
-    return await sender.call(verb, request)
+async def _awaited(start: Callable[..., Awaitable[Any]], *arguments: object) -> Any:
+    return await start(*arguments)
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:

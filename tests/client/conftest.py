@@ -28,6 +28,12 @@ def daemon(price_file):
         daemon.cli("audit")
 
 
+@pytest.fixture(autouse=True)
+def spool(tmp_path, monkeypatch):
+    monkeypatch.setenv("QUOTAD_SPOOL", str(tmp_path / "spool"))
+    return tmp_path / "spool"
+
+
 @pytest.fixture
 def account(daemon, request):
     return daemon.create(request.node.name, 1000)

@@ -54,10 +54,8 @@ def test_a_refusal_in_a_batch_fails_only_its_own_call(run, account):
 
 def test_large_calls_are_split_to_fit_a_message(run, account):
     def calls(client):
-        tags = [{}, *[{"note": "x" * 1_000_000}] * 5, {}]
-        return asyncio.gather(
-            *(client.charge(account, ONE, model="unit", tags=each) for each in tags), return_exceptions=True
-        )
+        models = ["unit", *["x" * 1_000_000] * 5, "unit"]
+        return asyncio.gather(*(client.charge(account, ONE, model=model) for model in models), return_exceptions=True)
 
     first, *too_large, last = run(calls)
     assert (first.charged_quota, last.charged_quota) == (1, 1)

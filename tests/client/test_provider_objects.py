@@ -5,10 +5,11 @@ import json
 import pytest
 
 from quotad.client import provider_usage
-from quotad.client.usage import used_field
+from quotad.client.usage import json_without_content, used_field
 from quotad.pricing.providers.reader import read_usage
+from quotad.refusals import Refused
 from quotad.v1.provider_usage_pb2 import UsageFormat
-from tests.support.upstream import recorded_usages
+from tests.support.upstream import RECORDINGS, recorded_usages
 
 CLASSES = [
     ("openai", "chat", "OPENAI_CHAT", "openai.types:CompletionUsage"),
@@ -76,6 +77,21 @@ def test_a_gemini_response_and_a_list_of_anthropic_events():
         [build("anthropic.types:RawMessageStartEvent", start), build("anthropic.types:RawMessageDeltaEvent", delta)]
     )
     assert (counts.input_tokens, counts.output_tokens) == (8, 40)
+
+
+def test_dropping_the_content_changes_no_count_of_any_recording():
+    def read(format, text):
+        try:
+            return read_usage(format, text)
+        except Refused:
+            return None
+
+    assert recorded_usages()
+    for line in RECORDINGS.read_text("utf-8").splitlines():
+        text = json.dumps(json.loads(line)["usage"])
+        if (stripped := json_without_content(text)) != text.replace(", ", ",").replace(": ", ":"):
+            for format in UsageFormat.values():
+                assert read(format, stripped) == read(format, text), text
 
 
 def test_plain_json_needs_its_format(client):

@@ -92,10 +92,26 @@ def test_a_block_does_not_release_what_a_refused_commit_still_owes(client, accou
     assert reservation.commit(USED).adjustment_quota == -160
 
 
-def test_a_block_releases_after_usage_that_cannot_be_read(client, account):
-    with pytest.raises(sdk.InvalidRequest), reserve(client, account) as reservation:
-        reservation.commit(sdk.provider_usage("gemini", {"trafficType": "ON_DEMAND"}))
-    assert standing(client, account) == (1000, 0)
+@pytest.mark.parametrize("used", [sdk.provider_usage("gemini", {"trafficType": "ON_DEMAND"}), {"not": "usage"}])
+def test_a_block_keeps_its_hold_after_usage_that_cannot_be_read(client, account, used):
+    with pytest.raises((sdk.InvalidRequest, TypeError)), reserve(client, account) as reservation:
+        reservation.commit(used)
+    assert standing(client, account) == (1000, 210)
+
+
+def test_releasing_does_not_drop_recorded_usage(client, account):
+    bare = reserve(client, account)
+    bare.record(USED)
+    bare.release()
+    with reserve(client, account) as reservation:
+        reservation.record(Usage(input_tokens=1))
+        reservation.release()
+        reservation.record(USED)
+    assert (reservation.receipt.adjustment_quota, standing(client, account)) == (-160, (900, 0))
+
+
+def test_tags_that_protobuf_would_reject_do_not_stop_a_commit(client, account):
+    assert reserve(client, account).commit(USED, tags={"user": 7, "half": "\ud83d"}).charged_quota == 50
 
 
 def test_a_block_outlives_its_ttl_and_a_bare_reservation_does_not(client, account):

@@ -10,7 +10,7 @@ import pytest
 
 from quotad.client import provider_usage
 from tests.relays.gateway import PLAIN_COST, PROMPT_TOKENS, PROVIDER_KEY, Authority, Gateway, openai, text_of
-from tests.support.history import listed
+from tests.support.history import found, listed
 from tests.support.upstream import CACHED, Reply, recorded_usages
 
 CACHED_COST = (2000 - 1536) + 1536 // 4 + 300 * 2
@@ -94,15 +94,47 @@ def test_a_caller_who_leaves_mid_stream_pays_for_what_was_sent(caller, upstream)
     assert upstream.wait_for_stall(prompt).abandoned.wait(30)
 
 
-@either_way
-def test_a_caller_who_leaves_before_any_output_pays_for_the_prompt(caller, upstream, stream):
-    prompt, url = upstream.plan(Reply(stall_after=0)), caller.openai.base_url
+def hang_up_on(caller, upstream, prompt, stream):
+    url = caller.openai.base_url
     body = json.dumps({"model": "flaky", "messages": [{"role": "user", "content": prompt}], "stream": stream})
     with contextlib.closing(HTTPConnection(url.host, url.port)) as connection:
         connection.request("POST", "/v1/chat/completions", body, {"Authorization": f"Bearer {caller.openai.api_key}"})
-        call = upstream.wait_for_stall(prompt)
-    assert call.abandoned.wait(30)
+        return upstream.wait_for_stall(prompt)
+
+
+def test_a_caller_who_leaves_a_stream_before_any_output_pays_for_the_prompt(caller, upstream):
+    prompt = upstream.plan(Reply(stall_after=0))
+    assert hang_up_on(caller, upstream, prompt, stream=True).abandoned.wait(30)
     assert (caller.spent(), len(upstream.calls(prompt))) == (PROMPT_TOKENS, 1)
+
+
+def test_a_caller_who_leaves_a_whole_answer_pays_for_all_of_it(caller, upstream):
+    prompt = upstream.plan(Reply(stall_after=0, usage={"prompt_tokens": 9, "completion_tokens": 8000}))
+    call = hang_up_on(caller, upstream, prompt, stream=False)
+    assert not call.abandoned.wait(0.3)
+    call.resume.set()
+    assert caller.spent() == 9 + 2 * 8000
+
+
+@either_way
+def test_a_providers_429_is_passed_on_once_no_fallback_is_left(caller, upstream, stream):
+    prompt = upstream.plan(Reply(status=429))
+    with pytest.raises(openai.RateLimitError, match="the provider is busy") as busy:
+        caller.chat(prompt, "flaky", stream=stream)
+    assert (busy.value.response.headers["retry-after"], len(upstream.calls(prompt)), caller.spent()) == ("7", 2, 0)
+
+
+@either_way
+def test_an_answer_names_its_receipt(caller, upstream, stream):
+    request = {"model": "unit", "messages": [{"role": "user", "content": upstream.plan()}], "stream": stream}
+    with caller.openai.chat.completions.with_streaming_response.create(**request) as answer:
+        text, headers = answer.text(), answer.headers
+    [receipt] = listed(caller.authority.daemon, account=caller.account)
+    if stream:
+        assert text.endswith(f": x-quotad-receipt {receipt.receipt_id}\n\ndata: [DONE]\n\n")
+        assert found(caller.authority.daemon, headers["x-quotad-reservation"]).receipt_id == receipt.receipt_id
+    else:
+        assert headers["x-quotad-receipt"] == receipt.receipt_id
 
 
 def test_a_provider_that_dies_mid_stream_is_paid_for_what_it_sent(caller, upstream):

@@ -1,8 +1,9 @@
-"""The billing code in a user's own project, set up as the manual says."""
+"""Each client's package in a user's own project, installed as the manual says."""
 
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,24 @@ from tests.support.relays import CLIENTS, build, run
 ROOT = CLIENTS.parent
 RATIOS = {"gpt-4o": 1.25, "unit": 1, "tenfold": 10}
 EXAMPLE_COST = (1200 + 300 * 4) * 5 // 4
+TYPED = """
+await hold.extend({ model: "gpt-4o-mini", ttlMs: 1000 });
+await billing.charge({ account: "alice", used: { case: "flat", value: { quota: 5n, label: "fee" } } });
+const quota: bigint = (await billing.quote({ model: "gpt-4o" })).quota + (await billing.balance("alice")).heldQuota;
+// @ts-expect-error: a count is a BigInt.
+await billing.reserve({ estimate: { inputTokens: 1 } });
+"""
+PYTHON_GATEWAY = """
+from quotad.client import Client, NotFound, Usage
+
+with Client() as quota:
+    with quota.reserve("alice", "gpt-4o", max_output_tokens=800) as reservation:
+        reservation.commit(Usage(input_tokens=1200, output_tokens=300))
+    try:
+        quota.balance("nobody")
+    except NotFound as refusal:
+        print(refusal.reason)
+"""
 
 
 @pytest.fixture
@@ -26,8 +45,8 @@ def daemon(tmp_path):
         yield daemon
 
 
-def block(kind):
-    return re.search(rf"```{kind}\n(.*?)```", (ROOT / "docs/integrate/go-and-node.md").read_text(), re.DOTALL)[1]
+def block(kind, index=0):
+    return re.findall(rf"```{kind}\n(.*?)```", (ROOT / "docs/integrate/go-and-node.md").read_text(), re.DOTALL)[index]
 
 
 def reaching(daemon):
@@ -37,9 +56,7 @@ def reaching(daemon):
 def test_a_separate_go_module_imports_the_package(daemon, tmp_path):
     build("go")
     clone, module = tmp_path / "clone", tmp_path / "gateway"
-    shutil.copytree(CLIENTS / "go", clone / "clients/go", ignore=shutil.ignore_patterns("gen", "bin"))
-    shutil.copytree(ROOT / "proto", clone / "proto")
-    shutil.copy(ROOT / "buf.yaml", clone)
+    shutil.copytree(CLIENTS / "go", clone / "clients/go", ignore=shutil.ignore_patterns("bin"))
     shutil.copytree(Path(__file__).with_name("consumer"), module)
     (module / "main.go").write_text(block("go"))
     run(["go", "mod", "init", "example.com/gateway"], module)
@@ -54,13 +71,37 @@ def test_a_separate_go_module_imports_the_package(daemon, tmp_path):
     assert run(["go", "test", "-v", "-vet=off"], module, **reaching(daemon)).count("--- PASS") == len(tests)
 
 
-def test_a_separate_node_project_uses_the_billing_files(daemon, tmp_path):
+def test_a_separate_node_project_installs_the_package_and_its_types(daemon, tmp_path):
     build("node")
-    (tmp_path / "src").mkdir()
-    for name in ("package.json", "src/billing.js", "src/connection.js"):
-        shutil.copy(CLIENTS / "node" / name, tmp_path / name)
-    shutil.copytree(CLIENTS / "node/gen", tmp_path / "gen")
-    (tmp_path / "node_modules").symlink_to(CLIENTS / "node/node_modules")
+    (tmp_path / "package.json").write_text('{"type": "module"}')
+    run(["sh", "-ec", block("sh", 1)], tmp_path, QUOTAD_CLONE=ROOT, npm_config_audit="false")
     (tmp_path / "main.js").write_text(block("js"))
     assert run(["node", "main.js"], tmp_path, **reaching(daemon)) == f"charged {EXAMPLE_COST}\n"
+    assert standing(daemon, "alice")[:2] == (100_000 - EXAMPLE_COST, 0)
+
+    (tmp_path / "typed.ts").write_text(block("js") + TYPED)
+    flags = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2022"]
+    run([CLIENTS / "node/node_modules/.bin/tsc", *flags, "typed.ts"], tmp_path)
+
+
+def test_the_node_codec_agrees_with_the_library():
+    build("node")
+    assert run(["node", "test/codec.js"], CLIENTS / "node").endswith("messages agree\n")
+
+
+def test_the_python_client_installs_with_only_grpc_and_protobuf(daemon, tmp_path):
+    clone = tmp_path / "clone"
+    for part in ("clients/python", "proto", "quotad/client", "quotad/litellm"):
+        shutil.copytree(ROOT / part, clone / part)
+    for name in ("__init__.py", "py.typed"):
+        shutil.copy(ROOT / "quotad" / name, clone / "quotad")
+    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    run([*pip, "wheel", "--no-deps", "--no-build-isolation", clone / "clients/python"], tmp_path)
+    shutil.rmtree(clone)
+    [wheel] = tmp_path.glob("quotad_client-*-py3-none-any.whl")
+    run([sys.executable, "-m", "venv", "--without-pip", "venv"], tmp_path)
+    run([*pip, "--python", "venv", "install", "--no-compile", wheel], tmp_path)
+    installed = {path.name.split("-")[0] for path in tmp_path.glob("venv/lib/*/site-packages/*.dist-info")}
+    assert installed - {"typing_extensions"} == {"quotad_client", "grpcio", "protobuf"}
+    assert run(["venv/bin/python", "-c", PYTHON_GATEWAY], tmp_path, **reaching(daemon)) == "UNKNOWN_ACCOUNT\n"
     assert standing(daemon, "alice")[:2] == (100_000 - EXAMPLE_COST, 0)

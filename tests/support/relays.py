@@ -17,13 +17,13 @@ import pytest
 from tests.support.calls import eventually
 
 CLIENTS = Path(__file__).parents[2] / "clients"
-NEEDS = {"go": ("go", "buf"), "node": ("node", "npm")}
+NEEDS = {"go": ("go",), "node": ("node", "npm")}
 COMMANDS = {"go": [CLIENTS / "go/bin/relay"], "node": ["node", CLIENTS / "node/src/main.js"]}
 
 
 @functools.cache
 def build(language):
-    """Generates the stubs and returns the relay's command. Skips the test where the toolchain is absent."""
+    """Builds the client and returns the relay's command. Skips the test where the toolchain is absent."""
     for program in NEEDS[language]:
         if not shutil.which(program):
             pytest.skip(f"{program} is not installed")

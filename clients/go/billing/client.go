@@ -1,50 +1,46 @@
 // Package billing bills a gateway's requests through quotad: Reserve, call the provider, then Commit or Release.
 //
-// It makes the request ids, retries each call over several addresses, and keeps a long request's hold alive. A Commit,
-// Charge or Release takes no context, because the caller who hangs up must not cancel the bill.
+// It makes the request ids, merges calls that overlap, retries over several addresses, and keeps a long request's hold
+// alive. A Commit or Charge that gets no answer waits on disk. It takes no context, because the caller who hangs up
+// must not cancel the bill.
 package billing
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"quotad/gen/quotadv1"
 )
 
-// How long each call is retried. They are within the daemon's default --late-commit and --charge-id-ttl.
-const (
-	commitPatience  = 24 * time.Hour
-	chargePatience  = 50 * time.Minute
-	releasePatience = 10 * time.Minute
-)
+const closePoll = 2 * time.Millisecond
 
 // Client is safe for concurrent use. Make one for the process.
 type Client struct {
-	conn    *failover
-	quota   quotadv1.QuotaServiceClient
+	conn    *connection
+	merger  *merger
+	courier *courier
+	holds   openHolds
 	timeout time.Duration
 	log     *slog.Logger
 
 	alive     context.Context // Ends when Close gives up.
 	giveUp    context.CancelFunc
-	mu        sync.Mutex
-	closed    bool
-	work      sync.WaitGroup
+	closed    atomic.Bool
+	working   atomic.Int64 // What Close waits for.
 	abandoned atomic.Int64
 }
 
-// New connects on the first call.
+// New returns at once. In the background, the client starts to deliver what earlier ones have left in the spool.
 func New(config Config) (*Client, error) {
 	if len(config.Addresses) == 0 || slices.Contains(config.Addresses, "") {
 		return nil, errors.New("billing: an address is missing: set QUOTAD_ADDRESS")
@@ -52,109 +48,89 @@ func New(config Config) (*Client, error) {
 	if config.Token == "" {
 		return nil, errors.New("billing: there is no token: set QUOTAD_TOKEN or QUOTAD_TOKEN_FILE")
 	}
+	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
 	conn, err := dial(config)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{
-		conn:    conn,
-		quota:   quotadv1.NewQuotaServiceClient(conn),
-		timeout: cmp.Or(config.Timeout, 10*time.Second),
-		log:     cmp.Or(config.Logger, slog.Default()),
-	}
+	c := &Client{conn: conn, timeout: config.Timeout, log: cmp.Or(config.Logger, slog.Default())}
 	c.alive, c.giveUp = context.WithCancel(context.Background())
+	c.merger = &merger{conn: conn, alive: c.alive, timeout: c.timeout}
+	digest := sha256.Sum256([]byte("spool:" + config.Token))
+	c.courier = &courier{merger: c.merger, spool: newSpool(config.Spool), log: c.log, tokenDigest: hex.EncodeToString(digest[:8])}
+	c.enter()
+	go c.sweepUntilClosed()
+	go c.holds.renewUntil(c.alive)
 	return c, nil
 }
 
-// Close waits, until ctx ends, for the calls that are being retried. It logs each charge that it then gives up on.
+// Close waits, until ctx ends, for the calls that are being retried. Charges that it gives up on stay in the spool.
 func (c *Client) Close(ctx context.Context) error {
-	c.mu.Lock()
-	c.closed = true
-	c.mu.Unlock()
+	c.closed.Store(true)
 	defer context.AfterFunc(ctx, c.giveUp)()
-	c.work.Wait()
+	for c.working.Load() > 0 {
+		time.Sleep(closePoll)
+	}
 	c.giveUp()
 	c.conn.close()
 	if count := c.abandoned.Load(); count > 0 {
-		return fmt.Errorf("billing: %d charges were not delivered: the log has them", count)
+		return fmt.Errorf("billing: %d charges were not delivered: see the log, and %s", count, c.courier.spool.pending)
 	}
 	return nil
 }
 
 // Charge books usage or a fee that had no hold. It makes a request id if there is none.
 func (c *Client) Charge(request *quotadv1.ChargeRequest) (*quotadv1.ChargeResponse, error) {
-	request = proto.CloneOf(request)
-	request.RequestId = cmp.Or(request.RequestId, rand.Text())
-	owed := &quotadv1.Operation{Request: &quotadv1.Operation_Charge{Charge: request}}
-	return deliver(c, chargePatience, owed, func(ctx context.Context) (*quotadv1.ChargeResponse, error) {
-		return c.quota.Charge(ctx, request)
-	})
+	wire, err := encodeUsed(request)
+	if err != nil {
+		return nil, err
+	}
+	if request.GetRequestId() == "" {
+		wire = appendNewID(wire, chargeIDField)
+	}
+	result, _, err := c.book(verbCharge, wire, nil, time.Now())
+	return decode[quotadv1.ChargeResponse](result, err)
 }
 
 // Quote prices usage and changes nothing.
 func (c *Client) Quote(ctx context.Context, request *quotadv1.QuoteRequest) (*quotadv1.QuoteResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	return c.quota.Quote(ctx, request)
+	return decode[quotadv1.QuoteResponse](c.read(ctx, quotadv1.QuotaService_Quote_FullMethodName, request))
 }
 
 // Balance reads what an account can spend.
 func (c *Client) Balance(ctx context.Context, account string) (*quotadv1.GetBalanceResponse, error) {
+	request := &quotadv1.GetBalanceRequest{Account: account}
+	return decode[quotadv1.GetBalanceResponse](c.read(ctx, quotadv1.QuotaService_GetBalance_FullMethodName, request))
+}
+
+func (c *Client) read(ctx context.Context, method string, request proto.Message) (reply answer, err error) {
+	wire, err := encode(request)
+	if err != nil {
+		return reply, err
+	}
+	if c.closed.Load() {
+		return reply, ErrClosed
+	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	return c.quota.GetBalance(ctx, &quotadv1.GetBalanceRequest{Account: account})
+	attempt := func() (err error) {
+		reply.wire, _, err = c.conn.invoke(ctx, method, wire)
+		return err
+	}
+	err = c.conn.retry(ctx, attempt(), attempt)
+	return reply, err
 }
 
-// start runs work that Close waits for, and reports false if it is too late.
-func (c *Client) start(patience time.Duration, work func(context.Context)) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.closed {
-		c.work.Go(func() {
-			ctx, cancel := context.WithTimeout(c.alive, patience)
-			defer cancel()
-			work(ctx)
-		})
+// sweepUntilClosed has entered for its first sweep, so that even a brief program makes one.
+func (c *Client) sweepUntilClosed() {
+	for open := true; open; open = c.enter() {
+		ctx, cancel := context.WithTimeout(c.alive, c.timeout)
+		more := c.courier.sweep(ctx)
+		cancel()
+		c.leave()
+		if !more {
+			time.Sleep(sweepEvery)
+		}
 	}
-	return !c.closed
-}
-
-type outcome[Reply any] struct {
-	reply *Reply
-	err   error
-}
-
-// deliver retries send for all of patience, but makes its caller wait only for the client's timeout.
-// owed is the charge that is lost if it fails, or nil.
-func deliver[Reply any](
-	c *Client, patience time.Duration, owed *quotadv1.Operation, send func(context.Context) (*Reply, error),
-) (*Reply, error) {
-	done := make(chan outcome[Reply], 1)
-	started := c.start(patience, func(ctx context.Context) {
-		reply, err := send(ctx)
-		c.noteLoss(owed, err)
-		done <- outcome[Reply]{reply, err}
-	})
-	if !started {
-		c.noteLoss(owed, ErrClosed)
-		return nil, ErrClosed
-	}
-	select {
-	case result := <-done:
-		return result.reply, result.err
-	case <-time.After(c.timeout):
-		c.log.Warn("quotad is not answering: a settlement is still being retried")
-		return nil, ErrPending
-	}
-}
-
-func (c *Client) noteLoss(owed *quotadv1.Operation, err error) {
-	if owed == nil || err == nil {
-		return
-	}
-	if errors.Is(err, ErrUnavailable) {
-		c.abandoned.Add(1)
-	}
-	operation, _ := protojson.Marshal(owed) // It fails only for text that is not UTF-8, which err then says.
-	c.log.Error("a charge was not booked", "error", err, "operation", string(operation))
+	c.leave()
 }

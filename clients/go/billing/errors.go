@@ -2,17 +2,21 @@ package billing
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"quotad/gen/quotadv1"
 )
 
 var (
 	// ErrUnavailable means that no address answered in time.
 	ErrUnavailable = errors.New("billing: quotad did not answer")
-	// ErrPending means that a Commit, Charge or Release is still being retried. Do not send it again.
+	// ErrPending means that a Commit, Charge or Release is still being retried, the first two from the spool.
+	// Do not send it again.
 	ErrPending = errors.New("billing: not delivered yet, and still being retried")
 	// ErrClosed means that Close was called.
 	ErrClosed = errors.New("billing: the client is closed")
@@ -40,22 +44,50 @@ func Reason(err error) string {
 	return ""
 }
 
-func asRefusal(err error) error {
+// outcomeOf says what became of a hold that was settled already: "committed", "released" or "unknown".
+func outcomeOf(err error) string {
+	if refusal, is := err.(*Refusal); is {
+		return refusal.Metadata["outcome"]
+	}
+	return ""
+}
+
+// unanswered is the failure of an attempt that should be made again.
+type unanswered struct {
+	cause      error
+	overloaded bool
+	retryAfter time.Duration
+}
+
+func (u *unanswered) Error() string   { return fmt.Sprint(ErrUnavailable, ": ", u.cause) }
+func (u *unanswered) Unwrap() []error { return []error{ErrUnavailable, u.cause} }
+
+func fromRPCError(err error) error {
 	if err == nil {
 		return nil
 	}
 	answer := status.Convert(err)
-	refusal := &Refusal{Code: answer.Code(), Message: answer.Message()}
+	refusal := &quotadv1.Status{Code: int32(answer.Code()), Message: answer.Message()}
 	for _, detail := range answer.Details() {
 		switch detail := detail.(type) {
 		case *errdetails.ErrorInfo:
 			refusal.Reason, refusal.Metadata = detail.Reason, detail.Metadata
 		case *errdetails.RetryInfo:
-			refusal.RetryAfter = detail.RetryDelay.AsDuration()
+			refusal.RetryDelay = detail.RetryDelay
 		}
 	}
-	if refusal.Reason == "" {
-		return err
+	return fromStatus(refusal)
+}
+
+func fromStatus(answer *quotadv1.Status) error {
+	code, retryAfter := codes.Code(answer.Code), answer.RetryDelay.AsDuration()
+	switch code {
+	// gRPC reports a connection that breaks during a call as any of these.
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Internal, codes.Unknown:
+		return &unanswered{status.Error(code, answer.Message), answer.Reason == "OVERLOADED", retryAfter}
 	}
-	return refusal
+	if answer.Reason == "" {
+		return status.Error(code, answer.Message)
+	}
+	return &Refusal{code, answer.Reason, answer.Message, answer.Metadata, retryAfter}
 }

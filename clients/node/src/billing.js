@@ -1,98 +1,102 @@
-// Reserve, then commit or release. Amounts and counts are BigInts, since a Number cannot hold every 64-bit integer.
+// Reserve, then commit or release. billing.d.ts describes each call.
 
-import { randomUUID } from "node:crypto";
+import { randomFillSync } from "node:crypto";
 
-import { create, toJsonString } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 
-import { OperationSchema, QuotaService } from "../gen/quotad/v1/quota_pb.js";
-import { Connection, Unavailable } from "./connection.js";
+import { ChargeRequestSchema, QuotaService, ReserveRequestSchema } from "../gen/quotad/v1/quota_pb.js";
+import { tagOf } from "./codec.js";
+import { DEFAULT_TIMEOUT_MS } from "./connection.js";
+import { Hold } from "./hold.js";
+import { log as logToStderr } from "./log.js";
+import { VERBS } from "./merger.js";
+import { Sender } from "./sender.js";
 
-const MINUTE_MS = 60_000;
-// How long each call is retried. A Commit's is the daemon's default --late-commit.
-const COMMIT_PATIENCE_MS = 24 * 60 * MINUTE_MS;
-const RELEASE_PATIENCE_MS = 10 * MINUTE_MS;
+export { ProviderUsageSchema, UsageFormat } from "../gen/quotad/v1/provider_usage_pb.js";
+export { ServiceTier, UsageSchema } from "../gen/quotad/v1/usage_pb.js";
+export { Refusal, Unavailable, optionsFromEnv } from "./connection.js";
+export { log } from "./log.js";
 
-export function log(level, msg, fields) {
-  console.error(JSON.stringify({ time: new Date(), level, msg, ...fields }));
-}
+const DEFAULT_TTL_MS = 600_000;
+const RENEWAL_CHECK_MS = 250;
+const DEFAULT_TTL = { ttl: durationFromMs(DEFAULT_TTL_MS) };
+const RESERVE_ID_TAG = tagOf(ReserveRequestSchema.field.requestId);
+const CHARGE_ID_TAG = tagOf(ChargeRequestSchema.field.requestId);
 
 export class Billing {
-  #connection;
-  #timeoutMs;
-  #calls = new Set();
-  #givingUp = new AbortController();
-  #abandoned = 0;
+  #sender;
+  #open = [];
+  #renewalTimer;
 
-  /** `timeoutMs` is how long a Reserve may take, retries included. The rest are as `optionsFromEnv` gives them. */
-  constructor({ timeoutMs = 10_000, ...options }) {
-    this.#connection = new Connection(options);
-    this.#timeoutMs = timeoutMs;
+  constructor({ timeoutMs = DEFAULT_TIMEOUT_MS, log = logToStderr, ...options }) {
+    this.#sender = new Sender({ ...options, timeoutMs, log });
+    this.#renewalTimer = setInterval(Hold.renewDue, RENEWAL_CHECK_MS, this.#open).unref();
   }
 
-  /**
-   * Holds the price of an estimate, or throws. The hold is extended until it is settled, so call `release` in a
-   * `finally`: it does nothing after a `commit`. Both resolve once quotad has answered, however long that takes.
-   */
-  async reserve({ ttlMs = 10 * MINUTE_MS, ...fields }) {
-    const ttl = durationFromMs(ttlMs);
-    const hold = await this.#call("reserve", { requestId: randomUUID(), ...fields, ttl }, this.#timeoutMs);
-    const { reservationId } = hold;
-    // If an Extend fails the hold expires, and a Commit is still booked after that.
-    const extend = () => this.#call("extend", { reservationId, ttl }, this.#timeoutMs).catch(() => {});
-    const keepAlive = setInterval(extend, ttlMs / 3).unref();
-    let settled = false;
-    const settle = () => {
-      clearInterval(keepAlive);
-      settled = true;
-    };
-    return {
-      ...hold,
-      commit: (used) => {
-        settle();
-        return this.#commit({ ...used, reservationId });
-      },
-      release: async () => {
-        if (settled) return;
-        settle();
-        await this.#call("release", { reservationId }, RELEASE_PATIENCE_MS);
-      },
-    };
+  reserve(fields) {
+    return new Promise((resolve, reject) => {
+      const sender = this.#sender;
+      const { ttlMs = DEFAULT_TTL_MS } = fields;
+      const call = sender.merger.encode(VERBS.reserve, fields, (writer) => {
+        if (!fields.requestId) writeNewId(writer, RESERVE_ID_TAG);
+        VERBS.reserve.encode(writer, ttlMs === DEFAULT_TTL_MS ? DEFAULT_TTL : { ttl: durationFromMs(ttlMs) });
+      });
+      call.into = new Hold(sender, this.#open, call, fields.model, fields.group, ttlMs);
+      const opened = (hold) => resolve(Hold.keepAlive(hold));
+      sender.merger.submit(call, opened, (failure) => {
+        const free = (hold) => hold.release().catch(() => {});
+        sender.retryUntilDeadline(call, failure, free).then(opened, reject);
+      });
+    });
   }
 
-  /** Waits for a commit or release, but no longer than `timeoutMs`. It goes on being retried after that. */
+  charge(fields) {
+    return new Promise((resolve, reject) => {
+      const sender = this.#sender;
+      const call = sender.merger.encode(VERBS.charge, fields, (writer) => fields.requestId || writeNewId(writer, CHARGE_ID_TAG));
+      sender.merger.submit(call, resolve, (failure) => {
+        sender.carry(sender.courier.pack(call, undefined, call.started), failure).then(resolve, reject);
+      });
+    });
+  }
+
+  quote(fields) {
+    return this.#read(QuotaService.method.quote, fields);
+  }
+
+  balance(account, fields) {
+    return this.#read(QuotaService.method.getBalance, { ...fields, account });
+  }
+
   waitFor(settlement) {
     let timer;
-    const late = new Promise((resolve) => (timer = setTimeout(resolve, this.#timeoutMs)));
-    return Promise.race([settlement, late]).finally(() => clearTimeout(timer));
+    const late = new Promise((resolve) => (timer = setTimeout(resolve, this.#sender.timeoutMs)));
+    return Promise.race([settlement, late.then(() => this.#sender.saveOverdue())]).finally(() => clearTimeout(timer));
   }
 
-  /** Waits up to `graceMs` for the calls that are being retried, and throws if it then gives up on a charge. */
-  async close(graceMs) {
-    const timer = setTimeout(() => this.#givingUp.abort(), graceMs);
-    do {
-      await Promise.allSettled(this.#calls);
-      await new Promise(setImmediate); // An answer may lead to another call.
-    } while (this.#calls.size);
-    clearTimeout(timer);
-    this.#connection.close();
-    if (this.#abandoned) throw new Error(`${this.#abandoned} charges were not delivered: the log has them`);
+  close(graceMs = this.#sender.timeoutMs) {
+    clearInterval(this.#renewalTimer);
+    return this.#sender.close(graceMs);
   }
 
-  async #commit(value) {
-    try {
-      return await this.#call("commit", value, COMMIT_PATIENCE_MS);
-    } catch (error) {
-      if (error instanceof Unavailable) this.#abandoned += 1;
-      const operation = toJsonString(OperationSchema, create(OperationSchema, { request: { case: "commit", value } }));
-      log("ERROR", "a charge was not booked", { error: error.message, operation });
-      throw error;
-    }
+  #read(method, fields) {
+    return this.#sender.track(this.#sender.connection.call(method, fields, Date.now() + this.#sender.timeoutMs));
   }
+}
 
-  #call(name, fields, patienceMs) {
-    const call = this.#connection.call(QuotaService.method[name], fields, Date.now() + patienceMs, this.#givingUp.signal);
-    this.#calls.add(call);
-    return call.finally(() => this.#calls.delete(call));
+// An id is 22 random letters and digits of 6 bits each. They are drawn many at a time, as randomUUID does.
+const ID_LENGTH = 22;
+const ID_LETTERS = Buffer.from("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.");
+const drawn = Buffer.alloc(256 * ID_LENGTH);
+let spent = drawn.length;
+
+function writeNewId(writer, tag) {
+  if (spent === drawn.length) {
+    randomFillSync(drawn);
+    spent = 0;
   }
+  writer.varint(tag);
+  writer.varint(ID_LENGTH);
+  writer.room(ID_LENGTH);
+  for (let left = ID_LENGTH; left; left--) writer.buffer[writer.end++] = ID_LETTERS[drawn[spent++] & 0x3f];
 }

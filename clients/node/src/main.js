@@ -4,9 +4,8 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 
-import { Billing } from "./billing.js";
-import { optionsFromEnv } from "./connection.js";
-import { Relay } from "./relay.js";
+import { Billing, optionsFromEnv } from "./billing.js";
+import { Relay } from "./relay/relay.js";
 
 // How long a stopping relay waits for requests, and then for charges.
 const DRAIN_MS = 20_000;
@@ -40,7 +39,10 @@ async function main(paths) {
   console.log(`listening on http://${listen.hostname}:${server.address().port}/v1`);
 
   await stopping;
-  setTimeout(() => server.closeAllConnections(), DRAIN_MS).unref();
+  setTimeout(() => {
+    relay.cutShort();
+    server.closeAllConnections();
+  }, DRAIN_MS).unref();
   await once(server.close(), "close");
   await Promise.all(requests); // One whose caller has gone may not have begun to settle.
   await billing.close(DRAIN_MS);

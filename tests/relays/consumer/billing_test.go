@@ -1,4 +1,4 @@
-// What the relay does not use of the billing package. test_libraries.py runs it in a module of its own.
+// What only Go's client has. test_libraries.py runs it in a module of its own.
 package main
 
 import (
@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"quotad/billing"
 	"quotad/gen/quotadv1"
@@ -46,17 +44,6 @@ func expect(t *testing.T, quota *billing.Client, spent, held int64) {
 	}
 }
 
-func TestUsageAfterAReleaseIsChargedOnceAsTheExtendedModel(t *testing.T) {
-	quota := connect(t)
-	hold := must(quota.Reserve(t.Context(), request(t)))
-	must(hold.Extend(t.Context(), &quotadv1.ExtendRequest{Model: "tenfold"}))
-	expect(t, quota, 0, 500)
-	hold.Release()
-	must(hold.Commit(billing.Counted(ten)))
-	must(hold.Commit(billing.Counted(ten)))
-	expect(t, quota, 100, 0)
-}
-
 func TestChargesGetIdsOfTheirOwn(t *testing.T) {
 	quota := connect(t)
 	charge := &quotadv1.ChargeRequest{Account: t.Name(), Model: "unit", Used: &quotadv1.ChargeRequest_Usage{Usage: ten}}
@@ -76,14 +63,6 @@ func TestARefusalHasItsAmounts(t *testing.T) {
 	}
 }
 
-func TestAHoldOutlivesItsTtl(t *testing.T) {
-	quota, brief := connect(t), request(t)
-	brief.Ttl = durationpb.New(3 * time.Second)
-	must(quota.Reserve(t.Context(), brief))
-	time.Sleep(4200 * time.Millisecond)
-	expect(t, quota, 0, 50)
-}
-
 func TestACancelledReserveLeavesNoHold(t *testing.T) {
 	quota, leaving := connect(t), must(billing.New(must(billing.ConfigFromEnv())))
 	ctx, cancel := context.WithCancel(t.Context())
@@ -95,15 +74,11 @@ func TestACancelledReserveLeavesNoHold(t *testing.T) {
 	expect(t, quota, 0, 0)
 }
 
-func TestACommitThatCannotBeEncodedFailsAtOnceAndCanBeSentAgain(t *testing.T) {
+func TestTagsThatAreNotUTF8DoNotStopACommit(t *testing.T) {
 	quota := connect(t)
-	hold := must(quota.Reserve(t.Context(), request(t)))
-	bad := billing.Counted(ten)
-	bad.Tags = map[string]string{"user": "\xff"}
-	if _, err := hold.Commit(bad); err == nil || !strings.Contains(err.Error(), "UTF-8") {
-		t.Fatal(err)
-	}
-	must(hold.Commit(billing.Counted(ten)))
+	used := billing.Counted(ten)
+	used.Tags = map[string]string{"user": "\xff"}
+	must(must(quota.Reserve(t.Context(), request(t))).Commit(used))
 	expect(t, quota, 10, 0)
 }
 
@@ -112,6 +87,7 @@ func TestCloseReportsAndLogsWhatWasNotDelivered(t *testing.T) {
 	quota := must(billing.New(billing.Config{
 		Addresses: []string{"unix:" + t.TempDir() + "/none"},
 		Token:     "any",
+		Spool:     t.TempDir(),
 		Timeout:   50 * time.Millisecond,
 		Logger:    slog.New(slog.NewTextHandler(&log, nil)),
 	}))

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -21,7 +20,8 @@ type failure struct {
 	kind       string
 	message    string
 	reason     string
-	retryAfter time.Duration
+	retryAfter string
+	ofProvider bool // A fallback may work.
 }
 
 func badRequest(status int, message string) *failure {
@@ -30,15 +30,24 @@ func badRequest(status int, message string) *failure {
 
 func providerFailure(cause any) *failure {
 	slog.Warn("the provider failed", "cause", cause)
-	return &failure{status: http.StatusBadGateway, kind: "server_error", message: "the provider failed"}
+	return &failure{status: http.StatusBadGateway, kind: "server_error", message: "the provider failed", ofProvider: true}
+}
+
+// providerBusy leaves out the provider's own message, which names the relay's organisation and its limits.
+func providerBusy(retryAfter string) *failure {
+	return &failure{http.StatusTooManyRequests, "rate_limit_error", "the provider is busy", "", retryAfter, true}
 }
 
 // billingFailure fails closed: whatever is not the caller's own fault is a 503.
 func billingFailure(err error) *failure {
 	var refusal *billing.Refusal
 	if errors.As(err, &refusal) {
+		var retryAfter string
+		if refusal.RetryAfter > 0 {
+			retryAfter = strconv.Itoa(int(math.Ceil(refusal.RetryAfter.Seconds())))
+		}
 		refused := func(status int, kind string) *failure {
-			return &failure{status, kind, refusal.Message, strings.ToLower(refusal.Reason), refusal.RetryAfter}
+			return &failure{status, kind, refusal.Message, strings.ToLower(refusal.Reason), retryAfter, false}
 		}
 		switch {
 		case refusal.Reason == "RATE_LIMITED":
@@ -70,8 +79,8 @@ func (f *failure) send(w http.ResponseWriter) {
 	if f.kind == "insufficient_quota" {
 		w.Header().Set("X-Should-Retry", "false")
 	}
-	if f.retryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(f.retryAfter.Seconds()))))
+	if f.retryAfter != "" {
+		w.Header().Set("Retry-After", f.retryAfter)
 	}
 	w.WriteHeader(f.status)
 	w.Write(f.json())

@@ -58,11 +58,13 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	chat := &relay{quota, settings, os.Getenv("PROVIDER_API_KEY"), map[[sha256.Size]byte]string{}}
+	serving, cutShort := context.WithCancel(context.Background())
+	defer cutShort()
+	chat := &relay{quota, settings, os.Getenv("PROVIDER_API_KEY"), serving, map[[sha256.Size]byte]string{}}
 	for key, account := range settings.Keys {
 		chat.accounts[sha256.Sum256([]byte("Bearer "+key))] = account
 	}
-	err = serve(settings.Listen, chat)
+	err = serve(settings.Listen, chat, cutShort)
 	closing, cancel := context.WithTimeout(context.Background(), drainTime)
 	defer cancel()
 	return errors.Join(err, quota.Close(closing))
@@ -89,15 +91,13 @@ func readSettings(path string) (settings, error) {
 }
 
 // serve returns after SIGTERM or Ctrl-C, once every request has settled or begun to.
-func serve(address string, chat http.Handler) error {
+func serve(address string, chat *relay, cutShort func()) error {
 	stopping, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
 	}
-	requests, cutShort := context.WithCancel(context.Background())
-	defer cutShort()
 	routes := http.NewServeMux()
 	routes.Handle("POST /v1/chat/completions", chat)
 	server := &http.Server{
@@ -105,7 +105,7 @@ func serve(address string, chat http.Handler) error {
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       5 * time.Minute,
 		IdleTimeout:       time.Minute,
-		BaseContext:       func(net.Listener) context.Context { return requests },
+		BaseContext:       func(net.Listener) context.Context { return chat.serving },
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

@@ -11,6 +11,11 @@ import (
 
 // meter watches a provider's answer go by, to learn what to bill.
 type meter struct {
+	hold        *billing.Reservation
+	inputTokens int64
+	settled     bool
+	receiptID   string
+
 	reported    []byte // The last response or event that had usage, less its choices.
 	outputBytes int
 	refused     bool // The provider answered with an error.
@@ -43,20 +48,29 @@ func (m *meter) broke(ctx context.Context, err error) *failure {
 	return providerFailure(err)
 }
 
+// settle commits at its first call, and gives the receipt's id if there is one.
+func (m *meter) settle() string {
+	if !m.settled {
+		m.settled, m.receiptID = true, m.commit().GetReceiptId()
+	}
+	return m.receiptID
+}
+
 // commit books the provider's counts. With none that quotad can read, it books an estimate if there was output, or if
 // the relay cut the provider short, which has then read the prompt.
-// The billing package retries and logs a Commit that fails.
-func (m *meter) commit(hold *billing.Reservation, inputTokens int64) {
+// The billing package keeps a Commit that fails.
+func (m *meter) commit() *quotadv1.CommitResponse {
 	if m.reported != nil {
-		_, err := hold.Commit(billing.Reported(quotadv1.UsageFormat_USAGE_FORMAT_OPENAI_CHAT, m.reported))
+		receipt, err := m.hold.Commit(billing.Reported(quotadv1.UsageFormat_USAGE_FORMAT_OPENAI_CHAT, m.reported))
 		if billing.Reason(err) != "INVALID_USAGE" {
-			return
+			return receipt
 		}
 	} else if m.refused || m.outputBytes == 0 && !m.cutShort {
-		return
+		return nil
 	}
-	output := min(tokens(m.outputBytes), hold.MaxOutputTokens)
-	estimate := billing.Counted(&quotadv1.Usage{InputTokens: inputTokens, OutputTokens: output})
-	estimate.Tags = map[string]string{"usage": "estimated"}
-	hold.Commit(estimate)
+	output := min(tokens(m.outputBytes), m.hold.MaxOutputTokens)
+	estimate := billing.Counted(&quotadv1.Usage{InputTokens: m.inputTokens, OutputTokens: output})
+	estimate.Estimated, estimate.Tags = true, map[string]string{"usage": "estimated"}
+	receipt, _ := m.hold.Commit(estimate)
+	return receipt
 }

@@ -27,6 +27,7 @@ type relay struct {
 	quota       *billing.Client
 	settings    settings
 	providerKey string
+	serving     context.Context              // Ends when a stopping relay has waited long enough.
 	accounts    map[[sha256.Size]byte]string // By the hash of the header, so that timing tells nothing of a key.
 }
 
@@ -53,7 +54,7 @@ func (rl *relay) answer(w http.ResponseWriter, r *http.Request) *failure {
 	defer cancel()
 	failed := rl.attempt(ctx, w, account, request.model, request)
 	for _, model := range rl.settings.Fallbacks[request.model] {
-		if failed == nil || failed.status != http.StatusBadGateway || ctx.Err() != nil {
+		if failed == nil || !failed.ofProvider || ctx.Err() != nil {
 			break
 		}
 		failed = rl.attempt(ctx, w, account, model, request)
@@ -63,7 +64,12 @@ func (rl *relay) answer(w http.ResponseWriter, r *http.Request) *failure {
 
 // attempt is one billed call of the provider. If it fails, it has sent nothing to the caller.
 func (rl *relay) attempt(ctx context.Context, w http.ResponseWriter, account, model string, request *chat) *failure {
-	hold, err := rl.quota.Reserve(ctx, &quotadv1.ReserveRequest{
+	work, cancel := ctx, func() {}
+	if !request.stream { // The provider bills the whole answer even if the caller leaves, so it is read to its end.
+		work, cancel = context.WithTimeout(rl.serving, maxRequestTime)
+	}
+	defer cancel()
+	hold, err := rl.quota.Reserve(work, &quotadv1.ReserveRequest{
 		Account:   account,
 		Model:     model,
 		Estimate:  &quotadv1.Usage{InputTokens: request.inputTokens, OutputTokens: request.outputTokens * request.choices},
@@ -80,21 +86,23 @@ func (rl *relay) attempt(ctx context.Context, w http.ResponseWriter, account, mo
 		return &failure{status: http.StatusTooManyRequests, kind: "insufficient_quota", message: "too little quota for n choices"}
 	}
 
-	var used meter
-	defer used.commit(hold, request.inputTokens)
-	response, err := rl.ask(ctx, request, model, hold.MaxOutputTokens/request.choices)
+	used := meter{hold: hold, inputTokens: request.inputTokens}
+	defer used.settle()
+	response, err := rl.ask(work, request, model, hold.MaxOutputTokens/request.choices)
 	if err != nil {
-		return used.broke(ctx, err)
+		return used.broke(work, err)
 	}
 	defer response.Body.Close()
 	used.refused = response.StatusCode != http.StatusOK
 	switch status := response.StatusCode; {
 	case status == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream"):
-		passStream(ctx, w, response.Body, &used, request.wantsUsage)
+		passStream(work, w, response.Body, &used, request.wantsUsage)
 		return nil
 	case status == http.StatusOK, status == http.StatusBadRequest, status == http.StatusUnprocessableEntity:
-		return passWhole(ctx, w, response, &used)
-	default: // Other errors are about the relay's own key and limits, which are not the caller's to see.
+		return passWhole(work, w, response, &used)
+	case status == http.StatusTooManyRequests:
+		return providerBusy(response.Header.Get("Retry-After"))
+	default: // Other errors are about the relay's own key, which is not the caller's to see.
 		return providerFailure(status)
 	}
 }
@@ -120,6 +128,9 @@ func passWhole(ctx context.Context, w http.ResponseWriter, response *http.Respon
 		return used.broke(ctx, err)
 	}
 	used.see(body)
+	if receipt := used.settle(); receipt != "" {
+		w.Header().Set("X-Quotad-Receipt", receipt)
+	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(response.StatusCode)
@@ -129,12 +140,16 @@ func passWhole(ctx context.Context, w http.ResponseWriter, response *http.Respon
 
 func passStream(ctx context.Context, w http.ResponseWriter, events io.Reader, used *meter, wantsUsage bool) {
 	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("X-Quotad-Reservation", used.hold.ReservationId)
 	lines := bufio.NewScanner(events)
 	lines.Buffer(nil, maxBodyBytes)
 	for lines.Scan() {
 		data, isData := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
 		if !isData || used.see(data) && !wantsUsage {
 			continue
+		}
+		if string(bytes.TrimSpace(data)) == "[DONE]" && used.settle() != "" {
+			flush(w, ": x-quotad-receipt %s\n\n", []byte(used.settle()))
 		}
 		if flush(w, "data:%s\n\n", data) != nil {
 			used.cutShort = true

@@ -1,6 +1,6 @@
 // Reading a caller's request, and measuring the provider's answer.
 
-import { UsageFormat } from "../gen/quotad/v1/provider_usage_pb.js";
+import { UsageFormat } from "../billing.js";
 import { Failure } from "./failure.js";
 
 const DEFAULT_OUTPUT_TOKENS = 8192;
@@ -20,6 +20,7 @@ export class Chat {
     }
     if (typeof (fields.stream ?? false) !== "boolean") throw new Failure(400, "stream has the wrong type");
     this.model = fields.model;
+    this.stream = fields.stream === true;
     this.wantsUsage = fields.stream_options?.include_usage === true;
     this.choices = this.#count("n", 1);
     this.outputTokens = this.#count("max_completion_tokens", this.#count("max_tokens", DEFAULT_OUTPUT_TOKENS));
@@ -75,7 +76,7 @@ export class Meter {
     }
     const outputTokens = Math.min(tokens(this.#outputBytes), Number(hold.maxOutputTokens));
     const value = { inputTokens: BigInt(inputTokens), outputTokens: BigInt(outputTokens) };
-    return hold.commit({ used: { case: "usage", value }, tags: { usage: "estimated" } });
+    return hold.commit({ used: { case: "usage", value }, estimated: true, tags: { usage: "estimated" } });
   }
 }
 

@@ -2,13 +2,14 @@
 
 import { status as code } from "@grpc/grpc-js";
 
-import { log } from "./billing.js";
-import { Refusal } from "./connection.js";
+import { Refusal, log } from "../billing.js";
 
 export class Failure extends Error {
   constructor(status, message, type = "invalid_request_error", refusal = undefined) {
     super(message);
     Object.assign(this, { status, type, refusal });
+    this.retryAfter = refusal?.retryAfterMs && Math.ceil(refusal.retryAfterMs / 1000);
+    this.ofProvider = false; // A fallback may work.
   }
 
   toJSON() {
@@ -19,7 +20,7 @@ export class Failure extends Error {
     response.writeHead(this.status, {
       "content-type": "application/json",
       ...(this.refusal && { "x-quotad-reason": this.refusal.reason.toLowerCase() }),
-      ...(this.refusal?.retryAfterMs && { "retry-after": Math.ceil(this.refusal.retryAfterMs / 1000) }),
+      ...(this.retryAfter && { "retry-after": this.retryAfter }),
       ...(this.type === "insufficient_quota" && { "x-should-retry": "false" }),
     });
     response.end(JSON.stringify(this));
@@ -28,7 +29,12 @@ export class Failure extends Error {
 
 export function providerFailure(cause) {
   log("WARN", "the provider failed", { cause: String(cause) });
-  return new Failure(502, "the provider failed", "server_error");
+  return Object.assign(new Failure(502, "the provider failed", "server_error"), { ofProvider: true });
+}
+
+/** Leaves out the provider's own message, which names the relay's organisation and its limits. */
+export function providerBusy(retryAfter) {
+  return Object.assign(new Failure(429, "the provider is busy", "rate_limit_error"), { ofProvider: true, retryAfter });
 }
 
 /** Fails closed: whatever is not the caller's own fault is a 503. */
