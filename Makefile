@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test lint simulate bench bench-scale bench-baselines fuzz cluster simulate-fleet bench-sidecars bench-postgres docs providers build clean
+.PHONY: run test kill-test upgrade-test lint simulate bench bench-scale bench-baselines fuzz cluster simulate-fleet bench-sidecars bench-postgres docs providers build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -12,6 +12,10 @@ test: build
 
 kill-test: build  ## 200 rounds of kill -9 under load, 40 power cuts, and a death at every step of starting
 	KILL_ROUNDS=200 $(BIN)/pytest tests/faults/test_kills.py
+
+upgrade-test: build  ## Build the last release, and upgrade its running daemons, standbys and sidecars to this code
+	mkdir -p build/released && git archive d0d2e10 | tar -xC build/released && $(MAKE) -C build/released build
+	RELEASED_PYTHON=$(CURDIR)/build/released/$(BIN)/python $(BIN)/pytest tests/formats/rolling_upgrade.py
 
 lint: build
 	$(BIN)/ruff check

@@ -13,6 +13,7 @@ from quotad.bench.cores import on_separate_cores
 from quotad.bench.run import Target, Workload, client_tls, rigged
 from quotad.cli._admin import admin_service
 from quotad.daemon.scratch import scratch_daemon
+from quotad.v1.history_pb2 import GetHistoryStatusRequest
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Quotad:
         tls_flags, tls = _certify(directory) if self.tls else ([], None)
         starting = scratch_daemon("--prices", str(prices), "--listener", self.listener, *tls_flags, data=data)
         with on_separate_cores(starting) as daemon, admin_service(data) as admin:
+            admin.GetHistoryStatus(GetHistoryStatusRequest())  # So that no trial includes its start.
             target = Target(admin, daemon.address, daemon.token, tls)
             with rigged(target, replace(workload, models=list(RATIOS))) as rig:
                 yield Ready(daemon.process.pid, rig.server, rig.script, rig.check)

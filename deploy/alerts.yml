@@ -49,11 +49,11 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is near --max-reservations. A gateway may not be settling its holds."
       - alert: QuotadDiskFilling
-        expr: predict_linear(quotad_disk_free_bytes[1h], 6 * 3600) < 0
-        for: 30m
+        expr: quotad_disk_seconds_left < 24 * 3600
+        for: 15m
         labels: {severity: warn}
         annotations:
-          summary: "{{ $labels.instance }} will fill its disk within six hours."
+          summary: "{{ $labels.instance }} will run low on disk within a day."
       - alert: QuotadHistoryBehind
         expr: quotad_history_up == 0 or quotad_history_lag_records > 1000000
         for: 15m

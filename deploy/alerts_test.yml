@@ -95,7 +95,7 @@ tests:
               summary: "a is near --max-reservations. A gateway may not be settling its holds."
   - interval: 1m
     input_series:
-      - {series: 'quotad_disk_free_bytes{instance="a"}', values: 1000x59 1000-15x60}
+      - {series: 'quotad_disk_seconds_left{instance="a"}', values: 90000x59 86000-60x60}
     alert_rule_test:
       - {alertname: QuotadDiskFilling, eval_time: 59m}
       - alertname: QuotadDiskFilling
@@ -103,7 +103,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: warn}
             exp_annotations:
-              summary: "a will fill its disk within six hours."
+              summary: "a will run low on disk within a day."
   - interval: 1m
     input_series:
       - {series: 'quotad_history_up{instance="a"}', values: 1x59 0x60}

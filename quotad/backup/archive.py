@@ -10,8 +10,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from quotad.audit.audit import Auditor, Watch, unwatched
-from quotad.backup.checkpointing import check_blocks, last_old, write_checkpoint
+from quotad.audit.audit import Watch, unwatched
+from quotad.backup.checkpointing import advancing_checkpoint, last_old
 from quotad.backup.housekeeping import keep_house
 from quotad.backup.link import Orders
 from quotad.store import files
@@ -24,9 +24,9 @@ from quotad.store.local import LocalJournal
 from quotad.store.location import postgres_url
 from quotad.store.readers import open_reader
 from quotad.store.rows import RowReader
-from quotad.store.snapshots import Anchor
+from quotad.store.snapshots import read_anchor, read_snapshot
 from quotad.store.space import RESERVE_BYTES
-from quotad.store.store import InUse, anchor_of, blocks_to, check_directory, load_checked, lock_directory
+from quotad.store.store import InUse, anchor_of, blocks_to, check_directory, lock_directory
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,12 @@ def archive_before(directory: DataDirectory, before_ms: int, target: Path, watch
                     f"{journal.place} is of format {journal.format}, whose daemons could not read the checkpoint. "
                     "Upgrade them all, then run `quotad store upgrade`"
                 )
-            start, file, through, is_sidecar = _archive(directory, journal, before_ms, target, watch)
-        deletes &= not is_sidecar  # Only a running sidecar knows which of its records the authority has booked.
-        if through and deletes:
+            start = read_anchor(directory.checkpoint).sequence
+            through = last_old(journal, start, journal.last, before_ms)
+            file = _archive(directory, journal, start, through, target, watch) if through > start else None
+        # Only a running sidecar knows which of its records the authority has booked.
+        deletes = deletes and bool(through) and not read_snapshot(directory.checkpoint)[0].node
+        if deletes:
             for _ in keep_house(directory, Orders(), is_locked=True):
                 pass
         return Outcome(file, through - start, through, bool(through) and not deletes)
@@ -73,32 +76,20 @@ def _seal_if_stopped(directory: DataDirectory, stack: contextlib.ExitStack) -> b
     return True
 
 
-def _archive(
-    directory: DataDirectory, journal: RowReader, before_ms: int, target: Path, watch: Watch
-) -> tuple[int, Path | None, int, bool]:
-    auditor = Auditor(journal, load_checked(directory.checkpoint, journal))
-    start, file = auditor.state.sequence, None
-    if (end := last_old(journal, start, journal.last, before_ms)) > start:
-        file, anchor = _write_archive(journal, auditor, end, target, watch)
-        _link_for_history(directory, file)
-        write_checkpoint(directory, auditor.state, anchor, start, file.with_suffix(".checkpoint"))
-    return start, file, auditor.state.sequence, bool(auditor.state.node)
-
-
-def _write_archive(journal: RowReader, auditor: Auditor, end: int, target: Path, watch: Watch) -> tuple[Path, Anchor]:
-    start = auditor.state.sequence
+def _archive(directory: DataDirectory, journal: RowReader, start: int, end: int, target: Path, watch: Watch) -> Path:
     files.make_directory(target)
     # Named after the ledger's own records, so that several ledgers can share a directory of archives.
     stem = f"{anchor_of(journal.block_holding(start + 1)).checksum:08x}"
+    file = target / f"{start + 1:015}-{end:015}-{stem}{SUFFIX}"
     with files.naming(target), files.partial_beside(target / stem) as partial:
         blocks = watch(blocks_to(journal, start, end), end - start)
         write_bundle(partial, "archive", Header(start), (), blocks, RESERVE_BYTES)
         with reading_bundle(partial, "archive") as written:
-            check_blocks(auditor, watch(written.blocks(), end - start), "archived")
-        anchor = anchor_of(journal.block_holding(auditor.state.sequence))
-        file = target / f"{start + 1:015}-{anchor.sequence:015}-{stem}{SUFFIX}"
-        files.publish(partial, file)
-    return file, anchor
+            blocks = watch(written.blocks(), end - start)
+            with advancing_checkpoint(directory, journal, blocks, "archived", file.with_suffix(".checkpoint")):
+                files.publish(partial, file)
+                _link_for_history(directory, file)
+    return file
 
 
 def _link_for_history(directory: DataDirectory, file: Path) -> None:

@@ -2,8 +2,9 @@
 
 import contextlib
 import errno
+import gc
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from quotad.audit.audit import Auditor, digest_of
@@ -16,9 +17,9 @@ from quotad.store.errors import StoreError
 from quotad.store.journal import time_of
 from quotad.store.location import postgres_url
 from quotad.store.rows import RowReader
-from quotad.store.snapshots import Anchor, read_snapshot, write_snapshot
+from quotad.store.snapshots import read_anchor, read_snapshot, write_snapshot
 from quotad.store.space import RESERVE_BYTES
-from quotad.store.store import blocks_to
+from quotad.store.store import anchor_of, blocks_to, load_checked
 
 
 def last_old(journal: RowReader, after: int, through: int, before_ms: int) -> int:
@@ -35,26 +36,34 @@ def last_old(journal: RowReader, after: int, through: int, before_ms: int) -> in
     return after
 
 
-def check_blocks(auditor: Auditor, blocks: Iterable[Block], undone: str) -> None:
-    for block in blocks:
-        auditor.add(block)
-    if faults := auditor.finish().faults:
-        raise StoreError(f"nothing was {undone}, because the records fail their audit: {faults[0]}")
+@contextlib.contextmanager
+def advancing_checkpoint(
+    directory: DataDirectory, journal: RowReader, blocks: Iterable[Block], undone: str, elsewhere: Path | None = None
+) -> Iterator[None]:
+    """Audits the blocks that follow the checkpoint, and writes the next one. That takes effect on leaving.
 
+    If the directory's disk has no room for it, it goes `elsewhere`, behind a link, until `bring_checkpoint_home`.
+    """
+    replacing = read_anchor(directory.checkpoint).sequence
+    with contextlib.ExitStack() as stack:
+        places = {
+            path: stack.enter_context(files.partial_beside(path)) for path in (directory.checkpoint, elsewhere) if path
+        }
+        path, digest = _draft(_audited(directory, journal, blocks, undone), journal, places)
+        gc.collect()  # So that only one state is in memory at a time.
+        if digest_of(read_snapshot(places[path])[0]) != digest:
+            raise StoreError(f"{places[path]} does not read back as it was written")
+        yield
+        if postgres_url(directory):
+            from quotad.store.postgres.checkpoints import store_checkpoint
+            from quotad.store.postgres.opening import connect
 
-def write_checkpoint(
-    directory: DataDirectory, state: State, anchor: Anchor, replacing: int, elsewhere: Path | None = None
-) -> None:
-    """If the directory's disk has no room for it, it goes `elsewhere`, behind a link, until `bring_checkpoint_home`."""
-    try:
-        _write(directory, directory.checkpoint, state, anchor, replacing)
-    except OSError as error:
-        if error.errno != errno.ENOSPC or not elsewhere:
-            raise
-        _write(directory, elsewhere, state, anchor, replacing)
-        with files.partial_beside(directory.checkpoint) as link:
-            link.symlink_to(elsewhere.absolute())
-            files.publish(link, directory.checkpoint)
+            with contextlib.closing(connect(directory)) as connection, connection.transaction():
+                store_checkpoint(connection, places[path], replacing)
+        files.publish(places[path], path)
+        if path != directory.checkpoint:
+            places[directory.checkpoint].symlink_to(path.absolute())
+            files.publish(places[directory.checkpoint], directory.checkpoint)
 
 
 def bring_checkpoint_home(directory: DataDirectory) -> None:
@@ -68,15 +77,25 @@ def bring_checkpoint_home(directory: DataDirectory) -> None:
         elsewhere.unlink()
 
 
-def _write(directory: DataDirectory, path: Path, state: State, anchor: Anchor, replacing: int) -> None:
-    with files.partial_beside(path) as partial:
-        write_snapshot(files.create(partial), state, anchor, RESERVE_BYTES)
-        if digest_of(read_snapshot(partial)[0]) != digest_of(state):
-            raise StoreError(f"{partial} does not read back as it was written")
-        if postgres_url(directory):
-            from quotad.store.postgres.checkpoints import store_checkpoint
-            from quotad.store.postgres.opening import connect
+def _audited(directory: DataDirectory, journal: RowReader, blocks: Iterable[Block], undone: str) -> State:
+    auditor = Auditor(journal, load_checked(directory.checkpoint, journal))
+    for block in blocks:
+        auditor.add(block)
+    if faults := auditor.finish().faults:
+        raise StoreError(f"nothing was {undone}, because the records fail their audit: {faults[0]}")
+    return auditor.state
 
-            with contextlib.closing(connect(directory)) as connection, connection.transaction():
-                store_checkpoint(connection, partial, replacing)
-        files.publish(partial, path)
+
+def _draft(state: State, journal: RowReader, places: dict[Path, Path]) -> tuple[Path, bytes]:
+    """Writes the partial file of the first place that has room."""
+    anchor, (*earlier, last) = anchor_of(journal.block_holding(state.sequence)), places
+    for path in earlier:
+        try:
+            write_snapshot(files.create(places[path]), state, anchor, RESERVE_BYTES)
+            return path, digest_of(state)
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            places[path].unlink(missing_ok=True)
+    write_snapshot(files.create(places[last]), state, anchor, RESERVE_BYTES)
+    return last, digest_of(state)

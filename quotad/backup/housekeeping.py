@@ -7,8 +7,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from quotad.audit.audit import Auditor
-from quotad.backup.checkpointing import bring_checkpoint_home, check_blocks, last_old, write_checkpoint
+from quotad.backup.checkpointing import advancing_checkpoint, bring_checkpoint_home, last_old
 from quotad.backup.link import EVERYTHING, Orders
 from quotad.ledger.state.state import State
 from quotad.store import files
@@ -20,7 +19,6 @@ from quotad.store.readers import open_reader
 from quotad.store.rows import RowReader, Table
 from quotad.store.snapshots import read_anchor
 from quotad.store.store import (
-    anchor_of,
     blocks_to,
     blocks_to_end,
     check_anchor,
@@ -83,9 +81,8 @@ def _delete(directory: DataDirectory, table: Table, reach: int, orders: Orders, 
 def _expire(directory: DataDirectory, journal: RowReader, through: int, before_ms: int) -> None:
     start = read_anchor(directory.checkpoint).sequence
     if (end := last_old(journal, start, through, before_ms)) > start:
-        auditor = Auditor(journal, load_checked(directory.checkpoint, journal))
-        check_blocks(auditor, blocks_to(journal, start, end), "deleted")
-        write_checkpoint(directory, auditor.state, anchor_of(journal.block_holding(end)), start)
+        with advancing_checkpoint(directory, journal, blocks_to(journal, start, end), "deleted"):
+            log.info("the records up to %d are past the retention period, and have passed their audit", end)
 
 
 def _present_state(directory: DataDirectory) -> State:

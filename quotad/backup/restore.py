@@ -44,6 +44,11 @@ def restore(source: Path, directory: DataDirectory, watch: Watch = unwatched, un
     return report
 
 
+def last_time_ms(directory: DataDirectory) -> int:
+    with contextlib.closing(LocalReader(directory)) as journal:
+        return time_of(journal.block_holding(journal.last))
+
+
 def _chosen(folder: Path, until_ms: int) -> tuple[Path, list[Path]]:
     """The newest whole backup that starts early enough, and the increments to it."""
     increments: list[Path] = []

@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -23,8 +23,9 @@ def restore(source: Path, until: datetime | None, data: Path, as_json: bool) -> 
     until_ms = int(until.timestamp() * 1000) if until else restoring.LATEST_MS
     with store_errors():
         report = restoring.restore(source, directory, with_progress, until_ms)
+        reached = datetime.fromtimestamp(restoring.last_time_ms(directory) / 1000, UTC)
     if not as_json:
-        click.echo(f"Restored into {printable(str(data))}.")
+        click.echo(f"Restored into {printable(str(data))}: the ledger as it was at {reached:%Y-%m-%d %H:%M:%S} UTC.")
         if report.checkpoint:
             click.echo(f"If you have archives of older receipts, copy them to {printable(str(directory.archives))}.")
     exit_with_verdict(report, as_json)

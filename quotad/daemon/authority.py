@@ -75,7 +75,12 @@ async def _run(settings: Settings, store: Store, price_file: PriceFile | None, t
         housekeeper = Housekeeper(settings, store, ledger, expirable_through=services.in_history)
         running.callback(housekeeper.close)
         take_snapshots = partial(snapshotter.tend, commits.sync)
-        chores = guard.tend, take_snapshots, housekeeper.tend, lambda: services.authority.tend(now_ms())
+
+        def tend_sidecars() -> None:
+            services.authority.has_room_for_reports = not guard.is_spent
+            services.authority.tend(now_ms())
+
+        chores = guard.tend, take_snapshots, housekeeper.tend, tend_sidecars
         tending = asyncio.create_task(tend(ledger, commits, *chores))
         await stopping.wait()
         log.info("stopping")

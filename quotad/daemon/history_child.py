@@ -13,8 +13,9 @@ from pathlib import Path
 import msgspec
 
 from quotad.console.link import ConsoleSettings
+from quotad.daemon.housekeeper import expired_before_ms
 from quotad.daemon.settings import Settings
-from quotad.history.link import MAX_LINE_BYTES, Answer, Call, ChildSettings, line_of
+from quotad.history.link import MAX_LINE_BYTES, Answer, Call, ChildSettings, News, line_of
 from quotad.ledger.ledger import Ledger
 from quotad.refusals import Refused
 from quotad.rpc.listeners.address import UnixAddress
@@ -31,7 +32,13 @@ EXIT_TIMEOUT_S = 5
 
 
 class HistoryChild:
-    def __init__(self, settings: ChildSettings, durable_sequence: Callable[[], Awaitable[int]]) -> None:
+    def __init__(
+        self,
+        settings: ChildSettings,
+        durable_sequence: Callable[[], Awaitable[int]],
+        expired_before_ms: Callable[[], int],
+    ) -> None:
+        self._expired_before_ms = expired_before_ms
         self._settings = settings
         self._durable_sequence = durable_sequence
         self._socket = Path(os.fsdecode(settings.socket))
@@ -95,8 +102,10 @@ class HistoryChild:
             delay_s = min(2 * delay_s, LAST_RESTART_S)
 
     async def _run_once(self) -> int:
-        told = await self._durable_sequence()
-        settings = msgspec.structs.replace(self._settings, durable_sequence=told, rebuild=self._rebuilding)
+        told = News(await self._durable_sequence(), 0)
+        settings = msgspec.structs.replace(
+            self._settings, durable_sequence=told.durable_sequence, rebuild=self._rebuilding
+        )
         self._rebuilding = False
         # In a process group of its own, so that Ctrl-C reaches only the daemon.
         command = [sys.executable, "-P", "-m", "quotad.history"]
@@ -116,8 +125,9 @@ class HistoryChild:
                     self.sequence = int(lines.split()[-1])
                 # A line this short is written whole, or not at all when the pipe is full.
                 with contextlib.suppress(BrokenPipeError):
-                    if (durable := await self._durable_sequence()) != told and pipe.write(line_of(durable)):
-                        told = durable
+                    news = News(await self._durable_sequence(), self._expired_before_ms())
+                    if news != told and pipe.write(line_of(news)):
+                        told = news
         self.sequence = None
         return process.returncode
 
@@ -160,4 +170,5 @@ def start_history(
         console=None if settings.http.address == "off" else _console_settings(settings, directory),
     )
     running.callback(directory.console_socket.unlink, missing_ok=True)
-    return running.enter_context(contextlib.closing(HistoryChild(child_settings, durable_sequence)))
+    child = HistoryChild(child_settings, durable_sequence, lambda: expired_before_ms(settings, ledger))
+    return running.enter_context(contextlib.closing(child))

@@ -10,6 +10,7 @@ import msgspec
 
 from quotad.backup.link import EVERYTHING, ChildOrders, Orders
 from quotad.daemon.settings import Settings
+from quotad.ledger.commands.clock import trusted_now_ms
 from quotad.ledger.ledger import Ledger
 from quotad.store.errors import StoreError
 from quotad.store.formats import FORMATS
@@ -18,18 +19,23 @@ from quotad.store.store import Store
 
 log = logging.getLogger(__name__)
 
-ROUND_S = 3600
+ROUND_MS = 3_600_000
 ROUNDS_PER_RETENTION = 4
 REST_S = 5
 LOOK_EVERY_S = 0.5
 RETRY_S = 60
 
 
+def round_ms(settings: Settings) -> int:
+    return max(1, min(ROUND_MS, settings.retain_ms // ROUNDS_PER_RETENTION)) if settings.retain_ms else ROUND_MS
+
+
 def expired_before_ms(settings: Settings, ledger: Ledger) -> int:
-    """Receipts from before this time are past the retention period. 0 if all are kept."""
+    """Receipts from before this time are past the retention period. It moves on once a round. 0 if all are kept."""
     if not settings.retain_ms or ledger.journal_format < FORMATS[-1]:
         return 0
-    return max(0, ledger.now_ms - settings.retain_ms)
+    before_ms = max(0, trusted_now_ms(ledger) - settings.retain_ms)
+    return before_ms - before_ms % round_ms(settings)
 
 
 class Housekeeper:
@@ -44,7 +50,7 @@ class Housekeeper:
     ) -> None:
         self._settings, self._store, self._ledger = settings, store, ledger
         self._deletable_through, self._expirable_through = deletable_through, expirable_through
-        self._round_s = min(ROUND_S, settings.retain_ms / 1000 / ROUNDS_PER_RETENTION or ROUND_S)
+        self._round_s = round_ms(settings) / 1000
         self._child: subprocess.Popen[bytes] | None = None
         now_s = time.monotonic()
         self._next_look_s, self._rested_s = now_s, now_s + REST_S

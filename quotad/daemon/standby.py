@@ -24,6 +24,7 @@ from quotad.daemon.housekeeper import Housekeeper
 from quotad.daemon.reloading import STOP_SIGNALS, Reloaded, after_reload, reload
 from quotad.daemon.services import Services, prepare_ledger, start_services
 from quotad.daemon.settings import Settings, StartError, StoreSettings
+from quotad.daemon.standby_prices import StandbyPrices
 from quotad.importers.prices.files import PriceFile
 from quotad.journal.v1.journal_pb2 import Record, Records
 from quotad.ledger.commands import upkeep
@@ -67,10 +68,15 @@ def serve_on_postgres(settings: Settings, asked: StoreSettings, price_file: Pric
     with contextlib.closing(Store(directory, journal)) as store:
         directory.address_file.unlink(missing_ok=True)
         if reloaded:
-            settings, price_file = replace(settings, listen=reloaded.listen), None
+            settings = replace(settings, listen=reloaded.listen)
         else:
             _check_database(directory, asked)
-        uvloop.run(_live(settings, asked, store, journal, price_file, tls))
+        prices = StandbyPrices.of(price_file, settings.prices) if price_file and settings.prices else None
+
+        async def live() -> None:
+            await Candidate(settings, asked, store, journal, prices, has_stood_by=bool(reloaded)).live(tls)
+
+        uvloop.run(live())
 
 
 def _check_database(directory: DataDirectory, asked: StoreSettings) -> None:
@@ -85,17 +91,6 @@ def _check_database(directory: DataDirectory, asked: StoreSettings) -> None:
         fetch_checkpoint(connection, directory)
 
 
-async def _live(
-    settings: Settings,
-    asked: StoreSettings,
-    store: Store,
-    journal: PostgresJournal,
-    price_file: PriceFile | None,
-    tls: Tls | None,
-) -> None:
-    await Candidate(settings, asked, store, journal, price_file).live(tls)
-
-
 class Candidate:
     """It listens from the start, with its door shut, so that a takeover has only to open it."""
 
@@ -108,9 +103,11 @@ class Candidate:
         asked: StoreSettings,
         store: Store,
         journal: PostgresJournal,
-        price_file: PriceFile | None,
+        prices: StandbyPrices | None,
+        has_stood_by: bool,
     ) -> None:
-        self._settings, self._store, self._journal, self._price_file = settings, store, journal, price_file
+        self._settings, self._store, self._journal, self._prices = settings, store, journal, prices
+        self._has_stood_by = has_stood_by
         self._state, anchor = store.load_unchecked()
         journal.advance_to(anchor)
         self._following = Following(journal, store.directory, asked.accept_async_replicas, asked.accept_fsync_off)
@@ -221,10 +218,7 @@ class Candidate:
             self._standing_by_for, gateway = leader.term, self._services.gateway
             log.info("standing by on %s with the %s listener; %s is active", gateway.address, gateway.kind, leader.name)
             gc.freeze()
-            if self._price_file:
-                # At a takeover it could be older than the file that the ledger last loaded, and would undo that.
-                log.warning("a standby does not load --prices. To change prices, use `quotad prices import`")
-                self._price_file = None
+            self._has_stood_by = True
 
     async def _take_over(self, silent: Leader) -> None:
         """The record is applied only once it is in the journal, so a standby that loses is still in step."""
@@ -240,7 +234,10 @@ class Candidate:
         services = self._services
         try:
             upkeep.advance(self._ledger, now_ms(), None)
-            prepare_ledger(self._settings, self._ledger, self._price_file)
+            if self._prices and self._has_stood_by:
+                self._prices.load(self._ledger)
+                self._prices = None
+            prepare_ledger(self._settings, self._ledger, self._prices.file if self._prices else None)
         except Unreachable as error:
             self._fail(error)
         services.authority.begin()

@@ -7,7 +7,7 @@ import msgspec
 
 from quotad.history.link import ChildSettings
 
-LOWEST_PRIORITY = 19
+NICENESS = 5  # Of queries. Copying the journal in bulk runs lower still.
 
 
 def main() -> None:
@@ -18,9 +18,7 @@ def main() -> None:
     os.umask(0o077)
     # Before the heavy imports, and before any thread exists, since each thread has its own priority on Linux.
     if settings.low_priority:
-        os.nice(LOWEST_PRIORITY)
-        if sys.platform == "linux":
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        os.nice(NICENESS)
     from quotad.history import child
 
     child.run(settings, from_daemon)

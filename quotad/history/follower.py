@@ -8,6 +8,7 @@ import time
 from quotad.history.database import Database, UnusableHistory
 from quotad.history.gaps import bridge_gap
 from quotad.history.ids import Ids, starts_of
+from quotad.history.retention import forget_receipts
 from quotad.store import files
 from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
@@ -18,7 +19,10 @@ from quotad.store.store import anchor_of
 
 log = logging.getLogger(__name__)
 
-BATCH_BYTES = 32 << 20
+# Of the memory setting, what is not the database's: the process itself, and a batch of blocks in its various forms.
+BASE_MB = 112
+BATCHES_PER_MEMORY = 32
+COPIES_OF_A_BATCH = 3
 DATABASE_NAME = "history.duckdb"
 
 
@@ -29,6 +33,9 @@ class Follower:
         """Starts afresh if asked to, or if what it finds is damaged or was made from another journal."""
         self._directory, self._journal = directory, WithArchives(journal, directory.archives)
         self._paused = False
+        self._batch_bytes = min(64 << 20, (memory_mb << 20) // BATCHES_PER_MEMORY)
+        memory_mb -= BASE_MB + COPIES_OF_A_BATCH * (self._batch_bytes >> 20)
+        self.expired_before_ms = self._forgotten_before_ms = 0
         try:
             if rebuild:
                 raise UnusableHistory("it was asked for")
@@ -44,6 +51,11 @@ class Follower:
         if self._paused:
             if not was_paused:
                 log.error("paused, until %d MB of disk are free", keep_free_mb)
+            return
+        if (before_ms := self.expired_before_ms) > self._forgotten_before_ms:
+            forget_receipts(self.database, before_ms)
+            self._forgotten_before_ms = before_ms
+        if durable <= self.database.sequence:
             return
         try:
             self._store_batch(durable)
@@ -66,7 +78,7 @@ class Follower:
                     break
                 batch.add(block.records, block.first, self.database.account_count)
                 size, last = size + len(block.records), block
-                if size >= BATCH_BYTES or block.last == durable:
+                if size >= self._batch_bytes or block.last == durable:
                     break
         except StoreError:
             if last is None:  # Otherwise what came before the fault is stored, and the next batch meets it again.
@@ -85,14 +97,18 @@ class Follower:
         return database
 
     def _is_from_this_journal(self, database: Database) -> bool:
+        """Behind the checkpoint, the journal may have only a piece of the block, or none."""
         try:
-            return database.progress.anchor == anchor_of(self._journal.block_holding(database.sequence))
+            is_anchored = database.progress.anchor == anchor_of(self._journal.block_holding(database.sequence))
         except StoreError:
             if not self._is_archived(database.sequence):
                 raise
-            # Two journals part only at a start, and an id holds the random value of its own.
-            archived = Ids(starts_of(read_snapshot(self._directory.checkpoint)[0]))
-            return archived.receipt_id(database.sequence) == database.ids.receipt_id(database.sequence)
+            is_anchored = False
+        if is_anchored or not self._is_archived(database.sequence):
+            return is_anchored
+        # Two journals part only at a start, and an id holds the random value of its own.
+        archived = Ids(starts_of(read_snapshot(self._directory.checkpoint)[0]))
+        return archived.receipt_id(database.sequence) == database.ids.receipt_id(database.sequence)
 
     def _is_archived(self, sequence: int) -> bool:
         return sequence <= read_anchor(self._directory.checkpoint).sequence

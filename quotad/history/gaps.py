@@ -7,6 +7,7 @@ from collections import Counter
 
 from quotad.history.database import Database
 from quotad.history.ids import starts_of
+from quotad.history.retention import EVERY_CHARGE
 from quotad.journal.v1.journal_pb2 import Record
 from quotad.ledger.state.state import State
 from quotad.store.journal import JournalReader, read_record
@@ -41,8 +42,8 @@ def _unexplained(database: Database, checkpoint: State) -> Counter[int]:
     rest = Counter({account.number: account.balance for account in checkpoint.accounts if account.has_wallet})
     with database.cursor() as cursor:
         for number, quota in cursor.execute(
-            """SELECT account, sum(quota) FROM movements GROUP BY 1
-            UNION ALL SELECT account, -sum(quota) FROM receipts GROUP BY 1"""
+            f"""SELECT account, sum(quota) FROM movements GROUP BY 1
+            UNION ALL SELECT account, -sum(quota) FROM {EVERY_CHARGE} GROUP BY 1"""
         ).fetchall():
             rest[checkpoint.accounts[number - 1].wallet.number] -= quota
     return rest

@@ -32,7 +32,8 @@ MAX_WAITING_QUERIES = 64
 
 
 class History:
-    def __init__(self, database: Database, durable_sequence: int) -> None:
+    def __init__(self, database: Database, durable_sequence: int, catch_up_s: float = CATCH_UP_S) -> None:
+        self._catch_up_s = catch_up_s
         self.database = database
         self.durable_sequence = durable_sequence
         self._awaited = asyncio.Event()
@@ -52,12 +53,12 @@ class History:
         while True:
             self._awaited.clear()
             target = self.durable_sequence
-            while self.sequence < target:
+            while True:
                 before = self.sequence
                 await take_in_batch(self.durable_sequence)
                 async with self._advanced:
                     self._advanced.notify_all()
-                if self.sequence == before:
+                if self.sequence == before or self.sequence >= target:
                     break
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._awaited.wait(), BATCH_INTERVAL_S)
@@ -81,7 +82,7 @@ class History:
         if 0 < durable - self.sequence <= CATCH_UP_RECORDS:
             self._awaited.set()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(CATCH_UP_S), self._advanced:
+                async with asyncio.timeout(self._catch_up_s), self._advanced:
                     await self._advanced.wait_for(lambda: self.sequence >= durable)
 
     async def _run(

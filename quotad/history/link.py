@@ -1,7 +1,7 @@
 """What passes between the daemon and its history child.
 
-The child's standard input carries a line of ChildSettings, then a line with the journal's last durable sequence number
-whenever that moves. It ends when the daemon does. Its standard output carries the last sequence number that it has
+The child's standard input carries a line of ChildSettings, then a line of News whenever that changes.
+It ends when the daemon does. Its standard output carries the last sequence number that it has
 taken in, every second. A query is one connection to history.sock: a Call one way, then an Answer the other, each a
 line of JSON.
 """
@@ -28,6 +28,12 @@ class ChildSettings(msgspec.Struct, frozen=True):
     rebuild: bool = False
 
 
+class News(msgspec.Struct, frozen=True, array_like=True):
+    durable_sequence: int
+    expired_before_ms: int
+    """Receipts from before this time are past the retention period."""
+
+
 class Call(msgspec.Struct, frozen=True):
     query: str  # The name of the request's message.
     request: bytes
@@ -50,5 +56,5 @@ class HistoryLink(Protocol):
     def rebuild(self) -> None: ...
 
 
-def line_of(value: ChildSettings | Call | Answer | int) -> bytes:
+def line_of(value: ChildSettings | News | Call | Answer | int) -> bytes:
     return msgspec.json.encode(value) + b"\n"

@@ -30,6 +30,12 @@ TABLES = {
         "tag_values": "VARCHAR[]",
         **_numbers("cache_saved_quota"),
     },
+    # What is kept of receipts past the retention period: a row for each account, model and quarter of an hour.
+    "charge_totals": {
+        **_numbers("sequence", "time_ms", "account"),
+        **_texts("model", "label"),
+        **_numbers("charges", "quota"),
+    },
     # Every other change to a balance. `receipt` is 0 unless it is a refund or a correction.
     "movements": {
         **_numbers("sequence", "time_ms", "account", "quota"),

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from quotad.history.movements import read_movements
+from quotad.history.retention import EVERY_CHARGE
 from quotad.history.view import SPENDERS, View, Where, fitting, period_ms
 from quotad.paging import MAX_PAGE_SIZE
 from quotad.refusals import Refused, invalid
@@ -25,7 +26,7 @@ def get_statement(view: View, request: GetStatementRequest) -> GetStatementRespo
     opening, moved = 0, Counter[str]()
     for before, kind, quota in view.rows(
         f"""SELECT time_ms < ?, kind, sum(quota) FROM movements WHERE {ever.sql} GROUP BY ALL
-        UNION ALL SELECT time_ms < ?, 'charge', -sum(quota) FROM receipts WHERE {ever.sql} GROUP BY 1""",
+        UNION ALL SELECT time_ms < ?, 'charge', -sum(quota) FROM {EVERY_CHARGE} WHERE {ever.sql} GROUP BY 1""",
         [start_ms, *ever.parameters] * 2,
     ):
         if before:
@@ -52,9 +53,9 @@ def get_statement(view: View, request: GetStatementRequest) -> GetStatementRespo
 def _charges(view: View, within: Where) -> list[StatementCharges]:
     rows = view.rows(
         f"""WITH ranked AS (
-            SELECT model, label, count(*) AS charges, sum(quota) AS charged,
+            SELECT model, label, sum(charges) AS charges, sum(quota) AS charged,
                 least(row_number() OVER (ORDER BY sum(quota) DESC, model, label), {MAX_PAGE_SIZE + 1}) AS place
-            FROM receipts WHERE {within.sql} GROUP BY model, label
+            FROM {EVERY_CHARGE} WHERE {within.sql} GROUP BY model, label
         ) SELECT place > {MAX_PAGE_SIZE}, min(model), min(label), sum(charges), sum(charged)
         FROM ranked GROUP BY place ORDER BY place""",
         within.parameters,

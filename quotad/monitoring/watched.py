@@ -12,7 +12,7 @@ from quotad.store.space import Forecast
 class Gauge(NamedTuple):
     name: str
     help: str
-    read: Callable[[], int | None]
+    read: Callable[[], float | None]
     """None leaves it out."""
 
 
@@ -35,7 +35,7 @@ class Watched:
     """Those of this kind of daemon alone."""
 
     def watch_disk(self, forecast: Forecast) -> None:
-        help = "How long until the disk runs low, at the last hour's rate. Absent while it is not filling."
+        help = "How long until the disk runs low, at the last hour's rate. Infinite while it is not filling."
         self.gauges.append(Gauge("disk_seconds_left", help, lambda: forecast.seconds_left))
 
     def watch_history(self, history: WatchedHistory) -> None:

@@ -46,6 +46,7 @@ class Authority:
         self._state = ledger.state
         self._lease_ms = lease_ms
         self._stopped = False
+        self.has_room_for_reports = True
         self.begin()
 
     def begin(self) -> None:
@@ -80,6 +81,8 @@ class Authority:
         return self.contacts[number].start_watch(now_ms)
 
     def sync(self, request: SyncRequest, now_ms: int) -> SyncResponse:
+        if not self.has_room_for_reports:
+            raise Refused("OVERLOADED", "the authority's disk has no room for reports")
         upkeep.advance(self.ledger, now_ms, None)
         node = self._node_of(request)
         contact = self.contacts[node.number]
@@ -152,7 +155,7 @@ class Authority:
 
     def _offer(self, node: Node, ask: Ask, last_taken: int, sharers: int) -> Offer:
         account = self._state.account(ask.account)
-        if account is None or node.retired:
+        if account is None or node.retired or self.ledger.overload:
             return Offer()
         room, end_ms = lend.lendable(self.ledger, account)
         quota = min(ask.wanted_quota, room // (SHARE_DIVISOR * sharers))

@@ -10,7 +10,7 @@ from quotad.store.packs import PACK_BYTES
 from quotad.store.rows import Table, is_pack, packed_rows
 from quotad.store.segments import Segments
 
-STEP_BYTES = 8 * PACK_BYTES
+STEP_BYTES = 12 * PACK_BYTES
 
 
 def pack_rows(table: Table, start: int) -> Iterator[None]:

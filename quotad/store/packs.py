@@ -1,21 +1,23 @@
 """A pack: consecutive blocks compressed together, in one row. It is small, so that reading one record stays quick.
 
-Its content is a mark, then a Zstandard frame. That holds the number of blocks, three columns with a number for each
-(its records, its bytes, and whether it has alerts), and then all the records.
+Its content is a mark, then a Zstandard frame. That holds the number of blocks and the size of each column, how many
+records each block has and whether it has alerts, and then the records in columns.
 """
 
 import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from quotad.ledger.records.block import Block
-from quotad.store import compression
+from quotad.store import columns, compression
+from quotad.store.compression import ZstdCompressor
 
 MARK = b"P"  # No Zstandard frame starts so.
-PACK_BYTES = 96 << 10
-COMPRESSION_LEVEL = 6
-_COUNT = struct.Struct("<I")
+PACK_BYTES = 64 << 10
+COMPRESSION_LEVEL = 3
+OWN_CODES_FROM_BYTES = 256
+_SIZES = struct.Struct(f"<{1 + columns.COLUMN_COUNT}I")
 
 
 def grouped(blocks: Iterable[Block]) -> Iterator[list[Block]]:
@@ -33,32 +35,34 @@ def grouped(blocks: Iterable[Block]) -> Iterator[list[Block]]:
 
 
 def pack(blocks: Sequence[Block]) -> bytes:
-    columns = _columns(len(blocks)).pack(
-        *(block.last - block.first + 1 for block in blocks),
-        *(len(block.records) for block in blocks),
-        *(block.has_alerts for block in blocks),
+    parts, compressor = columns.split(block.records for block in blocks), ZstdCompressor(COMPRESSION_LEVEL)
+    head = _SIZES.pack(len(blocks), *map(len, parts)) + _per_block(len(blocks)).pack(
+        *(block.last - block.first + 1 for block in blocks), *(block.has_alerts for block in blocks)
     )
-    content = b"".join([_COUNT.pack(len(blocks)), columns, *(block.records for block in blocks)])
-    return MARK + compression.compress(content, COMPRESSION_LEVEL)
+    packed = [MARK]
+    for part in filter(None, [head, *parts]):
+        # Zstandard fits its codes to what is between two flushes.
+        is_large = len(part) >= OWN_CODES_FROM_BYTES
+        packed.append(compressor.compress(part, ZstdCompressor.FLUSH_BLOCK if is_large else ZstdCompressor.CONTINUE))
+    return b"".join([*packed, compressor.flush()])
 
 
 class Pack:
     def __init__(self, first: int, packed: bytes) -> None:
-        self._content = compression.decompress(memoryview(packed)[len(MARK) :])
-        [count] = _COUNT.unpack_from(self._content)
-        columns = _columns(count)
-        numbers = columns.unpack_from(self._content, _COUNT.size)
-        self._firsts = list(accumulate(numbers[:count], initial=first))
-        self._offsets = list(accumulate(numbers[count : 2 * count], initial=_COUNT.size + columns.size))
-        self._alerts = numbers[2 * count :]
+        content = compression.decompress(memoryview(packed)[len(MARK) :])
+        count, *sizes = _SIZES.unpack_from(content)
+        per_block = _per_block(count)
+        numbers = per_block.unpack_from(content, _SIZES.size)
+        bounds = pairwise(accumulate(sizes, initial=_SIZES.size + per_block.size))
+        self._records = columns.join([content[start:end] for start, end in bounds])
+        self._firsts, self._alerts = list(accumulate(numbers[:count], initial=first)), numbers[count:]
 
     def blocks(self, after: int) -> Iterator[Block]:
         """Those that end past a record."""
-        firsts, offsets = self._firsts, self._offsets
-        for index in range(max(0, bisect_right(firsts, after + 1) - 1), len(self._alerts)):
-            records = self._content[offsets[index] : offsets[index + 1]]
-            yield Block(firsts[index], firsts[index + 1] - 1, self._alerts[index], records)
+        firsts = self._firsts
+        for index in range(max(0, bisect_right(firsts, after + 1) - 1), len(self._records)):
+            yield Block(firsts[index], firsts[index + 1] - 1, self._alerts[index], self._records[index])
 
 
-def _columns(count: int) -> struct.Struct:
-    return struct.Struct(f"<{2 * count}I{count}?")
+def _per_block(count: int) -> struct.Struct:
+    return struct.Struct(f"<{count}I{count}?")

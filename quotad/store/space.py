@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 from collections import deque
 
@@ -28,8 +29,7 @@ class Forecast:
     def __init__(self) -> None:
         self._samples: deque[tuple[float, int]] = deque(maxlen=SAMPLES + 1)
         self._warned_s = -float(WARN_EVERY_S)
-        self.seconds_left: int | None = None
-        """None while it is not shrinking."""
+        self.seconds_left = math.inf
 
     @property
     def has_begun(self) -> bool:
@@ -41,9 +41,8 @@ class Forecast:
         self._samples.append((now_s, room_bytes))
         then_s, then_bytes = self._samples[0]
         used_bytes = then_bytes - room_bytes
-        self.seconds_left = int(max(0, room_bytes) * (now_s - then_s) / used_bytes) if used_bytes > 0 else None
-        is_near = self.seconds_left is not None and self.seconds_left < WARN_AHEAD_S
-        if self.seconds_left and is_near and now_s - self._warned_s >= WARN_EVERY_S:
+        self.seconds_left = max(0, room_bytes) * (now_s - then_s) // used_bytes if used_bytes > 0 else math.inf
+        if 0 < self.seconds_left < WARN_AHEAD_S and now_s - self._warned_s >= WARN_EVERY_S:
             self._warned_s = now_s
             log.warning(
                 "at the present rate the disk runs low in %.1f hours, and Reserves and Charges are then refused",

@@ -24,7 +24,8 @@ class SqliteReader(RowReader):
                 raise StoreError(f"{path} is missing")
             if path.stat().st_size < PAGE_BYTES:  # SQLite would take it for new, and delete the write-ahead log.
                 raise StoreError(f"{path} is cut short at byte {path.stat().st_size}")
-            self._database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
+            uri = f"{path.absolute().as_uri()}?mode=ro"
+            self._database = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
         try:
             self.format = self._number("PRAGMA user_version")
             check_journal_format(path, self.format)

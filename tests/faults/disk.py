@@ -8,12 +8,14 @@ from collections import defaultdict
 
 WRITE, SYNC, RENAME, FAILED_SYNC, LISTING = 1, 2, 4, 8, 16
 KILL = 0  # In place of an errno.
+STALL, STALLED = 1, 2  # The journal's next sync waits, and says so, until `stalling` is 0 again.
 _EVENT = struct.Struct("=4q")
 
 
 class Control(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_int64) for name in ("calls", "countdown", "error", "free_bytes", "logging", "ignore_syncs")),
+        ("stalling", ctypes.c_int64),
         ("name", ctypes.c_char * 64),
     )
 

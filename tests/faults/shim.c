@@ -22,9 +22,10 @@
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
 enum { WRITE = 1, SYNC = 2, RENAME = 4, FAILED_SYNC = 8, LISTING = 16 };
+enum { STALLED = 2 };
 
 static struct Control {
-    int64_t calls, countdown, error, free_bytes, logging, ignore_syncs;
+    int64_t calls, countdown, error, free_bytes, logging, ignore_syncs, stalling;
     char name[64];
 } *control;
 static const char *root, *notes;
@@ -131,6 +132,9 @@ int fsync(int descriptor) {
     char path[PATH_MAX];
     struct stat file;
     if (!find_path(descriptor, path)) return REAL(fsync)(descriptor);
+    if (control->stalling && strstr(path, ".segment")) {
+        for (control->stalling = STALLED; control->stalling;) usleep(1000);
+    }
     fstat(descriptor, &file);
     if (strikes(SYNC, path)) {
         note(FAILED_SYNC, path, &file, 0, NULL, 0);
@@ -143,6 +147,24 @@ int fsync(int descriptor) {
 }
 
 int fdatasync(int descriptor) { return fsync(descriptor); }
+
+static void give_back(const char *path, int64_t size) {
+    if (is_ours(path) && control->free_bytes >= 0) __atomic_add_fetch(&control->free_bytes, size, __ATOMIC_SEQ_CST);
+}
+
+int unlink(const char *path) {
+    struct stat file;
+    if (is_ours(path) && lstat(path, &file) == 0) give_back(path, file.st_size);
+    return REAL(unlink)(path);
+}
+
+int ftruncate64(int descriptor, off64_t size) {
+    char path[PATH_MAX];
+    struct stat file;
+    if (find_path(descriptor, path) && fstat(descriptor, &file) == 0 && file.st_size > size)
+        give_back(path, file.st_size - size);
+    return REAL(ftruncate64)(descriptor, size);
+}
 
 int rename(const char *from, const char *to) { return is_ours(to) && strikes(RENAME, to) ? -1 : REAL(rename)(from, to); }
 

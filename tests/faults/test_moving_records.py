@@ -1,5 +1,6 @@
 """Backup, restore and archive beside live traffic, and cut short at each step."""
 
+import contextlib
 import itertools
 import shutil
 import signal
@@ -19,10 +20,26 @@ from quotad.store.store import Store
 from quotad.v1.quota_pb2 import CommitRequest, ReserveRequest
 from tests.faults.disk import KILL, RENAME, SYNC
 from tests.faults.traffic import Traffic, wait_for
+from tests.formats.test_format_1 import unpack
 from tests.store.books import NEVER_MS, write_books
 from tests.support.daemon import refusal_of, run_cli, running
 
 RESERVE = ReserveRequest(account="ann", model="gpt-4o", estimate={"input_tokens": 1000})
+UPGRADE_AND_COMPACT = """
+import pathlib, sys
+from quotad.backup.housekeeping import keep_house
+from quotad.backup.link import Orders
+from quotad.journal.v1.journal_pb2 import Records
+from quotad.ledger.records.block import Block
+from quotad.store.directory import DataDirectory
+from quotad.store.store import Store
+
+store = Store(DataDirectory(pathlib.Path(sys.argv[1])))
+records, next = Records(records=[{"setting": {"key": "unset"}}]).SerializeToString(), store.journal.last + 1
+store.journal.append(Block(next, next, False, records))
+store.journal.seal()
+list(keep_house(store.directory, Orders()))
+"""
 
 
 def test_a_backup_taken_under_load_restores(tmp_path):
@@ -67,13 +84,13 @@ def test_archiving_under_load_changes_no_answer(tmp_path):
         assert (whole["ok"], whole["checkpoint"]) == (True, 0)
 
 
-def cut_short_at_each_step(disk, *command):
+def cut_short_at_each_step(disk, *command, program=("-m", "quotad")):
     """Runs the command on the same files again and again, and yields after each death and power cut."""
     original = shutil.copytree(disk.root, disk.root.with_name("original"))
     for step in itertools.count(1):
         disk.power_on()
         disk.arm(SYNC | RENAME, "", KILL, nth=step)
-        status = subprocess.run([sys.executable, "-m", "quotad", *command], stdout=subprocess.DEVNULL).returncode
+        status = subprocess.run([sys.executable, *program, *command], stdout=subprocess.DEVNULL).returncode
         assert status == (-signal.SIGKILL if disk.disarm() else 0)
         disk.cut_power(keep_names=status and step % 2)
         yield status == 0
@@ -94,6 +111,18 @@ def test_archive_loses_nothing_wherever_it_is_cut_short(disk):
         assert report.checkpoint or not finished
         archive_before(directory, NEVER_MS, directory.archives)
         assert audit_directory(directory, archives=archives_in(directory.archives)) == expected
+
+
+def test_upgrading_and_compacting_lose_nothing_wherever_they_are_cut_short(disk):
+    unpack("killed", disk.root).rename(disk.data)
+    directory = DataDirectory(disk.data)
+    expected = audit_directory(directory)
+    for finished in cut_short_at_each_step(disk, disk.data, program=("-c", UPGRADE_AND_COMPACT)):
+        report = audit_directory(directory)
+        assert (report.faults, report.totals) == ([], expected.totals)
+        assert report.records >= expected.records + finished
+        with contextlib.closing(Store(directory)) as store:
+            store.recover()
 
 
 def test_no_daemon_starts_on_half_of_a_restore(disk, tmp_path):

@@ -133,10 +133,15 @@ def test_it_takes_in_nothing_past_what_is_durable_or_onto_a_low_disk(tmp_path):
             assert cursor.execute("SELECT request_id FROM receipts").fetchall() == [("durable",)]
 
 
-def test_by_default_it_uses_only_spare_cpu_time():
-    with running("--history", "on") as daemon:
+def test_by_default_it_copies_in_bulk_with_spare_cpu_time_and_answers_without(tmp_path):
+    with past(tmp_path, THEN) as books:
+        books.create(THEN, "acme", opening_quota=10**9)
+        books.charge(THEN, *(charge("acme", str(number)) for number in range(3000)))
+    with running("--history", "on", data=tmp_path / "data") as daemon:
         pid = child_pid(daemon)
-        eventually(lambda: os.sched_getscheduler(pid) == os.SCHED_IDLE, 120)
+        daemon.cli("history", "status")
+        policies = [os.sched_getscheduler(int(thread.name)) for thread in Path(f"/proc/{pid}/task").iterdir()]
+        assert (os.sched_getscheduler(pid), policies.count(os.SCHED_IDLE)) == (os.SCHED_OTHER, 1)
 
 
 def test_it_can_be_turned_off():

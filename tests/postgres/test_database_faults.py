@@ -119,5 +119,6 @@ def test_an_asynchronous_replica_and_its_losses_must_be_accepted(stack, tmp_path
 
     first.kill()
     replica.configure("fsync", "off")
-    with pytest.raises(StartError, match="fsync = off"):
+    with pytest.raises(StartError, match="--accept-fsync-off"):
         cluster.start("third")
+    assert is_serving(cluster.start("third", "--accept-fsync-off"))

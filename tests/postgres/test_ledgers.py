@@ -14,11 +14,12 @@ from quotad.store import formats
 from quotad.store.errors import StoreError
 from quotad.store.postgres.url import describe, parameters_of, without_secrets
 from quotad.store.store import Store
+from quotad.v1.admin_pb2 import RefundRequest
 from tests.store.books import NEVER_MS, START_MS, recovered, write_books
-from tests.support.calls import charge, commit, reserve, standing
+from tests.support.calls import charge, commit, eventually, reserve, standing
 from tests.support.daemon import run_cli, running
 from tests.support.history import listed
-from tests.support.postgres import WAIT_S
+from tests.support.postgres import WAIT_S, logged
 
 
 def invoke(*arguments, status=0):
@@ -167,3 +168,24 @@ def test_the_format_changes_only_by_command_and_once_every_authority_knows_it(cl
         assert "is now of format 3" in invoke("store", "upgrade", *place)
     with pytest.raises(StartError, match="is of format 3, and this quotad reads format 1 and 2"):
         cluster.start("old")
+
+
+def test_nothing_is_compacted_or_archived_until_the_store_is_upgraded(cluster, postgres, schema):
+    def rows():
+        return postgres.sql("SELECT count(*) FROM quotad_journal", schema)[0][0]
+
+    cluster.start("first").process.terminate()
+    postgres.sql("UPDATE quotad_ledger SET format = 1", schema)
+    active = cluster.start("second", "--takeover-after", "10m", "--retain", "1000d")
+    standby, place = cluster.start("third"), ("--data", active.data, "--store", cluster.url)
+    active.create("alice", 10**6)
+    receipts = [active.quota.Charge(charge("alice", str(number))) for number in range(50)]
+    assert "quotad store upgrade" in invoke("archive", "--before", "2020-01-01", *place, status=1)
+    assert rows() > 50
+
+    assert "is now of format 2" in invoke("store", "upgrade", *place)
+    eventually(lambda: rows() < 10, WAIT_S)
+    active.process.terminate()
+    logged(standby, "serving on")
+    standby.admin.Refund(RefundRequest(id="r", receipt_id=receipts[0].receipt_id))
+    assert "Charges: 50. The books balance" in invoke("audit", *place)

@@ -10,6 +10,7 @@ from quotad.v1 import quota_pb2
 from quotad.v1.account_transfer_pb2 import ImportAccountsRequest
 from tests.support.calls import eventually, reserve
 from tests.support.daemon import refusal_of, run_cli, running
+from tests.support.fleet import PRICES
 from tests.support.history import report
 from tests.support.postgres import WAIT_S, Billing, is_serving, logged
 from tests.support.web import HTTP, fetch, new_token, scrape, wait_for_console
@@ -94,15 +95,32 @@ def test_a_handover_and_a_stop_fail_no_call_of_a_gateway_or_a_sidecar(cluster, s
     assert is_serving(first)
 
 
-def test_a_standby_with_an_old_price_file_does_not_bring_its_prices_back(cluster):
-    first = cluster.start("first", *PATIENT)
+def test_a_takeover_loads_an_edited_price_file_and_not_an_old_one(cluster):
+    def write(name, ratio):
+        (cluster.directory / name).write_text(json.dumps({**PRICES, "ModelRatio": {"unit": ratio, "free": 0}}))
+        return "--prices", cluster.directory / name
+
+    def price_after_stopping(active, standby):
+        active.process.terminate()
+        logged(standby, "serving on")
+        return standby.quota.Reserve(reserve("alice", 1)).held_quota
+
+    old, first = write("old.json", 3), cluster.start("first", *PATIENT)
     first.create("alice", 1000)
-    (cluster.directory / "prices.json").write_text('{"ModelRatio": {"unit": 5}, "GroupRatio": {"default": 1}}')
-    second = cluster.start("second")
-    first.process.terminate()
-    logged(second, "serving on")
-    assert second.quota.Reserve(reserve("alice", 100)).held_quota == 100
-    assert "does not load --prices" in second.log.read_text()
+    second = cluster.start("second", *PATIENT, *write("edited.json", 5))
+    assert price_after_stopping(first, second) == 5
+    third = cluster.start("third", *PATIENT, *old)
+    assert price_after_stopping(second, third) == 5
+    assert "is older than" in third.log.read_text()
+
+    third.cli("prices", "set", "unit", "model_ratio=7")
+    fourth = cluster.start("fourth", *PATIENT, *write("conflicting.json", 9))
+    assert price_after_stopping(third, fourth) == 7
+    assert "conflicts with" in fourth.log.read_text()
+    fourth.process.terminate()
+    fourth.process.wait()
+    cold = cluster.start("cold", "--prices", cluster.directory / "edited.json")
+    assert cold.quota.Reserve(reserve("alice", 1)).held_quota == 7
 
 
 def test_the_standbys_wait_longer_during_an_import(cluster, postgres, schema):

@@ -1,0 +1,6 @@
+from collections.abc import Iterable
+
+COLUMN_COUNT: int
+
+def split(messages: Iterable[bytes]) -> list[bytes]: ...
+def join(columns: list[bytes]) -> list[bytes]: ...

@@ -1,0 +1,172 @@
+# cython: boundscheck=False, wraparound=False
+"""Rearranges protobuf messages so that like values are together, which compresses a third better, and back again.
+
+It needs no schema, and gives back any bytes exactly. The first column is the shape: each field's tag, and a zero at the
+end of a message. A value goes to the column that the tags on the way to it pick. Bytes that read as a message are taken
+apart too, and lose their length.
+"""
+
+from libc.stdint cimport uint8_t
+from libc.string cimport memmove
+
+from quotad.codec.memory cimport Buffer, Text, append, room, text_at, text_of
+
+cdef enum:
+    COLUMNS = 128
+    DEEPEST = 8
+    VARINT = 0
+    FIXED64 = 1
+    BYTES = 2
+    MESSAGE = 3  # In the shape only.
+    FIXED32 = 5
+    MAX_LENGTH_BYTES = 5
+
+COLUMN_COUNT = COLUMNS
+
+ctypedef const uint8_t* At
+
+cdef struct Span:
+    At at
+    At end
+
+
+cdef inline size_t varint_bytes(Span span) noexcept:
+    """0 if it is cut short."""
+    cdef At at = span.at
+    while at < span.end:
+        if at[0] < 0x80:
+            return at + 1 - span.at
+        at += 1
+    return 0
+
+
+cdef inline size_t value_bytes(Span span, int kind) noexcept:
+    """With its length, if it has one. 0 if it is cut short, or is not written in the one way that `join` would."""
+    cdef size_t size = 0, length = 0, index
+    if kind == VARINT:
+        return varint_bytes(span)
+    if kind == FIXED64 or kind == FIXED32:
+        size = 8 if kind == FIXED64 else 4
+    elif kind == BYTES:
+        size = varint_bytes(span)
+        if size > MAX_LENGTH_BYTES or (size > 1 and span.at[size - 1] == 0):
+            return 0
+        for index in range(size):
+            length |= <size_t>(span.at[index] & 0x7F) << 7 * index
+    return size + length if size + length <= <size_t>(span.end - span.at) else 0
+
+
+cdef inline bint is_message(Span span) noexcept:
+    cdef size_t size
+    cdef int kind
+    while span.at < span.end:
+        size, kind = varint_bytes(span), span.at[0] & 7
+        if size == 0 or span.at[0] < 8:
+            return False
+        span.at += size
+        size = value_bytes(span, kind)
+        if size == 0:
+            return False
+        span.at += size
+    return True
+
+
+cdef inline size_t column_of(size_t parent, uint8_t tag) noexcept:
+    return 1 + (parent * 29 + (tag >> 3)) % (COLUMNS - 1)
+
+
+cdef inline int put(Buffer buffer, At start, size_t size) except -1:
+    return append(buffer, text_at(<const char*>start, size))
+
+
+cdef int split_message(Span span, list columns, size_t parent, int depth) except -1:
+    cdef Buffer shape = <Buffer>columns[0]
+    cdef size_t size, column, tag_at
+    cdef Span inner
+    cdef uint8_t tag, end = 0
+    while span.at < span.end:
+        tag, size, tag_at = span.at[0], varint_bytes(span), shape.size
+        put(shape, span.at, size)
+        span.at += size
+        size, column = value_bytes(span, tag & 7), column_of(parent, tag)
+        inner = Span(span.at + varint_bytes(span), span.at + size)
+        if tag & 7 == BYTES and depth < DEEPEST and is_message(inner):
+            shape.data[tag_at] += MESSAGE - BYTES
+            split_message(inner, columns, column, depth + 1)
+        else:
+            put(<Buffer>columns[column], span.at, size)
+        span.at += size
+    return put(shape, &end, 1)
+
+
+cdef int join_message(Span* columns, Buffer out, size_t parent, int depth) except -1:
+    cdef Span* shape = columns
+    cdef size_t size, column, start
+    cdef uint8_t tag
+    while True:
+        size = varint_bytes(shape[0])
+        if size == 0 or depth > DEEPEST:
+            raise ValueError("the shape is damaged")
+        tag, start = shape.at[0], out.size
+        shape.at += size
+        if tag == 0:
+            return 0
+        put(out, shape.at - size, size)
+        column = column_of(parent, tag)
+        if tag & 7 == MESSAGE:
+            out.data[start] -= MESSAGE - BYTES
+            start = out.size
+            put(out, &tag, 1)
+            join_message(columns, out, column, depth + 1)
+            write_length(out, start)
+        else:
+            size = value_bytes(columns[column], tag & 7)
+            if size == 0:
+                raise ValueError("a column is cut short")
+            put(out, columns[column].at, size)
+            columns[column].at += size
+
+
+cdef inline int write_length(Buffer out, size_t start) except -1:
+    """Of what follows the byte that was left for it."""
+    cdef size_t length = out.size - start - 1
+    while length >= 0x80:
+        room(out, 1)
+        memmove(out.data + start + 1, out.data + start, out.size - start)
+        out.size += 1
+        out.data[start] = <char>(length | 0x80)
+        start, length = start + 1, length >> 7
+    out.data[start] = <char>length
+    return 0
+
+
+cdef inline Span span_of(bytes content):
+    cdef Text text = text_of(content)
+    return Span(<At>text.data, <At>text.data + text.size)
+
+
+def split(messages):
+    """COLUMN_COUNT columns. Raises ValueError unless each is a message at its top level."""
+    cdef list columns = [Buffer() for _ in range(COLUMNS)]
+    cdef bytes message
+    for message in messages:
+        if not is_message(span_of(message)):
+            raise ValueError("it is not a protobuf message")
+        split_message(span_of(message), columns, 0, 0)
+    return [(<Buffer>column).take() for column in columns]
+
+
+def join(list columns not None):
+    """The messages. Raises ValueError if the columns are not what `split` gave."""
+    if len(columns) != COLUMNS:
+        raise ValueError("some columns are missing")
+    cdef Span[COLUMNS] spans
+    cdef Buffer out = Buffer()
+    cdef list messages = []
+    for index in range(COLUMNS):
+        spans[index] = span_of(columns[index])
+    while spans[0].at < spans[0].end:
+        out.size = 0
+        join_message(spans, out, 0, 0)
+        messages.append(out.data[:out.size] if out.size else b"")
+    return messages
