@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -25,15 +25,34 @@ from quotad.wording.filters import as_utf8
 if TYPE_CHECKING:
     from quotad.v1.history_pb2 import UsageRow, UsageTotals
 
-_COUNTS = {
-    "charges": "CHARGES",
-    "input_tokens": "INPUT",
-    "cache_read_tokens": "CACHE READ",
-    "cache_write_tokens": "CACHE WRITE",
-    "output_tokens": "OUTPUT",
-    "charged_quota": "CHARGED",
-    "refunded_quota": "REFUNDED",
-}
+
+class _Columns(NamedTuple):
+    counts: dict[str, str]
+    """Fields of UsageTotals, and their headings."""
+    money: dict[str, tuple[str, str, str]]
+    """By heading: the name in a CSV file, a field, and any field to take from it."""
+    more_in_csv: tuple[str, ...] = ()
+
+
+_CHARGES = _Columns(
+    {
+        "charges": "CHARGES",
+        "input_tokens": "INPUT",
+        "cache_read_tokens": "CACHE READ",
+        "cache_write_tokens": "CACHE WRITE",
+        "output_tokens": "OUTPUT",
+        "charged_quota": "CHARGED",
+        "refunded_quota": "REFUNDED",
+    },
+    {
+        "NET $": ("net_dollars", "charged_quota", "refunded_quota"),
+        "CACHE SAVED $": ("cache_saved_dollars", "cache_saved_quota", ""),
+    },
+    ("cache_saved_quota",),
+)
+_AT_RISK = _Columns(
+    {"unsettled_holds": "HOLDS", "unsettled_quota": "HELD"}, {"AT RISK $": ("at_risk_dollars", "unsettled_quota", "")}
+)
 
 
 @click.command()
@@ -41,31 +60,36 @@ _COUNTS = {
     "--by",
     of="usage",
     multiple=True,
-    default=["model"],
+    show_default="model, or account with --at-risk",
     metavar="KEY,...",
     help="Any of account, model, group, node and tag:KEY, and one of hour, day and month.",
 )
 @option(
     "--top", of="usage", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Only the N rows that were charged most."
 )
+@option("--at-risk", of="usage", is_flag=True, help="Total the holds that expired and were never settled instead.")
 @option("--model", of="usage", default="", help="Only this model.")
 @filter_flags("usage")
 @period_flags("usage")
 @option("--csv", "as_csv", of="usage", is_flag=True, help="Print CSV.")
 @data_option
 @json_option
-def usage(by: tuple[str, ...], top: int | None, as_csv: bool, data: Path, as_json: bool, **flags: Any) -> None:
+def usage(
+    by: tuple[str, ...], top: int | None, at_risk: bool, as_csv: bool, data: Path, as_json: bool, **flags: Any
+) -> None:
     """Total the charges, with what the cache saved. Amounts are quota points unless they say dollars.
 
     \b
       quotad usage --since 2027-01 --until 2027-02
       quotad usage --under acme --by day,tag:project --time-zone Europe/Paris --csv
+      quotad usage --at-risk --by account,node
     """
     from quotad.v1.history_pb2 import ReportUsageRequest
 
     one_format(as_json, as_csv)
-    keys = [as_utf8(key) for listed in by for key in listed.split(",")]
+    keys = [as_utf8(key) for listed in by or ["account" if at_risk else "model"] for key in listed.split(",")]
     request = ReportUsageRequest(filter=charge_filter(**flags), by=keys, top=top or 0, time_zone=flags["time_zone"])
+    request.at_risk, columns = at_risk, _AT_RISK if at_risk else _CHARGES
     with admin_service(data) as admin:
         report = list(pages(admin.ReportUsage, request))
     rows, total = [row for page in report for row in page.rows], report[0].total
@@ -73,25 +97,31 @@ def usage(by: tuple[str, ...], top: int | None, as_csv: bool, data: Path, as_jso
         named = [dict(zip(keys, row.keys, strict=True)) | plain(row.totals) for row in rows]
         print_json({"rows": named, "total": total, "status": report[0].status})
     elif as_csv:
-        _print_csv(keys, rows)
+        _print_csv(keys, columns, rows)
     else:
-        headings = [*(key if ":" in key else key.upper() for key in keys), *_COUNTS.values(), "NET $", "CACHE SAVED $"]
-        lines = [[*(key or "-" for key in row.keys), *_cells(row.totals)] for row in rows]
-        last = ["Total", *[""] * (len(keys) - 1), *_cells(total)]
+        headings = [*(key if ":" in key else key.upper() for key in keys), *columns.counts.values(), *columns.money]
+        lines = [[*(key or "-" for key in row.keys), *_cells(columns, row.totals)] for row in rows]
+        last = ["Total", *[""] * (len(keys) - 1), *_cells(columns, total)]
         print_table([headings, *lines, last], range(len(keys), len(headings)))
     note_lag(report[0].status)
 
 
-def _dollars(totals: "UsageTotals") -> list[Number]:
-    amounts = (totals.charged_quota - totals.refunded_quota, totals.cache_saved_quota)
+def _exact(totals: "UsageTotals", field: str) -> int:
+    return int(totals.oversized.get(field) or getattr(totals, field)) if field else 0
+
+
+def _dollars(columns: _Columns, totals: "UsageTotals") -> list[Number]:
+    amounts = [_exact(totals, field) - _exact(totals, less) for _, field, less in columns.money.values()]
     return [Number(plain_dollars(quota)) for quota in amounts]
 
 
-def _cells(totals: "UsageTotals") -> list[str]:
-    return [*(f"{getattr(totals, name):,}" for name in _COUNTS), *_dollars(totals)]
+def _cells(columns: _Columns, totals: "UsageTotals") -> list[str]:
+    return [*(f"{_exact(totals, name):,}" for name in columns.counts), *_dollars(columns, totals)]
 
 
-def _print_csv(keys: Sequence[str], rows: Sequence["UsageRow"]) -> None:
-    counts = [*_COUNTS, "cache_saved_quota"]
-    print_csv([[*keys, *counts, "net_dollars", "cache_saved_dollars"]])
-    print_csv([*row.keys, *(getattr(row.totals, name) for name in counts), *_dollars(row.totals)] for row in rows)
+def _print_csv(keys: Sequence[str], columns: _Columns, rows: Sequence["UsageRow"]) -> None:
+    counts = [*columns.counts, *columns.more_in_csv]
+    print_csv([[*keys, *counts, *(name for name, _, _ in columns.money.values())]])
+    print_csv(
+        [*row.keys, *(_exact(row.totals, name) for name in counts), *_dollars(columns, row.totals)] for row in rows
+    )

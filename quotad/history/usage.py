@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 from quotad.history.database import Database
-from quotad.history.view import MAX_INT64, TAG_VALUE, View, Where, check_size, fitting
+from quotad.history.view import MAX_INT64, TAG_VALUE, View, Where, check_size
 from quotad.pricing.kinds import TOKEN_TOTALS
 from quotad.refusals import Refused, invalid
 from quotad.times import time_zone
@@ -19,10 +19,49 @@ QUARTER_HOUR_MS = 900_000  # Every zone's hours and days begin on a quarter of a
 
 _COLUMNS = {"account": "account", "model": "model", "group": "group_name", "node": "node"}
 _PERIODS = {"hour": "%Y-%m-%dT%H:00", "day": "%Y-%m-%d", "month": "%Y-%m"}
+_AT_RISK_KEYS = ("account", "node", *_PERIODS)
+_AT_RISK_FILTERS = {"account", "under", "include_test", "node", "start_time", "end_time"}
 _MONEY = ("charged_quota", "refunded_quota", "cache_saved_quota")
-_TOTALS = ("charges", *_MONEY, *TOKEN_TOTALS)
 _TOKEN_SUMS = ", ".join(
     " + ".join(f"sum({column})" for column in columns) + f" AS {name}" for name, columns in TOKEN_TOTALS.items()
+)
+
+
+class _Measure(NamedTuple):
+    """What a report adds up. `sums` selects the {keys} and totals from `chosen`, as of the record {through}."""
+
+    table: str
+    sums: str
+    totals: tuple[str, ...]
+    largest_by: str
+
+
+_CHARGES = _Measure(
+    "receipts",
+    f"""
+    SELECT {{keys}} count(*) AS charges, sum(quota) AS charged_quota, sum(cache_saved_quota) AS cache_saved_quota,
+        {_TOKEN_SUMS}
+    FROM chosen GROUP BY ALL
+    UNION ALL BY NAME
+    SELECT {{keys}} sum(returned) AS refunded_quota
+    FROM chosen JOIN (
+        SELECT receipt, quota AS returned FROM movements WHERE receipt > 0 AND sequence <= {{through:d}}
+    ) ON receipt = sequence GROUP BY ALL
+    """,
+    ("charges", *_MONEY, *TOKEN_TOTALS),
+    "charged_quota",
+)
+_AT_RISK = _Measure(
+    "expiries",
+    """
+    SELECT {keys} count(*) AS unsettled_holds, sum(quota) AS unsettled_quota
+    FROM chosen ANTI JOIN (FROM recoveries WHERE sequence <= {through:d}) later
+        ON later.origin_node = chosen.origin_node AND later.reservation = chosen.reservation
+        AND later.sequence >= chosen.sequence
+    GROUP BY ALL
+    """,
+    ("unsettled_holds", "unsettled_quota"),
+    "unsettled_quota",
 )
 
 
@@ -41,22 +80,35 @@ def report_usage(view: View, request: ReportUsageRequest) -> ReportUsageResponse
     by, zone = _checked_keys(request.by), _zone(request.time_zone)
     where = view.matching(request.filter)
     top = _checked_top(request.top, by)
-    question = (where, by, zone, through, top)
+    measure = _measure_for(request)
+    question = (measure, where, by, zone, through, top)
     report = _paged.get(view.database)
     if not (skipped and report and report.question == question):
-        rows = _aggregate(view, where, by, zone, through, top)
-        whole = _aggregate(view, where, (), zone, through) if top and len(rows) == top else rows
-        total = [sum(row[index] for row in whole) for index in range(-len(_TOTALS), 0)]
-        report = _Report(question, rows if by else [], _totals_of(total))
+        rows = _aggregate(view, measure, where, by, zone, through, top)
+        whole = _aggregate(view, measure, where, (), zone, through) if top and len(rows) == top else rows
+        total = [sum(row[index] for row in whole) for index in range(-len(measure.totals), 0)]
+        report = _Report(question, rows if by else [], _totals_of(measure, total))
         if len(report.rows) > size:
             _paged[view.database] = report
     end = skipped + size
     return ReportUsageResponse(
-        rows=[UsageRow(keys=row[: len(by)], totals=_totals_of(row[len(by) :])) for row in report.rows[skipped:end]],
+        rows=[
+            UsageRow(keys=row[: len(by)], totals=_totals_of(measure, row[len(by) :]))
+            for row in report.rows[skipped:end]
+        ],
         total=report.total,
         next_page_token=f"{end}-{through}" if end < len(report.rows) else "",
         status=view.status,
     )
+
+
+def _measure_for(request: ReportUsageRequest) -> _Measure:
+    if not request.at_risk:
+        return _CHARGES
+    filters = {field.name for field, _ in request.filter.ListFields()}
+    if set(request.by) - set(_AT_RISK_KEYS) or filters - _AT_RISK_FILTERS:
+        raise invalid("holds at risk can be selected and totalled only by account, node and time")
+    return _AT_RISK
 
 
 def _checked_keys(by: Sequence[str]) -> tuple[str, ...]:
@@ -87,33 +139,24 @@ def _zone(name: str) -> tzinfo:
 
 
 def _aggregate(
-    view: View, where: Where, by: Sequence[str], zone: tzinfo, through: int, top: int = 0
+    view: View, measure: _Measure, where: Where, by: Sequence[str], zone: tzinfo, through: int, top: int = 0
 ) -> list[tuple[Any, ...]]:
-    """Rows of the keys, as text, and then _TOTALS."""
+    """Rows of the keys, as text, and then the measure's totals."""
     where = where.also("sequence <= ?", through)
     unit = next((key for key in by if key in _PERIODS), None)
-    periods, calendar = _calendar(view, where, unit, zone) if unit else ([], None)
+    periods, calendar = _calendar(view, measure.table, where, unit, zone) if unit else ([], None)
     expressions = ["period" if key == unit else _COLUMNS.get(key, f"coalesce({TAG_VALUE}, '')") for key in by]
     keys = "".join(f"{expression} AS key{index}, " for index, expression in enumerate(expressions))
-    source = "receipts" + (f" JOIN calendar ON time_ms // {QUARTER_HOUR_MS} = quarter" if unit else "")
+    source = measure.table + (f" JOIN calendar ON time_ms // {QUARTER_HOUR_MS} = quarter" if unit else "")
     key_names = [f"key{index}" for index in range(len(by))]
     shown = ["name" if key == "account" else name for key, name in zip(by, key_names, strict=True)]
     sql = f"""
         WITH calendar AS (SELECT unnest(?::BIGINT[]) AS quarter, unnest(?::BIGINT[]) AS period),
-        chosen AS NOT MATERIALIZED (SELECT {keys} receipts.* FROM {source} WHERE {where.sql}),
-        parts AS (
-            SELECT {", ".join([*key_names, ""])} count(*) AS charges, sum(quota) AS charged_quota,
-                sum(cache_saved_quota) AS cache_saved_quota, {_TOKEN_SUMS}
-            FROM chosen GROUP BY ALL
-            UNION ALL BY NAME
-            SELECT {", ".join([*key_names, ""])} sum(returned) AS refunded_quota
-            FROM chosen JOIN (
-                SELECT receipt, quota AS returned FROM movements WHERE receipt > 0 AND sequence <= {through:d}
-            ) ON receipt = sequence GROUP BY ALL
-        )
-        SELECT {", ".join([*shown, *(f"coalesce(sum({name}), 0) AS {name}" for name in _TOTALS)])}
+        chosen AS NOT MATERIALIZED (SELECT {keys} {measure.table}.* FROM {source} WHERE {where.sql}),
+        parts AS ({measure.sums.format(keys=", ".join([*key_names, ""]), through=through)})
+        SELECT {", ".join([*shown, *(f"coalesce(sum({name}), 0) AS {name}" for name in measure.totals)])}
         FROM parts {f"JOIN accounts ON number = key{by.index('account')}" if "account" in by else ""} GROUP BY ALL
-        ORDER BY {", ".join([*([key_names[by.index(unit)]] if unit else []), "charged_quota DESC", *shown])}
+        ORDER BY {", ".join([*([key_names[by.index(unit)]] if unit else []), f"{measure.largest_by} DESC", *shown])}
         LIMIT {top or MAX_ROWS + 1:d}
     """
     tag_keys = [key.removeprefix("tag:") for key in by if key.startswith("tag:")]
@@ -126,9 +169,9 @@ def _aggregate(
     return [(*row[:at], periods[row[at]], *row[at + 1 :]) for row in rows]
 
 
-def _calendar(view: View, where: Where, unit: str, zone: tzinfo) -> tuple[list[str], tuple[str, str]]:
+def _calendar(view: View, table: str, where: Where, unit: str, zone: tzinfo) -> tuple[list[str], tuple[str, str]]:
     """The names of the periods in order, and two SQL lists: each quarter of an hour with charges, and its period."""
-    sql = f"SELECT DISTINCT time_ms // {QUARTER_HOUR_MS} FROM receipts WHERE {where.sql} ORDER BY 1"
+    sql = f"SELECT DISTINCT time_ms // {QUARTER_HOUR_MS} FROM {table} WHERE {where.sql} ORDER BY 1"
     quarters = [quarter for (quarter,) in view.rows(sql, where.parameters)]
     numbers: dict[str, int] = {}
     periods = []
@@ -140,6 +183,10 @@ def _calendar(view: View, where: Where, unit: str, zone: tzinfo) -> tuple[list[s
     return list(numbers), (json.dumps(quarters), json.dumps(periods))
 
 
-def _totals_of(sums: Sequence[int]) -> UsageTotals:
-    totals = zip(_TOTALS, sums, strict=True)
-    return UsageTotals(**{name: fitting(sum) if name in _MONEY else min(sum, MAX_INT64) for name, sum in totals})
+def _totals_of(measure: _Measure, sums: Sequence[int]) -> UsageTotals:
+    """One tenant's vast amount must not keep the report from the others."""
+    totals = dict(zip(measure.totals, sums, strict=True))
+    return UsageTotals(
+        **{name: max(-MAX_INT64, min(sum, MAX_INT64)) for name, sum in totals.items()},
+        oversized={name: str(sum) for name, sum in totals.items() if abs(sum) > MAX_INT64 and name.endswith("_quota")},
+    )
