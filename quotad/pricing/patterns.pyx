@@ -1,26 +1,37 @@
 """Name patterns, with `*` as the only wildcard."""
 
-from quotad.codec.memory cimport text_of
+from libc.string cimport memchr
+
+from quotad.codec.memory cimport same_text, text_at, text_of
+
+
+cdef extern from "<string.h>":
+    void* memmem(const void* haystack, size_t haystack_size, const void* needle, size_t needle_size) noexcept
 
 
 cdef bint matches(Text pattern, Text name) noexcept:
-    # Only the latest star is ever retried, so the work is at most the product of the two lengths.
-    cdef size_t in_pattern = 0, in_name = 0, after_star = 0, star_end = 0
-    while in_name < name.size:
-        if in_pattern < pattern.size and pattern.data[in_pattern] == c"*":
-            in_pattern += 1
-            after_star, star_end = in_pattern, in_name
-        elif in_pattern < pattern.size and pattern.data[in_pattern] == name.data[in_name]:
-            in_pattern += 1
-            in_name += 1
-        elif after_star:
-            star_end += 1
-            in_pattern, in_name = after_star, star_end
-        else:
-            return False
-    while in_pattern < pattern.size and pattern.data[in_pattern] == c"*":
-        in_pattern += 1
-    return in_pattern == pattern.size
+    # Each piece between stars takes the first place that it fits, so the work is about the sum of the two lengths.
+    cdef const char* star = <char*>memchr(pattern.data, c"*", pattern.size)
+    if star == NULL:
+        return same_text(pattern, name)
+    cdef Text piece = text_at(pattern.data, star - pattern.data)
+    if piece.size > name.size or not same_text(piece, text_at(name.data, piece.size)):
+        return False
+    cdef const char* found
+    cdef size_t used = piece.size
+    while True:
+        piece = text_at(star + 1, pattern.data + pattern.size - star - 1)
+        star = <char*>memchr(piece.data, c"*", piece.size)
+        if star == NULL:
+            return piece.size <= name.size - used and same_text(
+                piece, text_at(name.data + name.size - piece.size, piece.size)
+            )
+        piece.size = star - piece.data
+        if piece.size:
+            found = <char*>memmem(name.data + used, name.size - used, piece.data, piece.size)
+            if found == NULL:
+                return False
+            used = found + piece.size - name.data
 
 
 def first_match(list patterns not None, str name not None):
