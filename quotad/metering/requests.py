@@ -30,6 +30,9 @@ _UNSET = (None, msgspec.Raw(b"false"), msgspec.Raw(b"[]"))
 _NOT_IN_EXTRA_BODY = ("model", "stream", "stream_options", "n", "best_of", *apis.CHAT.limit_fields, *_FALLBACKS)
 _NOT_PROMPT = frozenset({"model", "stream", "stream_options", "metadata", "user", *apis.CHAT.limit_fields})
 _IMAGE_FIELDS = ("prompt", "quality", "size")
+_PROVIDER_TOOL = re.compile(
+    rb'"(?:type":\s*+"(web_search_preview|web_search|file_search|x_search)|(google_?[sS]earch)\w*":)'
+)
 # OpenAI's newer models refuse max_tokens, and some other providers ignore max_completion_tokens.
 _OPENAI_MODEL = re.compile(r"(.*/)?(ft:)?(gpt-(?!oss)|chatgpt-|o\d)")
 
@@ -151,6 +154,9 @@ def _plan_of_json(api: Api, fields: JsonObject, model: str) -> Plan:
         speed = min(max(fields.get("speed", float) or 1, 0.25), 4)
         return Plan(api, model, media.speech_estimate(model, _required("input", fields.get("input", str)), speed))
     estimate = Usage(input_tokens=input_tokens(fields.joined(_NOT_PROMPT)))
+    # One call of each, so that a tool with no price is refused now, and not when its use is committed.
+    for tool, google in _PROVIDER_TOOL.findall(fields.raw("tools") or b""):
+        estimate.tool_calls["google_search" if google else tool.decode()] = 1
     named = fields.get("speed", str) if api is apis.MESSAGES else fields.get("service_tier", str)
     if named in _TIERS:
         estimate.service_tier = _TIERS[named]

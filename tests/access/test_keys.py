@@ -5,8 +5,8 @@ import hashlib
 import json
 
 import pytest
-from quotad.v1.key_pb2 import ResolveKeyRequest
 
+from quotad.v1.key_pb2 import ResolveKeyRequest
 from tests.support.access import serving, unique
 from tests.support.calls import eventually
 from tests.support.daemon import run_cli

@@ -85,6 +85,11 @@ def test_the_limit_goes_where_the_api_reads_it(fields, api, sent):
     assert capped(fields, 2000, api) == {"model": "m", **fields, **sent}
 
 
+def test_the_providers_own_tools_are_in_the_estimate():
+    tools = [{"type": "web_search_20250305"}, {"googleSearch": {}}, {"type": "function", "name": "file_search"}]
+    assert read({"tools": tools}).plan.estimate.tool_calls == {"web_search": 1, "google_search": 1}
+
+
 def test_too_little_for_the_api_is_want_of_money():
     with pytest.raises(Rejection, match="not enough credit"):
         capped({}, 15, apis.RESPONSES)
