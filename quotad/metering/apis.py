@@ -17,6 +17,10 @@ class Api:
     """Where a request states its output limit. An API with none has no output to cap."""
     least_output_tokens: int = 1
 
+    def __reduce__(self) -> str:
+        """Pickled by name, so that it is the same object afterwards."""
+        return next(name for name, value in globals().items() if value is self)
+
 
 CHAT = Api("openai", formats.USAGE_FORMAT_OPENAI_CHAT, ("max_tokens", "max_completion_tokens"))
 COMPLETIONS = Api("openai", formats.USAGE_FORMAT_OPENAI_CHAT, ("max_tokens",))

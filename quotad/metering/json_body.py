@@ -1,6 +1,7 @@
 """Reads one level of a JSON object, and refuses one that an upstream could read in another way."""
 
 import functools
+import re
 from collections.abc import Collection
 from typing import Any, TypeVar
 
@@ -11,7 +12,9 @@ from quotad.metering.rejections import Rejection
 Value = TypeVar("Value")
 
 MOST_FIELDS = 1000
+MOST_COMMAS = 500_000
 LARGEST_COUNT = 2**31 - 1
+_HALF_PAIR = re.compile(rb"\\u[dD][89abAB]..(?!\\u[dD][c-fC-F])")  # As in text that was cut inside an emoji.
 
 
 class _Name:
@@ -45,7 +48,8 @@ class JsonObject:
         try:
             pairs = msgspec.json.decode(json, type=dict[_Name, msgspec.Raw], dec_hook=_NameMaker())
         except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
-            raise Rejection(f"{what} is not a JSON object: {error}") from None
+            cause = "it has half of a surrogate pair" if _HALF_PAIR.search(memoryview(json)) else error
+            raise Rejection(f"{what} is not a JSON object: {cause}") from None
         self._any_spelling = any_spelling
         self._values: dict[str, Any] = {}
         self._names: dict[str, str] = {}
@@ -76,6 +80,12 @@ class JsonObject:
         if value is not None and not 0 < value <= LARGEST_COUNT:
             raise Rejection(f"{name} must be a whole number from 1 to {LARGEST_COUNT}")
         return value
+
+    def length(self, name: str) -> int:
+        """Of a list. Its commas bound the work of reading it."""
+        if bytes(self.raw(name) or b"").count(b",") > MOST_COMMAS:
+            raise Rejection(f"{name} is too long a list")
+        return len(self.get(name, list[msgspec.Raw]) or ())
 
     def child(self, name: str) -> "JsonObject":
         return JsonObject(self.raw(name) or b"{}", name, self._any_spelling)

@@ -58,7 +58,7 @@ class Request:
     def __init__(
         self, api: Api, content_type: str, body: bytes, model: str = "", output_tokens: int = DEFAULT_OUTPUT_TOKENS
     ) -> None:
-        self._api, self._body = api, body
+        self._api, self._body = api, b"" if api.limit_fields else body
         if api is apis.TRANSCRIPTION or (api is apis.IMAGES and content_type.lower().startswith("multipart/")):
             self.content_type = content_type
             self.plan = _plan_of_form(api, Form(content_type, body))
@@ -106,7 +106,7 @@ class Request:
         answers = max(self._fields.count("n") or 1, self._fields.count("best_of") or 1)
         prompt = self._fields.raw("prompt") if self._api is apis.COMPLETIONS else None
         if prompt is not None and re.match(rb'\[\s*["\[]', memoryview(prompt)):
-            answers *= len(msgspec.json.decode(prompt, type=list[msgspec.Raw]))
+            answers *= self._fields.length("prompt")
         return answers
 
     def _default_limit_field(self) -> str:
@@ -148,14 +148,14 @@ def _required(name: str, value: str | None) -> str:
 def _plan_of_json(api: Api, fields: JsonObject, model: str) -> Plan:
     if api is apis.IMAGES:
         prompt, quality, size = (fields.get(name, str) or "" for name in _IMAGE_FIELDS)
-        inputs = len(fields.get("images", list[msgspec.Raw]) or ())
+        inputs = fields.length("images")
         return Plan(api, model, media.image_estimate(prompt, quality, size, fields.count("n") or 1, inputs))
     if api is apis.SPEECH:
         speed = min(max(fields.get("speed", float) or 1, 0.25), 4)
         return Plan(api, model, media.speech_estimate(model, _required("input", fields.get("input", str)), speed))
     estimate = Usage(input_tokens=input_tokens(fields.joined(_NOT_PROMPT)))
     # One call of each, so that a tool with no price is refused now, and not when its use is committed.
-    for tool, google in _PROVIDER_TOOL.findall(fields.raw("tools") or b""):
+    for tool, google in set(_PROVIDER_TOOL.findall(fields.raw("tools") or b"")):
         estimate.tool_calls["google_search" if google else tool.decode()] = 1
     named = fields.get("speed", str) if api is apis.MESSAGES else fields.get("service_tier", str)
     if named in _TIERS:

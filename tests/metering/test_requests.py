@@ -55,6 +55,11 @@ def test_a_body_with_two_readings_is_refused(body):
         read(body)
 
 
+def test_text_cut_inside_an_emoji_is_refused_by_name():
+    with pytest.raises(Rejection, match="half of a surrogate pair"):
+        read({"messages": "\ud83d"})
+
+
 def test_a_body_is_sent_as_json_whatever_the_caller_called_it():
     request = Request(apis.CHAT, "application/x-www-form-urlencoded", b'{"model": "cheap", "user": "&model=dear&"}')
     assert request.content_type == "application/json"
