@@ -17,7 +17,7 @@ DEFAULT_OUTPUT_TOKENS = 8192
 LEAST_THINKING_TOKENS = 1024
 JSON = "application/json"
 
-_TIERS = {
+TIERS = {
     "priority": SERVICE_TIER_PRIORITY,
     "fast": SERVICE_TIER_PRIORITY,
     "ultrafast": SERVICE_TIER_ULTRAFAST,
@@ -158,8 +158,8 @@ def _plan_of_json(api: Api, fields: JsonObject, model: str) -> Plan:
     for tool, google in set(_PROVIDER_TOOL.findall(fields.raw("tools") or b"")):
         estimate.tool_calls["google_search" if google else tool.decode()] = 1
     named = fields.get("speed", str) if api is apis.MESSAGES else fields.get("service_tier", str)
-    if named in _TIERS:
-        estimate.service_tier = _TIERS[named]
+    if named in TIERS:
+        estimate.service_tier = TIERS[named]
     return Plan(api, model, estimate)
 
 
