@@ -58,7 +58,11 @@ def build() -> None:
 
     setup(
         packages=find_packages(include=["quotad*"]),
-        package_data={"": ["*.pyi", "py.typed", "*.json", "*.toml"], "quotad.console": ["static/*"]},
+        package_data={
+            "": ["*.pyi", "py.typed", "*.json", "*.toml"],
+            "quotad.console": ["static/*"],
+            "quotad.rpc.http2": ["carried/*"],
+        },
         include_package_data=False,
         ext_modules=cythonize(  # type: ignore[no-untyped-call]
             extensions,

@@ -1,4 +1,4 @@
-# Builds the sdist, and Linux wheels from it. It publishes nothing: they are the run's artifacts.
+# Builds the sdist, and Linux wheels that carry libnghttp2. It publishes nothing: they are the run's artifacts.
 name: Wheels
 
 on:
@@ -34,10 +34,15 @@ jobs:
       - uses: actions/download-artifact@v6
         with:
           name: sdist
-      - run: pipx run cibuildwheel==4.4.0 ./quotad-*.tar.gz
+      - uses: mamba-org/setup-micromamba@v2
+      - run: |
+          mkdir source
+          tar --extract --file ./quotad-*.tar.gz --directory source --strip-components 1
+          source/scripts/carry_nghttp2.sh source
+      - run: pipx run cibuildwheel==4.4.0 source
         env:
           CIBW_BUILD: cp31[1-4]-manylinux_*
-          CIBW_TEST_COMMAND: quotad demo --exit
+          CIBW_TEST_COMMAND: quotad demo --exit | grep "native listener"
       - uses: actions/upload-artifact@v5
         with:
           name: wheels-${{ matrix.runner }}
