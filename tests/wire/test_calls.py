@@ -69,6 +69,7 @@ def test_an_unknown_method_is_unimplemented(channel):
 
 
 @pytest.mark.parametrize("messages", [[], [b"one", b"two"]])
+@pytest.mark.parametrize("kind", ["native"])  # grpcio runs the first of two, and ends a call of none by itself.
 def test_a_unary_method_takes_exactly_one_message(served, channel, messages):
     with pytest.raises(grpc.RpcError) as raised:
         channel.stream_unary(ECHO)(iter(messages), metadata=TOKEN, timeout=WAIT_S)

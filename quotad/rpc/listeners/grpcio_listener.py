@@ -1,6 +1,5 @@
 """The listener for machines without libnghttp2: the same handlers behind grpc.aio."""
 
-import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,8 +15,8 @@ from quotad.rpc.listeners.address import Address
 from quotad.rpc.listeners.dispatch import Dispatcher
 from quotad.rpc.listeners.grpcio_server import bind_grpcio_server
 from quotad.rpc.listeners.service import Service, WireLimits
-from quotad.rpc.listeners.standard_methods import StandardMethod, StandardMethods, only_message, synced
-from quotad.rpc.listeners.status import STATUS_BY_NUMBER, CallFailed, unknown_method
+from quotad.rpc.listeners.standard_methods import StandardMethod, StandardMethods, synced
+from quotad.rpc.listeners.status import STATUS_BY_NUMBER, CallFailed, not_one_message, unknown_method
 from quotad.rpc.listeners.tls import Tls
 
 Context = Any  # grpc.aio's stubs do not describe a context that reads and writes raw bytes.
@@ -31,9 +30,9 @@ class GrpcioListener(grpc.GenericRpcHandler):
         self._limits = limits
         self._dispatcher = Dispatcher(service.authenticator, service.fail)
         self._standard = StandardMethods(service)
-        self._methods = {path: unary_method(partial(self._call, handler)) for path, handler in service.handlers.items()}
-        for path, method in self._standard.by_path.items():
-            self._methods[path] = streaming_method(partial(self._stream, method))
+        self._streams = {
+            path: streaming_method(partial(self._stream, method)) for path, method in self._standard.by_path.items()
+        }
         self._server, self._address = bind_grpcio_server(address, tls, limits)
         self._server.add_generic_rpc_handlers([self])
         self.address = str(self._address)
@@ -51,31 +50,32 @@ class GrpcioListener(grpc.GenericRpcHandler):
         self._address.release()
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
+        """grpcio's unary form is much the fastest, but takes in the whole request, so the token is checked first."""
         path = handler_call_details.method
-        return self._methods.get(path) or unary_method(partial(_fail, unknown_method(path)))
+        handler = self._service.handlers.get(path)
+        if handler is None:
+            return self._streams.get(path) or unary_method(partial(_fail, unknown_method(path)))
+        authorization, began_ns = _authorization_in(handler_call_details.invocation_metadata), time.monotonic_ns()
+        if refusal := self._dispatcher.refusal_of(authorization):
+            return unary_method(lambda _: self._answer(refusal))
+        return grpc.unary_unary_rpc_method_handler(partial(self._call, handler, authorization, began_ns))
 
-    async def _call(self, handler: Handler, context: Context) -> bytes | None:
-        began_ns = time.monotonic_ns()
+    async def _call(
+        self, handler: Handler, authorization: bytes, began_ns: int, request: bytes | None, context: Context
+    ) -> bytes | None:
         try:
-            return await self._decide(handler, context)
-        finally:
-            if handler.timed:
-                note_call(time.monotonic_ns() - began_ns)
-
-    async def _decide(self, handler: Handler, context: Context) -> bytes | None:
-        authorization = authorization_of(context)
-        outcome = self._dispatcher.refusal_of(authorization)
-        if outcome is None:
-            try:
-                async with asyncio.timeout(self._limits.stall_s):
-                    request = await only_message(requests_of(context))
-            except TimeoutError:
-                raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the request took too long to arrive") from None
+            if request is None:
+                raise not_one_message()
             if context.time_remaining() == 0:
                 raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call ran")
             decided = self._dispatcher.outcome_of(handler, authorization, request)
-            outcome = await awaited(decided) if isinstance(decided, Deferred) else decided
-        return await self._answer(outcome)
+            return await self._answer(await awaited(decided) if isinstance(decided, Deferred) else decided)
+        except CallFailed as failure:
+            await _abort(context, failure)
+            return None
+        finally:
+            if handler.timed:
+                note_call(time.monotonic_ns() - began_ns)
 
     async def _stream(self, method: StandardMethod, context: Context) -> None:
         async def check_token() -> None:
@@ -96,7 +96,7 @@ class GrpcioListener(grpc.GenericRpcHandler):
         return outcome.body
 
 
-# Every method reads its requests as a stream: grpcio's unary form would run the first of two messages.
+# It reads its request as a stream, so that it can refuse the call before taking that in.
 def unary_method(behaviour: Callable[[Context], Awaitable[Any]]) -> "grpc.RpcMethodHandler[Any, Any]":
     return grpc.stream_unary_rpc_method_handler(_reporting_failure(behaviour))
 
@@ -110,14 +110,18 @@ def _reporting_failure(behaviour: Callable[[Context], Awaitable[Any]]) -> Any:
         try:
             return await behaviour(context)
         except CallFailed as failure:
-            status, message, details = failure.status, str(failure), failure.details
+            await _abort(context, failure)
         except grpc.aio.InternalError:
-            status, message, details = grpc.StatusCode.CANCELLED, "the stream was closed", b""
-        # It raises this if the call has already ended, which grpcio would log as our error.
-        with contextlib.suppress(grpc.aio.InternalError):
-            await context.abort(status, message, (("grpc-status-details-bin", details),) if details else ())
+            await _abort(context, CallFailed(grpc.StatusCode.CANCELLED, "the stream was closed"))
 
     return run
+
+
+async def _abort(context: Context, failure: CallFailed) -> None:
+    details = (("grpc-status-details-bin", failure.details),) if failure.details else ()
+    # It raises this if the call has already ended, which grpcio would log as our error.
+    with contextlib.suppress(grpc.aio.InternalError):
+        await context.abort(failure.status, str(failure), details)
 
 
 async def _fail(failure: CallFailed, context: Context) -> None:
@@ -130,5 +134,9 @@ async def requests_of(context: Context) -> AsyncIterator[bytes]:
 
 
 def authorization_of(context: Context) -> bytes:
-    values = [value for name, value in context.invocation_metadata() if name == "authorization"]
+    return _authorization_in(context.invocation_metadata())
+
+
+def _authorization_in(metadata: Any) -> bytes:
+    values = [value for name, value in metadata if name == "authorization"]
     return values[0].encode(errors="replace") if len(values) == 1 else b""
