@@ -1,6 +1,7 @@
 """What a call costs before any billing, measured by another's load generator: `python -m benchmarks.baselines`.
 
-h2load sends one fixed request, 8 x 32, to an empty grpcio handler, to quotad as an empty Batch, and as a Reserve.
+h2load sends one fixed request to an empty grpcio handler, and to quotad by each of its listeners. The last row is gRPC
+while the HTTP port is flooded.
 """
 
 import multiprocessing
@@ -11,55 +12,103 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
-from pathlib import Path
+from typing import NamedTuple
 
 import grpc
+from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 
 from benchmarks.machine import cpu_seconds
 from quotad.bench.cores import on_separate_cores
 from quotad.cli._admin import admin_service
-from quotad.daemon.scratch import scratch_daemon
+from quotad.daemon.scratch import ScratchDaemon, scratch_daemon
+from quotad.store.directory import DataDirectory
 from quotad.v1.account_pb2 import AccountSpec
 from quotad.v1.admin_pb2 import CreateAccountsRequest, GetAccountRequest
 from quotad.v1.quota_pb2 import BatchRequest, ReserveRequest
 from quotad.v1.usage_pb2 import Usage
 
 SERVICE = "quotad.v1.QuotaService"
-CALLS = 1_000_000
-GRPCIO_CALLS = 30_000
+CALLS = 500_000
+GRPCIO_CALLS = 20_000
+ROUNDS = 3
 RESERVE = ReserveRequest(account="load", model="gpt-4o", estimate=Usage(input_tokens=1000, output_tokens=4096))
 RESERVE_QUOTA = 21_730
 
 
+class Load(NamedTuple):
+    url: str
+    token: str
+    request: Message
+    calls: int
+    connections: int = 8
+    streams: int = 32
+    as_json: bool = False
+
+
 def main() -> None:
-    print("| Server | Calls/s | Server µs/call |\n|---|--:|--:|")
+    print("| Server | Load | Calls/s | Server µs/call |\n|---|---|--:|--:|")
     with on_separate_cores(_empty_grpcio_server()) as (pid, address):
-        _measure("grpcio, empty handler", pid, f"{address}/{SERVICE}/Batch", "", BatchRequest(), GRPCIO_CALLS)
-    with on_separate_cores(scratch_daemon()) as daemon, admin_service(daemon.data) as admin:
-        pid, service = daemon.process.pid, f"{daemon.address}/{SERVICE}"
-        _measure("quotad, empty Batch", pid, f"{service}/Batch", daemon.token, BatchRequest(), CALLS)
+        _measure(
+            "grpcio, empty handler", pid, Load(f"http://{address}/{SERVICE}/Batch", "", BatchRequest(), GRPCIO_CALLS)
+        )
+    with _reserving("--listener", "grpcio") as (daemon, reserve, sent):
+        sent += [
+            _measure("quotad on grpcio, durable Reserve", daemon.process.pid, reserve._replace(calls=GRPCIO_CALLS))
+        ]
+    with _reserving("--http", "127.0.0.1:0") as (daemon, reserve, sent):
+        pid, url = daemon.process.pid, DataDirectory(daemon.data).http_url()
+        empty = reserve._replace(url=reserve.url.replace("Reserve", "Batch"), request=BatchRequest())
+        _measure("quotad, empty Batch", pid, empty)
+        sent += [_measure("quotad, durable Reserve", pid, reserve)]
+        singly = reserve._replace(calls=CALLS // 10, connections=50, streams=1)
+        as_json = singly._replace(url=f"{url}/{SERVICE}/Reserve", as_json=True)
+        for _ in range(ROUNDS):
+            sent += [_measure("gRPC Reserve", pid, singly), _measure("JSON Reserve", pid, as_json)]
+        with _h2load(as_json._replace(token="wrong", calls=10 * CALLS, connections=500, streams=16)):
+            sent += [_measure("gRPC Reserve, beside a flood", pid, singly)]
+
+
+@contextmanager
+def _reserving(*serve_args: str) -> Iterator[tuple[ScratchDaemon, Load, list[int]]]:
+    """Add the numbers of Reserves sent to the list: h2load counts a gRPC refusal as a success."""
+    with on_separate_cores(scratch_daemon(*serve_args)) as daemon, admin_service(daemon.data) as admin:
         admin.CreateAccounts(CreateAccountsRequest(accounts=[AccountSpec(name="load", opening_quota=10**15)]))
-        _measure("quotad, durable Reserve", pid, f"{service}/Reserve", daemon.token, RESERVE, CALLS)
-        # h2load counts a gRPC refusal as a success.
+        sent: list[int] = []
+        yield daemon, Load(f"http://{daemon.address}/{SERVICE}/Reserve", daemon.token, RESERVE, CALLS), sent
         held = admin.GetAccount(GetAccountRequest(account="load")).account.held_quota
-        if held != CALLS * RESERVE_QUOTA:
-            raise SystemExit(f"{held} is held, and should be {CALLS * RESERVE_QUOTA}")
+        if held != sum(sent) * RESERVE_QUOTA:
+            raise SystemExit(f"{held} is held, and should be {sum(sent) * RESERVE_QUOTA}")
 
 
-def _measure(title: str, pid: int, location: str, token: str, request: Message, calls: int) -> None:
-    encoded = request.SerializeToString()
-    headers = ("content-type: application/grpc", "te: trailers", f"authorization: Bearer {token}")
-    with tempfile.TemporaryDirectory() as scratch:
-        body = Path(scratch, "body")
-        body.write_bytes(b"\0" + len(encoded).to_bytes(4, "big") + encoded)
-        command = ["h2load", f"-n{calls}", "-c8", "-m32", f"--data={body}", *(f"--header={each}" for each in headers)]
-        cpu_before = cpu_seconds(pid)
-        report = subprocess.run([*command, f"http://{location}"], capture_output=True, text=True, check=True).stdout
-    if f" {calls} succeeded" not in report:
+def _measure(title: str, pid: int, load: Load) -> int:
+    cpu_before = cpu_seconds(pid)
+    with _h2load(load) as process:
+        report = process.communicate()[0]
+    if f" {load.calls} succeeded" not in report:
         raise SystemExit(report)
-    rate = float(re.findall(r"([\d.]+) req/s", report)[0])
-    print(f"| {title} | {rate:,.0f} | {(cpu_seconds(pid) - cpu_before) / calls * 1e6:.2f} |")
+    rate, cpu_us = float(re.findall(r"([\d.]+) req/s", report)[0]), (cpu_seconds(pid) - cpu_before) / load.calls * 1e6
+    print(f"| {title} | {load.connections} x {load.streams} | {rate:,.0f} | {cpu_us:.2f} |", flush=True)
+    return load.calls
+
+
+@contextmanager
+def _h2load(load: Load) -> Iterator["subprocess.Popen[str]"]:
+    flags = [f"-n{load.calls}", f"-c{load.connections}", f"-m{load.streams}", f"-Hauthorization: Bearer {load.token}"]
+    if load.as_json:
+        flags += ["--h1", "-Hcontent-type: application/json"]
+        body = MessageToJson(load.request, indent=None).encode()
+    else:
+        flags += ["-Hcontent-type: application/grpc", "-Hte: trailers"]
+        body = b"\0" + load.request.ByteSize().to_bytes(4) + load.request.SerializeToString()
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(body)
+        command = ["h2load", *flags, f"--data={file.name}", load.url]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
 
 @contextmanager

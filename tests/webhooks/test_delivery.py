@@ -15,6 +15,7 @@ from quotad.v1.webhook_pb2 import CreateWebhookRequest, ListWebhooksRequest
 from tests.support.access import serving, unique
 from tests.support.calls import eventually
 from tests.support.daemon import running
+from tests.support.postgres import WAIT_S, Cluster, is_serving
 from tests.support.web import HTTP, scrape
 
 HANG = 0
@@ -164,3 +165,20 @@ def test_a_crash_loses_no_alert_and_a_clean_stop_repeats_none(tmp_path, monkeypa
             assert [event["data"]["account"] for event in taken(server, secret, 3)] == ["a", "b", "c"]
         first, again = server.attempts[:2]
         assert (first[2]["webhook-id"], json.loads(first[3])) == (again[2]["webhook-id"], json.loads(again[3]))
+
+
+def test_a_standby_goes_on_where_the_authority_died(postgres, tmp_path):
+    with receiving(500) as server, contextlib.ExitStack() as stack:
+        cluster = Cluster(stack, tmp_path, postgres.url(postgres.new_schema()))
+        first = cluster.start("first", "--takeover-after", "1s")
+        second = cluster.start("second")
+        active = cluster.active()
+        secret = add(active, server.url)
+        run_into_debt(active, "a")
+        eventually(lambda: server.attempts)
+        active.kill()
+        server.status = 200
+        heir = second if active is first else first
+        eventually(lambda: is_serving(heir), WAIT_S)
+        run_into_debt(heir, "b")
+        assert [event["data"]["account"] for event in taken(server, secret, 2)] == ["a", "b"]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from time import monotonic_ns
 from typing import Any
 
-TURN_NS = 1_000_000
+TURN_NS = 300_000  # About what a busy gRPC port takes.
 LONGEST_REST_NS = 100_000_000
 
 Step = Callable[[], bool]
