@@ -4,8 +4,9 @@ import contextlib
 from typing import Any
 
 from quotad.client import AsyncClient, AsyncReservation, InsufficientQuota, OutOfQuota, QuotadError
-from quotad.client.usage import Used
-from quotad.litellm import routes
+from quotad.litellm import routes, wire
+from quotad.metering.apis import Api
+from quotad.metering.responses import Outcome
 
 
 class Bill:
@@ -14,19 +15,22 @@ class Bill:
     def __init__(
         self, client: AsyncClient, account: str, call_type: str, request: dict[str, Any], default_output_tokens: int
     ) -> None:
-        self.call_type = call_type
         self.route = routes.ROUTES[call_type]
         self.readers = 1  # The task that serves the request, and a stream while it is read.
         self.streamed_chunks = 0
         self.charged = False
+        self.attempt_model = ""  # Empty until a provider is called.
         self._client = client
         self._account = account
         self._tags = {"litellm_call_id": str(request.get("litellm_call_id", ""))[:64]}
-        self._input_tokens = routes.input_tokens(request)
-        self._answers = routes.answers_in(request)
+        self._estimate = self.route.estimate(request)
+        self._unbilled: list[wire.Answer] = []
+        self._answers = routes.answers_in(request) if self.route.limit_fields else 1
         stated = routes.output_limit(request, self.route)
         self.states_limit = stated is not None
-        self._wanted_tokens = (stated or default_output_tokens) if self.route.limit_fields else 0
+        self._thinking_tokens = routes.thinking_budget(request)
+        wanted = stated or self._thinking_tokens + default_output_tokens
+        self._wanted_tokens = wanted if self.route.limit_fields else 0
 
     @property
     def output_limit(self) -> int:
@@ -37,15 +41,15 @@ class Bill:
         self.reservation = await self._client.reserve(
             self._account,
             model,
-            input_tokens=self._input_tokens,
-            max_output_tokens=self._wanted_tokens * self._answers,
+            estimate=self._estimate,
+            max_output_tokens=self._wanted_tokens * self._answers or self._estimate.output_tokens,
             fit_output=self._wanted_tokens > 0,
             tags=self._tags,
         )
-        if self._wanted_tokens and not self.output_limit:
+        if self.output_limit < min(self._wanted_tokens, self._thinking_tokens + 1):
             await self.release()
-            message = f"account {self._account} cannot afford {self._answers} answers"
-            raise InsufficientQuota(message, "INSUFFICIENT_QUOTA")
+            wanted = "its thinking budget" if self._thinking_tokens else f"{self._answers} answers"
+            raise InsufficientQuota(f"account {self._account} cannot afford {wanted}", "INSUFFICIENT_QUOTA")
         self.reservation.keep_alive()
 
     async def switch_to(self, model: str) -> None:
@@ -58,24 +62,36 @@ class Bill:
             await self.release()  # Only a Reserve can fit the output to what is left.
         await self.reserve(model)
 
+    def expect(self, api: Api) -> wire.Answer | None:
+        """For a provider's response that is about to be read."""
+        if not self.attempt_model:
+            return None
+        self._unbilled.append(wire.Answer(api, self.attempt_model, self._estimate))
+        return self._unbilled[-1]
+
+    async def charge_as_reported(self) -> bool:
+        """Books each response that had the provider's own counts. Returns whether the latest had."""
+        answers, self._unbilled = self._unbilled, []
+        outcomes = [(answer.model, answer.outcome()) for answer in answers]
+        is_covered = bool(outcomes and outcomes[-1][1])
+        was_charged, self.charged = self.charged, self.charged or is_covered
+        for index, (model, outcome) in reversed(list(enumerate(outcomes, 1))):
+            if outcome:
+                await self._book(model, outcome, commit=index == len(outcomes) and not was_charged)
+        return is_covered
+
     async def charge(self, response: Any) -> None:
-        """The first report of usage counts."""
+        """For LiteLLM's word on a stream or a finished request. The first counts."""
+        await self.charge_as_reported()
         if not self.charged:
             self.charged = True
-            used, tags = self._usage_in(response)
-            with contextlib.suppress(QuotadError):  # The SDK has logged it, and the caller has its answer.
-                await self.reservation.commit(used, tags=tags)
-            await self.release()
+            await self._book(self.reservation.model, self._outcome_of(response), commit=True)
 
-    async def charge_answer(self, model: str, response: Any) -> None:
+    async def charge_answer(self, response: Any) -> None:
         """Every answer from a provider counts: LiteLLM may ask for another, as after a guardrail or a tool call."""
-        if not self.charged and model == self.reservation.model:
-            return await self.charge(response)
-        self.charged = True
-        used, tags = self._usage_in(response)
-        with contextlib.suppress(QuotadError):
-            await self._client.charge(self._account, used, model=model, tags=self._tags | tags)
-        await self.release()
+        if not await self.charge_as_reported():
+            was_charged, self.charged = self.charged, True
+            await self._book(self.attempt_model, self._outcome_of(response), commit=not was_charged)
 
     async def waive(self) -> None:
         """For an answer that no provider was asked for."""
@@ -89,13 +105,29 @@ class Bill:
 
     async def close(self) -> None:
         """For a request that ended with no word from LiteLLM."""
+        await self.charge_as_reported()
         if self.streamed_chunks and self.reservation.is_open:
             await self.charge(None)
         await self.release()
 
-    def _usage_in(self, response: Any) -> tuple[Used, dict[str, str]]:
+    async def _book(self, model: str, outcome: Outcome, *, commit: bool) -> None:
+        used, estimated = outcome
+        tags = {"usage": "estimated"} if estimated else {}
+        with contextlib.suppress(QuotadError):  # The SDK has logged it, and the caller has its answer.
+            if commit:
+                await self.reservation.commit(used, model=model, tags=tags, estimated=estimated)
+            else:
+                await self._client.charge(self._account, used, model=model, tags=self._tags | tags, estimated=estimated)
+
+    def _outcome_of(self, response: Any) -> Outcome:
+        """From LiteLLM's answer, where the provider's own could not be read."""
         if reported := routes.reported_usage(response, self.route):
-            return reported, {}
-        guess = routes.guessed_usage(self._input_tokens, response)
-        guess.output_tokens = max(guess.output_tokens, self.streamed_chunks)
-        return guess, {"usage": "estimated"}
+            return Outcome(reported, False)
+        if self.route.limit_fields:
+            return Outcome(routes.guessed_usage(self._estimate, response, self.streamed_chunks), True)
+        if self._estimate.image_output_tokens and (images := routes.field_of(response, "data")):
+            self._estimate.image_output_tokens = (
+                self._estimate.image_output_tokens * len(images) // self._estimate.calls
+            )
+            self._estimate.calls = len(images)
+        return Outcome(self._estimate, not self._estimate.characters)

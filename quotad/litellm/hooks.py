@@ -7,6 +7,7 @@ that is possible. The event covers the rest: broken streams, cache hits, and Ant
 import asyncio
 import os
 import secrets
+import sys
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -14,11 +15,11 @@ import litellm
 from litellm.integrations.custom_logger import CustomLogger
 
 from quotad.client import AsyncClient, QuotadError
-from quotad.litellm import accounts, refusals, routes
+from quotad.litellm import accounts, refusals, routes, visits, wire
 from quotad.litellm.bill import Bill
+from quotad.metering.requests import DEFAULT_OUTPUT_TOKENS
 
 BILL_KEY = "quotad_bill"
-DEFAULT_OUTPUT_TOKENS = 8192
 CALLER_LEFT = 499
 # After a request ends: how long its hold waits for LiteLLM's event, and then how long late usage is still charged.
 EVENT_WAIT_S = 3
@@ -44,6 +45,9 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
         self._default_output_tokens = int(output_tokens)
         self._bills: dict[str, Bill] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        wire.listen()
+        if server := sys.modules.get("litellm.proxy.proxy_server"):
+            visits.watch(server.app.router, [name for name in self._free_calls if name.startswith("/")])
 
     def __init_subclass__(cls) -> None:
         raise TypeError("LiteLLM does not call inherited hooks, so a subclass would bill nothing: pass `account_of`")
@@ -53,7 +57,9 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
     ) -> dict[str, Any]:
         for metadata in _metadata_of(data):
             metadata.pop(BILL_KEY, None)  # The caller can write metadata too.
+        visit = visits.current.get() or visits.Visit({}, False)
         if call_type in self._free_calls:
+            visit.admitted = True
             return data
         try:
             bill = self._new_bill(user_api_key_dict, data, call_type)
@@ -63,7 +69,8 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
         except QuotadError as error:
             raise refusals.as_openai_error(error) from None
         key = secrets.token_hex(16)
-        self._bills[key] = bill
+        self._bills[key] = visit.bill = bill
+        visit.admitted = True
         if request_task := asyncio.current_task():
             request_task.add_done_callback(lambda _: self._leave(key, bill))
         data.setdefault("litellm_metadata" if "litellm_metadata" in data else "metadata", {})[BILL_KEY] = key
@@ -73,7 +80,7 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
     def _new_bill(self, caller: Any, request: dict[str, Any], call_type: str) -> Bill:
         if call_type not in routes.ROUTES:
             raise routes.BadRequest(f"this proxy cannot bill {call_type} calls")
-        if request.get("background"):
+        if request.get("background") and routes.ROUTES[call_type].limit_fields:
             raise routes.BadRequest("this proxy cannot bill background requests")
         if not isinstance(request.get("model"), str):
             raise routes.BadRequest("model must be a string")
@@ -85,15 +92,17 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
     async def async_pre_call_deployment_hook(self, kwargs: dict[str, Any], call_type: Any) -> dict[str, Any]:
         """Runs before each attempt, once the router has chosen a deployment."""
         bill = self._bill_for_attempt(kwargs, call_type)
+        wire.is_own_call.set(_key_in(kwargs) not in self._bills)
         if bill is None:
+            if (visit := visits.current.get()) and not visit.may_call_a_model():
+                raise _refused_attempt("this proxy cannot bill calls on this route", kwargs)
             return kwargs
         if not bill.charged:
             try:
                 await bill.switch_to(_model_of(kwargs, bill))
             except QuotadError as error:
-                # Any other status would make the router cool the deployment down, for every caller.
-                message = str(refusals.as_openai_error(error))
-                raise litellm.BadRequestError(message, kwargs.get("model"), "quotad") from None
+                raise _refused_attempt(str(refusals.as_openai_error(error)), kwargs) from None
+        bill.attempt_model = _model_of(kwargs, bill)
         limit = bill.output_limit
         if not bill.states_limit:
             limit = min(limit, _largest_output(kwargs.get("model", "")) or limit)
@@ -108,7 +117,7 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
         if bill and request_data.get("stream"):
             await bill.charge(response)
         elif bill:
-            await bill.charge_answer(_model_of(request_data, bill), response)
+            await bill.charge_answer(response)
 
     async def async_post_call_streaming_iterator_hook(
         self, user_api_key_dict: Any, response: Any, request_data: dict[str, Any]
@@ -132,7 +141,7 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
                 elif routes.field_of(chunk, "type") == "response.completed":
                     last_with_usage = routes.field_of(chunk, "response")
                 yield chunk
-            if last_with_usage is not None:
+            if not await bill.charge_as_reported() and last_with_usage is not None:
                 await bill.charge(last_with_usage)
         finally:
             self._leave(key, bill)
@@ -141,7 +150,7 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
         self, kwargs: dict[str, Any], response_obj: Any, start_time: Any, end_time: Any
     ) -> None:
         bill = self._bills.get(_key_in(kwargs.get("litellm_params") or {}))
-        if bill is None or (kwargs.get("call_type") == "aembedding") != (bill.call_type == "aembedding"):
+        if bill is None or (kwargs.get("call_type") == "aembedding") != (bill.route.call_type == "aembedding"):
             return  # Not ours, or an embedding that LiteLLM made along the way, as for a semantic cache.
         if kwargs.get("cache_hit"):
             await bill.waive()
@@ -168,7 +177,7 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
     def _bill_for_attempt(self, kwargs: dict[str, Any], call_type: Any) -> Bill | None:
         """A route that LiteLLM translates into another runs the hooks for both. Only the outer one counts."""
         bill = self._bills.get(_key_in(kwargs))
-        return bill if bill and bill.call_type == getattr(call_type, "value", None) else None
+        return bill if bill and bill.route.call_type == getattr(call_type, "value", None) else None
 
     def _leave(self, key: str, bill: Bill) -> None:
         bill.readers -= 1
@@ -186,6 +195,12 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
 
 
 Billing = _PROXY_QuotadBilling
+
+
+def _refused_attempt(message: str, attempt: dict[str, Any]) -> Exception:
+    """Any other status would make the router cool the deployment down, for every caller."""
+    error: Exception = litellm.BadRequestError(message, attempt.get("model"), "quotad")
+    return error
 
 
 def _metadata_of(request: dict[str, Any]) -> list[dict[str, Any]]:

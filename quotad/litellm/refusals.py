@@ -36,4 +36,5 @@ def _error(status: int, kind: str, code: str, message: str, headers: dict[str, s
     error: Exception = ProxyException(
         message, kind, None, status, {"x-quotad-reason": code, **(headers or {})}, openai_code=code
     )
+    vars(error)["status_code"] = status  # The audio routes look for it here.
     return error

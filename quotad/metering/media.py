@@ -30,7 +30,7 @@ def image_estimate(prompt: str, quality: str, size: str, count: int, input_image
 
 def speech_estimate(model: str, text: str, speed: float) -> Usage:
     seconds = len(text) / SPOKEN_CHARACTERS_A_SECOND / speed
-    if model.rpartition("/")[2].startswith("tts-"):  # Priced by the character.
+    if not re.search("gpt-|gemini", model):  # The others are priced by the character.
         return _lasting(seconds, characters=len(text))
     audio_tokens = round(seconds * AUDIO_TOKENS_A_SECOND)
     return _lasting(seconds, input_tokens=tokens_in(len(text.encode())), audio_output_tokens=audio_tokens)

@@ -26,6 +26,7 @@ _USAGE = re.compile(rb'"usage(?:Metadata)?":\s*+\{')
 _USAGE_OR_FALLBACK = re.compile(rb'"(?:usage":\s*+\{|type":\s*+"fallback")')
 # What a later event does not repeat.
 _TELLING = re.compile(rb'"(?:message_start|fallback|groundingMetadata|urlContextMetadata|executableCode)"')
+_COUNT = re.compile(rb'(?:[tT]okens|TokenCount|seconds|"duration|search_units)":\s*+"?[0.]*+[1-9]')
 _ERROR = re.compile(rb'"(?:error":\s*+[{"]|type":\s*+"error")')
 _NO_CHOICES = re.compile(rb'"choices":\s*+\[\s*+\]')
 _DONE = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\]")
@@ -105,6 +106,16 @@ class Meter:
         if not seen and (self._failed or (not self._is_stream and _ERROR.search(self._kept, 0, 4096))):
             return None
         return Outcome(self._estimate(known, seen, now), True)
+
+    def report(self) -> tuple[bytes, bool] | None:
+        """For a caller with no reader: the provider's JSON if it has counts, and whether those are its last."""
+        document = b"" if self._refused else self._document()
+        if not _COUNT.search(document):
+            return None
+        if self._is_final() or self._plan.api is not apis.MESSAGES:
+            return document, self._is_final()
+        # Anthropic counts the output only at the end.
+        return document[:-1] + b',{"usage":{"output_tokens":%d}}]' % self._seen_tokens(), False
 
     def _whole_events(self, chunk: bytes) -> bytes:
         kept = self._kept

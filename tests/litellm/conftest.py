@@ -1,4 +1,4 @@
-"""A real LiteLLM proxy for each file of tests, between the `openai` client and a loopback provider."""
+"""One real LiteLLM proxy, between the `openai` client and a loopback provider."""
 
 import contextlib
 import json
@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.blocks import ROOT, blocks_in
 from tests.support.calls import eventually
 from tests.support.daemon import running
 from tests.support.upstream import running_upstream
@@ -28,27 +27,43 @@ PRICES = {
     "CreateCacheRatio": {"claude": 1.25},
 }
 PROVIDERS = {"bridged": "custom_openai", "claude": "anthropic"}  # LiteLLM turns the other APIs into chat for the first.
+# At the default book's prices. With each, its deployment.
+LISTED = {
+    "claude-opus-5-5": "anthropic/claude-opus-5-5",
+    "gemini-3.1-pro-preview": "gemini/gemini-3.1-pro-preview",
+    "gpt-4o": "openai/gpt-4o",
+    "gpt-4.1": "openai/responses/gpt-4.1",
+    "gpt-image-1": "openai/gpt-image-1",
+    "tts-1": "openai/tts-1",
+    "whisper-1": "openai/whisper-1",
+    "rerank-v5.0-pro": "cohere/rerank-v5.0-pro",
+}
 # Without a database, LiteLLM takes its keys from a function. "sk-U" is user U, and "sk-U.T" is U in team T.
 KEYS = """
 from litellm.proxy._types import UserAPIKeyAuth
 
 async def check(request, api_key):
     user, _, team = api_key.removeprefix("sk-").partition(".")
-    return UserAPIKeyAuth(api_key=api_key, user_id=user, team_id=team or None)
+    role = "proxy_admin" if user == "admin" else None
+    return UserAPIKeyAuth(api_key=api_key, user_id=user, team_id=team or None, user_role=role)
 """
 
 
-def config(upstream, callback):
+def config(upstream):
     def deployment(name):
-        provider = PROVIDERS.get(name, "openai")
-        base = upstream.url.removesuffix("/v1") if provider == "anthropic" else upstream.url
-        route = {"model": f"{provider}/{name}", "api_base": base, "api_key": "-", "max_retries": 0}
+        model = LISTED.get(name) or f"{PROVIDERS.get(name, 'openai')}/{name}"
+        base = upstream.url.removesuffix("/v1") if model.startswith(("anthropic", "cohere")) else upstream.url
+        route = {"model": model, "api_base": base, "api_key": "-", "max_retries": 0}
         return {"model_name": name, "litellm_params": route}
 
+    openai_account = {"api_base": upstream.url, "api_key": "-"}
     return {
-        "model_list": [deployment(name) for name in [*RATIOS, "unpriced"]],
+        "model_list": [deployment(name) for name in [*RATIOS, *LISTED, "unpriced"]],
+        "assistant_settings": {"custom_llm_provider": "openai", "litellm_params": openai_account},
+        "files_settings": [{"custom_llm_provider": "openai", **openai_account}],
+        "finetune_settings": [{"custom_llm_provider": "openai", **openai_account}],
         "litellm_settings": {
-            "callbacks": [callback],
+            "callbacks": ["quotad.litellm.billing"],
             "telemetry": False,
             "disable_hf_tokenizer_download": True,
             "cache": True,
@@ -72,7 +87,8 @@ class Authority:
     def __init__(self, directory, stack):
         self.directory, self.stack = directory, stack
         (directory / "prices.json").write_text(json.dumps(PRICES))
-        self.start("--prices", directory / "prices.json")
+        self.start()
+        self.daemon.cli("prices", "import", directory / "prices.json", "--merge", "--yes")
 
     def start(self, *flags):
         listen = f"unix:{self.directory}/gateway.sock"
@@ -94,23 +110,13 @@ def upstream():
         yield upstream
 
 
-@pytest.fixture(scope="module")
-def billing():
-    """The callback to list, and the account that it gives a user."""
-    return "quotad.litellm.billing", "user:{}"
-
-
-@pytest.fixture(scope="module")
-def proxy(authority, upstream, billing):
-    program = Path(sys.executable).with_name("litellm")
-    if not program.exists():
+@pytest.fixture(scope="package")
+def proxy(authority, upstream):
+    if not Path(sys.executable).with_name("litellm").exists():
         pytest.skip("the litellm extra is not installed")
     home = authority.directory
     (home / "keys.py").write_text(KEYS)
-    page = (ROOT / "docs/integrate/litellm.md").read_text("utf-8")
-    [own_rule] = [block for block in blocks_in(page) if block.file]
-    (home / own_rule.file).write_text(own_rule.text)
-    (home / "config.yaml").write_text(json.dumps(config(upstream, billing[0])))
+    (home / "config.yaml").write_text(json.dumps(config(upstream)))
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(home),
@@ -121,13 +127,24 @@ def proxy(authority, upstream, billing):
         "LITELLM_LOCAL_POLICY_TEMPLATES": "True",
         "LITELLM_MODE": "PRODUCTION",
         "LITELLM_TELEMETRY_DISABLED": "True",
+        "CONFIG_FILE_PATH": str(home / "config.yaml"),
+        "OPENAI_API_BASE": upstream.url,
+        "OPENAI_API_KEY": "-",
+        "NO_GCE_CHECK": "true",
+        "AWS_EC2_METADATA_DISABLED": "true",
         "HF_HUB_OFFLINE": "1",
         "QUOTAD_ADDRESS": authority.daemon.address,
         "QUOTAD_TOKEN": authority.daemon.token,
     }
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [program, "--config", home / "config.yaml", "--host", "127.0.0.1", "--port", str(port)]
+    command = [
+        sys.executable,
+        "-P",
+        Path(__file__).with_name("confined_proxy.py"),
+        str(port),
+        str(upstream.server_port),
+    ]
     log = home / "proxy.log"
     working = home / "kept/well/apart"  # LiteLLM imports from the directories above its working one.
     working.mkdir(parents=True, exist_ok=True)
@@ -166,12 +183,12 @@ class Caller:
 
 
 @pytest.fixture
-def new_caller(proxy, authority, billing):
+def new_caller(proxy, authority):
     import openai
 
     def new_caller(quota=1_000_000, team="", **rules):
         user = uuid.uuid4().hex
-        account = authority.daemon.create(f"team:{team}" if team else billing[1].format(user), quota, **rules)
+        account = authority.daemon.create(f"team:{team}" if team else f"user:{user}", quota, **rules)
         client = stack.enter_context(openai.OpenAI(base_url=proxy, api_key=f"sk-{user}.{team}", max_retries=0))
         return Caller(client, authority, account, quota)
 

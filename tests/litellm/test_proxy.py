@@ -198,7 +198,7 @@ def test_what_cannot_be_billed_is_refused(caller, upstream):
     with pytest.raises(openai.BadRequestError, match="max_tokens"):
         caller.chat(prompt, max_tokens=-1)
     with pytest.raises(openai.BadRequestError, match="cannot bill"):
-        caller.openai.images.generate(model="unit", prompt=prompt)
+        caller.openai.responses.create(model="unit", input=prompt, background=True)
     assert (upstream.calls(prompt), caller.spent()) == ([], 0)
 
 

@@ -57,12 +57,6 @@ MESSAGE_EVENTS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def billing():
-    """This proxy has the manual's example of a rule of one's own."""
-    return "my_billing.billing", "{}"
-
-
 def post(caller, path, **body):
     assert "four" in caller.openai.post(path, body=body, cast_to=str)
 

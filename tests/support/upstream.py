@@ -8,6 +8,7 @@ with running_upstream() as upstream:
 
 import contextlib
 import json
+import re
 import select
 import threading
 import time
@@ -20,6 +21,7 @@ import pytest
 
 RECORDINGS = Path(__file__).parents[3] / "shared/data/usage/recorded_usage.jsonl"
 STALL_LIMIT_S = 60
+PROMPT_FIELDS = ("messages", "input", "prompt", "contents", "query")
 STREAM_HEADERS = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
 
 PLAIN = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
@@ -47,7 +49,7 @@ class Reply:
     usage: dict | None = field(default_factory=lambda: PLAIN)  # None leaves it out, as some providers do.
     words: tuple = ("One", " two", " three", " four")
     status: int = 200
-    verbatim: dict | list | None = None  # For any other API: its whole answer, or the list of a stream's events.
+    verbatim: dict | list | bytes | None = None  # For any other API: its whole answer, or a stream's events.
     # Before this many words have been sent, or before any header if the answer is not a stream:
     stall_after: int | None = None  # wait for `Call.resume`, or for the gateway to hang up
     cut_after: int | None = None  # drop the connection
@@ -69,6 +71,7 @@ class Upstream(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self._plans, self._calls = {}, {}
+        self.requests = 0  # Of any method, to any path.
         self._arrived = threading.Condition()
 
     def plan(self, *replies, prompt=None):
@@ -88,7 +91,7 @@ class Upstream(ThreadingHTTPServer):
         return call
 
     def reply_to(self, call):
-        prompt = _last_text(call.body.get("messages") or call.body.get("input") or call.body.get("prompt"))
+        prompt = _last_text(next(filter(None, map(call.body.get, PROMPT_FIELDS)), None))
         with self._arrived:
             calls = self._calls.setdefault(prompt, [])
             calls.append(call)
@@ -111,7 +114,7 @@ def _last_text(content):
     if isinstance(content, list) and content:
         return _last_text(content[-1])
     if isinstance(content, dict):
-        return _last_text(content.get("content") or content.get("text"))
+        return _last_text(content.get("content") or content.get("parts") or content.get("text"))
     return str(content)
 
 
@@ -126,8 +129,16 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             super().handle()
 
+    def parse_request(self):
+        self.server.requests += 1
+        return super().parse_request()
+
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        content = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.headers["Content-Type"].startswith("multipart/"):
+            body = dict(re.findall(r'name="(\w+)"\r\n\r\n(.*)\r\n', content.decode("latin-1")))
+        else:
+            body = json.loads(content)
         self.call = Call(body, {name.lower(): value for name, value in self.headers.items()})
         self.reply = self.server.reply_to(self.call)
         self.head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": body.get("model")}
@@ -135,6 +146,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._send_json(self.reply.status, {"error": {"message": "planned failure", "type": "server_error"}})
         elif isinstance(self.reply.verbatim, dict):
             self._send_json(200, self.reply.verbatim)
+        elif isinstance(self.reply.verbatim, bytes):
+            self._send_headers(200, {"Content-Type": "audio/mpeg", "Content-Length": len(self.reply.verbatim)})
+            self.wfile.write(self.reply.verbatim)
         elif self.reply.verbatim:
             self._stream_verbatim()
         elif self.path.endswith("/embeddings"):
@@ -172,7 +186,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._send_headers(200, STREAM_HEADERS)
         for sent, event in enumerate(self.reply.verbatim):
             self._interrupt(sent)
-            self._send_chunk(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            self._send_chunk(f"{name}data: {json.dumps(event)}\n\n".encode())
         self._send_chunk(b"")
 
     def _interrupt(self, words_sent):

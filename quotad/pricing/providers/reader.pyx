@@ -39,9 +39,9 @@ cdef class Format:
 cdef dict FORMATS = {}
 
 
-cdef int add_format(int number, FormatReader read, object shape) except -1:
+cdef int add_format(int number, FormatReader read, object document) except -1:
     cdef Format format = Format()
-    format.read, format.outline = read, outline_of(shape)
+    format.read, format.outline = read, outline_of(document)
     FORMATS[number] = format
     return 0
 
