@@ -56,6 +56,7 @@ cdef enum:
     MAX_SLOTS = 1 << 14
     MAX_PROBES = 8
     TOO_DEAR = -1
+    FIRST_OUTPUT_STEP = 1 << 20
 
 # A provider reports these only where they change its price.
 cdef frozenset ALWAYS_PRICED_OPTIONS = frozenset((b"cache", b"search_context_size", b"service_tier"))
@@ -253,10 +254,12 @@ cdef class Tariff:
     cdef int64_t affordable_output(self, const Usage* usage, int64_t time_ms, int64_t budget, int64_t* hold) except -2:
         # Within a tier the cost never falls as the output grows, but it may from one tier to the next.
         cdef OutputCosts costs = output_costs(self, usage, time_ms)
-        cdef int64_t affordable = -1, dear, middle, points
+        cdef int64_t affordable = -1, start, dear, middle, points
         hold[0] = 0
         while affordable < usage.output_tokens:
-            dear = self.end_of_tier(usage, affordable + 1)
+            # By doubling, so that a vast limit is never priced, which would take exact decimals.
+            start = affordable + 1
+            dear = start + min(self.end_of_tier(usage, start) - start, max(start, <int64_t>FIRST_OUTPUT_STEP))
             points = costs.at(dear)
             if not 0 <= points <= budget:
                 break
