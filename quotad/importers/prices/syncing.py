@@ -59,6 +59,8 @@ def plan(table: Table, draft: Draft, by_hand: Collection[str], factor: Decimal, 
     catalogue, result = Catalogue(schema.encode(table)), Plan(replace(table, models=dict(table.models)), [], {})
     for name, entry in draft.models.items():
         model, current = draft.models.get(entry.alias, entry), catalogue.find(name)
+        if current:  # Few tables list every tool's fee.
+            model = replace(model, tools=current.model.tools | model.tools)
         if current and current.model == model:
             continue
         if name in taken:
