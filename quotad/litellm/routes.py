@@ -7,7 +7,7 @@ from typing import Any
 
 from quotad.client import Usage, provider_usage
 from quotad.metering import media
-from quotad.metering.requests import _TIERS as TIERS
+from quotad.metering.requests import TIERS
 from quotad.metering.tokens import ATTACHMENT_TOKENS, BYTES_A_TOKEN
 from quotad.v1.provider_usage_pb2 import ProviderUsage
 
