@@ -5,10 +5,11 @@ from typing import NamedTuple
 from google.protobuf.field_mask_pb2 import FieldMask
 
 from quotad.admin.actor import Actor, spends_from
-from quotad.admin.checks import check_name, checked_rules
+from quotad.admin.checks import check_label, check_name, checked_rules
 from quotad.admin.descriptions import describe
-from quotad.journal.v1.journal_pb2 import AccountCreated, Record, RulesSet, Setting
-from quotad.ledger.commands import alerts
+from quotad.journal.v1.journal_pb2 import AccountCreated, Labelled, Record, RulesSet, Setting
+from quotad.ledger.commands import alerts, upkeep
+from quotad.ledger.commands.plans import own_rules
 from quotad.ledger.first_use import TEMPLATE_KEY
 from quotad.ledger.state.accounts import Account
 from quotad.refusals import Refused, invalid
@@ -17,6 +18,7 @@ from quotad.v1.account_pb2 import AccountRules, AccountSpec
 
 MAX_DEPTH = 8
 MAX_CREATED_AT_ONCE = 10_000
+MAP_RULES = ("budgets", "raises", "ratios")
 
 
 class Place(NamedTuple):
@@ -56,11 +58,13 @@ class Planner:
         parent = self.place_of(spec.parent)
         if parent.depth == MAX_DEPTH:
             raise invalid(f"a tree is at most {MAX_DEPTH} levels deep")
+        check_label(self._actor, spec.label)
         has_wallet = spec.wallet or not spec.parent
         if spec.opening_quota and not has_wallet:
             raise Refused("NO_WALLET", f"it has no wallet for an opening balance: {spends_from(parent.wallet)}")
         created = AccountCreated(
             name=spec.name,
+            label=spec.label,
             parent=parent.number,
             wallet=has_wallet,
             test=spec.test or parent.test,
@@ -92,30 +96,35 @@ def create_accounts(actor: Actor, request: admin_pb2.CreateAccountsRequest) -> a
     if len(request.accounts) > MAX_CREATED_AT_ONCE:
         raise invalid(f"there are {len(request.accounts)} accounts, and {MAX_CREATED_AT_ONCE} at most")
     planner = Planner(actor)
-    actor.emit([Record(account_created=planner.plan(spec)) for spec in request.accounts])
+    actor.emit([Record(account_created=planner.plan(spec)) for spec in request.accounts], request.reason)
     return admin_pb2.CreateAccountsResponse()
 
 
 def update_account(actor: Actor, request: admin_pb2.UpdateAccountRequest) -> admin_pb2.UpdateAccountResponse:
     account = actor.account(request.account)
-    if not request.update_mask.paths:
-        raise invalid("update_mask is required")
-    before, rules = AccountRules.FromString(account.rules.encoded), AccountRules.FromString(account.rules.encoded)
+    if not (request.update_mask.paths or request.HasField("label")):
+        raise invalid("update_mask or label is required")
+    check_label(actor, request.label)
+    upkeep.refresh(actor.ledger, account)
+    before, rules = own_rules(actor.state, account), own_rules(actor.state, account)
     for path in request.update_mask.paths:
         copy_rule(path, request.rules, rules)
     if before.closed and not rules.closed:
         raise Refused("ACCOUNT_CLOSED", f'account "{request.account}" is closed for good')
     encoded = checked_rules(actor, rules, account.has_wallet, before)
-    if rules != before:
-        replaced = account.rules
-        actor.emit([Record(rules_set=RulesSet(account=account.number, rules=encoded))])
-        alerts.alert_on_new_mark(actor.ledger, account, replaced)
+    records = [Record(rules_set=RulesSet(account=account.number, rules=encoded))] if rules != before else []
+    if request.HasField("label") and request.label.encode() != actor.state.directory.label(account.number):
+        records.append(Record(labelled=Labelled(account=account.number, label=request.label)))
+    replaced = account.rules
+    actor.emit(records, request.reason)
+    upkeep.refresh(actor.ledger, account)
+    alerts.alert_on_new_mark(actor.ledger, account, replaced)
     return admin_pb2.UpdateAccountResponse(account=describe(actor, account))
 
 
 def copy_rule(path: str, source: AccountRules, target: AccountRules) -> None:
     field, dot, key = path.partition(".")
-    if field not in AccountRules.DESCRIPTOR.fields_by_name or (dot and field not in ("budgets", "ratios")):
+    if field not in AccountRules.DESCRIPTOR.fields_by_name or (dot and field not in MAP_RULES):
         raise invalid(f'update_mask names "{path}", which is not a rule')
     if not dot:
         target.ClearField(field)  # type: ignore[arg-type]
@@ -124,10 +133,10 @@ def copy_rule(path: str, source: AccountRules, target: AccountRules) -> None:
         if key not in getattr(target, field):
             raise invalid(f'{field} has no entry "{key}" to remove')
         del getattr(target, field)[key]
-    elif field == "budgets":
-        target.budgets[key].CopyFrom(source.budgets[key])
-    else:
+    elif field == "ratios":
         target.ratios[key] = source.ratios[key]
+    else:
+        getattr(target, field)[key].CopyFrom(getattr(source, field)[key])
 
 
 def set_account_template(
@@ -135,8 +144,8 @@ def set_account_template(
 ) -> admin_pb2.SetAccountTemplateResponse:
     setting = Setting(key=TEMPLATE_KEY)
     if request.HasField("template"):
-        if request.template.name:
-            raise invalid("a template has no name")
+        if request.template.name or request.template.rules.raises:
+            raise invalid("a template has no name, and raises no budget")
         setting.account_template.CopyFrom(request.template)
         Planner(actor).plan_unnamed(request.template)
     actor.emit([Record(setting=setting)])

@@ -7,13 +7,15 @@ from functools import cached_property
 from quotad.admin.permits import permitted
 from quotad.admin.shares import check_shares
 from quotad.journal.v1.journal_pb2 import Record, Records
+from quotad.ledger.commands.plans import own_rules
 from quotad.ledger.ledger import BrokenInvariant, Ledger
 from quotad.ledger.state.accounts import Account
 from quotad.ledger.state.state import State
-from quotad.refusals import Refused
+from quotad.refusals import Refused, invalid
 from quotad.v1.token_pb2 import Token
 
 TOKEN_KEY_PREFIX = "token/"
+MAX_REASON_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ class Actor:
     def sees(self, account: Account) -> bool:
         return account.within(self.scope)
 
+    def sees_plan(self, name: str) -> bool:
+        """A confined token sees the plans that it was given, and that of its top."""
+        if self.token is None or self.scope is None:
+            return True
+        return name in self.token.plans or name == own_rules(self.state, self.scope).plan
+
     def name_of(self, account: Account | None) -> str:
         """Empty for an account that it may not see."""
         return account.name.decode() if account and self.sees(account) else ""
@@ -58,7 +66,12 @@ class Actor:
         """The top of what a listing covers. None is everything."""
         return self.account(under) if under else self.scope
 
-    def emit(self, records: Iterable[Record]) -> None:
+    def emit(self, records: Iterable[Record], reason: str = "") -> None:
+        check_reason(reason)
+        if reason:
+            records = list(records)
+            for record in records:
+                record.reason = reason
         if self.token:
             self.check_token()
             records = permitted(self.state, self.token, self.ledger.now_ms, list(records))
@@ -74,6 +87,11 @@ class Actor:
             if self.state.sequence == sequence:
                 raise
             raise BrokenInvariant(f"a change was cut short after record {sequence}: {error!r}") from error
+
+
+def check_reason(reason: str) -> None:
+    if len(reason.encode()) > MAX_REASON_BYTES:
+        raise invalid(f"reason is longer than {MAX_REASON_BYTES} bytes")
 
 
 def spends_from(wallet_name: str) -> str:

@@ -18,6 +18,7 @@ def change_of(state: State, sequence: int, record: Record) -> Change | None:
     change = _describe(state, record)
     if change is not None:
         change.MergeFrom(Change(sequence=sequence, time=timestamp(record.time_ms), actor=record.actor))
+        change.detail = ": ".join(filter(None, [change.detail, record.reason]))
     return change
 
 
@@ -26,11 +27,16 @@ def _describe(state: State, record: Record) -> Change | None:
         case "account_created":
             created = record.account_created
             parent = f'parent: "{_name(state, created.parent)}" ' if created.parent else ""
-            detail = (parent + _text(AccountRules.FromString(created.rules))).strip()
+            label = f'label: "{created.label}" ' if created.label else ""
+            detail = (parent + label + _text(AccountRules.FromString(created.rules))).strip()
             return Change(action="create account", account=created.name, quota=created.opening_quota, detail=detail)
         case "rules_set":
             detail = _text(AccountRules.FromString(record.rules_set.rules))
             return Change(action="set rules", account=_name(state, record.rules_set.account), detail=detail)
+        case "labelled":
+            return Change(
+                action="set label", account=_name(state, record.labelled.account), detail=record.labelled.label
+            )
         case "refunded" if record.refunded.HasField("correction"):
             mended = record.refunded
             detail = f"record {mended.receipt} at version {mended.correction.terms.price_version}: {mended.reason}"
@@ -76,6 +82,8 @@ def _describe_setting(setting: Setting) -> Change | None:
             return Change(action="set prices", detail=f"version {version.version}: {version.note}".removesuffix(": "))
         case "recosting":
             return Change(action="recost", detail=_text(setting.recosting))
+        case "plan":
+            return Change(action="set plan", detail=_text(setting.plan))
         case "account_template":
             return Change(action="set template", detail=_text(setting.account_template))
         case "api_key":

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from quotad.admin.actor import Actor
+from quotad.admin.actor import check_reason as check_reason
 from quotad.constants import LAST_SECOND, MAX_NAME_BYTES
+from quotad.ledger.commands.plans import plan_named
 from quotad.pricing.decimals import parse_ratio
 from quotad.refusals import Refused, invalid
 from quotad.times import time_zone
 from quotad.v1.account_pb2 import AccountRules, Budget, Grant, Period, PeriodUnit
+from quotad.v1.plan_pb2 import Plan
 
-MAX_REASON_BYTES = 1024
 MAX_PATTERNS = 1000
 MAX_BUDGETS = 16
 MAX_RATE = 10**15
@@ -31,9 +33,17 @@ def check_name(field: str, name: str) -> None:
         raise invalid(f"{field} {name!r} has a control character, or a space at one end")
 
 
-def check_reason(reason: str) -> None:
-    if len(reason.encode()) > MAX_REASON_BYTES:
-        raise invalid(f"reason is longer than {MAX_REASON_BYTES} bytes")
+def check_label(actor: Actor, label: str) -> None:
+    if label:
+        actor.ledger.require_format(2, "A label")
+        check_name("label", label)
+
+
+def existing_plan(actor: Actor, name: str) -> Plan:
+    plan = plan_named(actor.state, name)
+    if not (plan.version and actor.sees_plan(name)):
+        raise Refused("UNKNOWN_PLAN", f'unknown plan "{name[:MAX_NAME_BYTES]}"')
+    return plan
 
 
 def check_positive(field: str, quota: int) -> None:
@@ -51,6 +61,13 @@ def checked_rules(actor: Actor, rules: AccountRules, has_wallet: bool, before: A
         if field == "group":
             if before is None or value != before.group:
                 _check_group(actor, value)
+        elif field == "plan":
+            if before is None or value != before.plan:
+                _check_plan(actor, value, has_wallet)
+        elif field == "paid_until_time":
+            _complete_paid_date(rules, before)
+        elif field == "raises":
+            _complete_raises(actor, rules, before)
         elif field == "expire_time":
             _check_time(field, value)
         elif field in ("allowed_models", "allowed_groups"):
@@ -69,12 +86,56 @@ def complete_grant(actor: Actor, grant: Grant) -> None:
     check_reason(grant.reason)
     _check_patterns("grant.models", grant.models)
     _check_patterns("grant.groups", grant.groups)
+    if grant.rollover_quota:
+        actor.ledger.require_format(2, "Rollover")
+        if grant.rollover_quota < 0 or not grant.HasField("renewal"):
+            raise invalid("grant.rollover_quota needs a renewal, and must not be negative")
+    if grant.renewal.from_first_use:
+        raise invalid("grant.renewal: only a budget's period can start at first use")
     if grant.HasField("renewal"):
         _complete_period(actor, "grant.renewal", grant.renewal)
     if grant.HasField("expire_time"):
         _check_time("grant.expire_time", grant.expire_time)
         if grant.expire_time.ToMilliseconds() <= actor.ledger.now_ms:
             raise invalid(f"grant.expire_time {grant.expire_time.ToJsonString()} has passed")
+
+
+def check_plan_grant(actor: Actor, grant: Grant) -> None:
+    if grant.id or grant.HasField("expire_time") or not grant.HasField("renewal"):
+        raise invalid("a plan's grant needs a renewal, and takes no id or expire_time")
+    has_start = grant.renewal.HasField("start_time")
+    complete_grant(actor, grant)
+    if not has_start:  # Each account has its own.
+        grant.renewal.ClearField("start_time")
+
+
+def _check_plan(actor: Actor, name: str, has_wallet: bool) -> None:
+    if existing_plan(actor, name).HasField("grant") and not has_wallet:
+        raise Refused("NO_WALLET", f'plan "{name}" has a grant, so it needs an account with a wallet of its own')
+
+
+def _complete_paid_date(rules: AccountRules, before: AccountRules | None) -> None:
+    """Leaving a plan drops the date."""
+    _check_time("paid_until_time", rules.paid_until_time)
+    if not rules.plan:
+        if not (before and before.plan and before.paid_until_time == rules.paid_until_time):
+            raise invalid("paid_until_time needs a plan")
+        rules.ClearField("paid_until_time")
+
+
+def _complete_raises(actor: Actor, rules: AccountRules, before: AccountRules | None) -> None:
+    """It drops those that have run out, or lost their budget, since they were set."""
+    actor.ledger.require_format(2, "Raising a budget for a while")
+    of_plan = plan_named(actor.state, rules.plan).rules.budgets
+    for name, raised in list(rules.raises.items()):
+        field = f'the raise of budget "{name[:MAX_NAME_BYTES]}"'
+        check_positive(f"{field}: extra_quota", raised.extra_quota)
+        _check_time(f"{field}: expire_time", raised.expire_time)
+        has_budget = name in rules.budgets or name in of_plan
+        if not has_budget or raised.expire_time.ToMilliseconds() <= actor.ledger.now_ms:
+            if not (before and before.raises.get(name) == raised):
+                raise invalid(f"{field}: {'expire_time must be ahead' if has_budget else 'there is no such budget'}")
+            del rules.raises[name]
 
 
 def _check_group(actor: Actor, group: str) -> None:
@@ -132,7 +193,7 @@ def _keep_start(budget: Budget, before: Budget | None) -> None:
         before
         and period.HasField("every")
         and period.every == before.period.every
-        and not period.HasField("start_time")
+        and not (period.HasField("start_time") or period.from_first_use or before.period.from_first_use)
     ):
         period.start_time.CopyFrom(before.period.start_time)
 
@@ -142,6 +203,10 @@ def _complete_period(actor: Actor, field: str, period: Period) -> None:
         raise invalid(f"{field}: a period needs either a unit (day, week or month) or a length")
     if period.HasField("start_time"):
         _check_time(f"{field}: start_time", period.start_time)
+    if period.from_first_use:
+        actor.ledger.require_format(2, "A period from first use")
+        if period.unit or period.HasField("start_time"):
+            raise invalid(f"{field}: a period from first use needs a length, and takes no start_time")
     if period.unit:
         _complete_time_zone(field, period)
         return
@@ -149,7 +214,7 @@ def _complete_period(actor: Actor, field: str, period: Period) -> None:
         raise invalid(f"{field}: a period of fixed length takes no time zone")
     if not (1 <= period.every.seconds <= MAX_PERIOD_SECONDS and 0 <= period.every.nanos < 10**9):
         raise invalid(f"{field}: a period lasts from a second to 100 years")
-    if not period.HasField("start_time"):
+    if not (period.HasField("start_time") or period.from_first_use):
         period.start_time.FromMilliseconds(actor.ledger.now_ms)
 
 

@@ -7,8 +7,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from quotad.admin.actor import Actor
 from quotad.journal.v1.journal_pb2 import Carried
 from quotad.ledger.commands import admission, upkeep
+from quotad.ledger.commands.plans import own_rules
 from quotad.ledger.state import ids
 from quotad.ledger.state.accounts import Account
+from quotad.ledger.state.budgets import DORMANT
 from quotad.ledger.state.grants import spending_order
 from quotad.ledger.state.reservations import Reservation
 from quotad.paging import MAX_SCANNED_PER_PAGE, read_page
@@ -26,19 +28,44 @@ def describe(actor: Actor, account: Account) -> account_pb2.Account:
     upkeep.refresh(actor.ledger, account)
     wallet = account.wallet
     balance, held = (wallet.balance, wallet.held) if actor.sees(wallet) else (0, 0)
-    return account_pb2.Account(
+    described = account_pb2.Account(
         name=account.name.decode(),
         parent=actor.name_of(account.parent),
         wallet=actor.name_of(wallet),
         test=account.test,
-        rules=account_pb2.AccountRules.FromString(account.rules.encoded),
+        rules=own_rules(actor.state, account),
         group=account.group,
         create_time=timestamp(account.created_ms),
         balance_quota=balance,
         held_quota=held,
         available_quota=admission.standing(actor.ledger, account, b"", b"")[0],
         open_reservations=account.open_reservations,
+        label=actor.state.directory.label(account.number).decode(),
+        state=state_of(actor, account),
+        children=actor.state.directory.children(account),
+        shadow=any(level.rules.shadow for level in account.path()),
     )
+    if account.rules.encoded != actor.state.derivations.own_rules(account):
+        described.rules_in_effect.CopyFrom(rules_in_effect(account))
+    return described
+
+
+def rules_in_effect(account: Account) -> account_pb2.AccountRules:
+    rules = account_pb2.AccountRules.FromString(account.rules.encoded)
+    for name in [name for name in rules.budgets if name.startswith(DORMANT)]:
+        del rules.budgets[name]
+    return rules
+
+
+def state_of(actor: Actor, account: Account) -> account_pb2.AccountState.ValueType:
+    upkeep.refresh(actor.ledger, account)
+    path = [level.rules for level in account.path()]
+    if any(rules.closed for rules in path):
+        return account_pb2.ACCOUNT_STATE_CLOSED
+    if any(rules.disabled for rules in path):
+        return account_pb2.ACCOUNT_STATE_DISABLED
+    expired = any(rules.expire_ms <= actor.ledger.now_ms for rules in path)
+    return account_pb2.ACCOUNT_STATE_EXPIRED if expired else account_pb2.ACCOUNT_STATE_ACTIVE
 
 
 def get_account(actor: Actor, request: admin_pb2.GetAccountRequest) -> admin_pb2.GetAccountResponse:
@@ -63,8 +90,10 @@ def get_account(actor: Actor, request: admin_pb2.GetAccountRequest) -> admin_pb2
     return response
 
 
-def grant_standings(wallet: Account) -> Iterator[account_pb2.GrantStanding]:
+def grant_standings(wallet: Account, with_plan: bool = True) -> Iterator[account_pb2.GrantStanding]:
     for pot in sorted(wallet.grants.pots.values() if wallet.grants else (), key=spending_order):
+        if pot.by_plan and not with_plan:
+            continue
         grant = account_pb2.Grant.FromString(pot.encoded)
         if pot.remaining or (grant.HasField("renewal") and not pot.ended):
             yield account_pb2.GrantStanding(
@@ -77,17 +106,19 @@ def grant_standings(wallet: Account) -> Iterator[account_pb2.GrantStanding]:
 
 
 def _budgets(account: Account) -> Iterator[account_pb2.BudgetStanding]:
-    budgets = account_pb2.AccountRules.FromString(account.rules.encoded).budgets
     meter = account.meters
+    rules = rules_in_effect(account) if meter else account_pb2.AccountRules()
     while meter is not None:
-        yield account_pb2.BudgetStanding(
-            account=account.name.decode(),
-            name=meter.name.decode(),
-            budget=budgets[meter.name.decode()],
-            spent_quota=meter.spent,
-            held_quota=meter.held,
-            end_time=timestamp(meter.end_ms),
-        )
+        if (name := meter.name.decode()) in rules.budgets:
+            yield account_pb2.BudgetStanding(
+                account=account.name.decode(),
+                name=name,
+                budget=rules.budgets[name],
+                spent_quota=meter.spent,
+                held_quota=meter.held,
+                end_time=timestamp(meter.end_ms),
+                raised=rules.raises.get(name),
+            )
         meter = meter.next
 
 

@@ -5,7 +5,7 @@ from collections.abc import Container
 from quotad.admin.actor import Actor
 from quotad.admin.money import overflow
 from quotad.journal.v1.journal_pb2 import AccountCreated, Adjusted, GrantIssued, Records
-from quotad.ledger.commands import alerts
+from quotad.ledger.commands import alerts, upkeep
 from quotad.ledger.state import funds
 from quotad.ledger.state.accounts import Account
 from quotad.ledger.state.rules import Rules
@@ -20,7 +20,7 @@ class ImportPlan:
         self._children_of_new: list[AccountCreated] = []
         self._money_of_new: list[Adjusted | GrantIssued] = []
         self._adjusted: list[tuple[Account, int, str]] = []
-        self._rules_read: list[tuple[Account, Rules]] = []
+        self._rules_read: list[tuple[Account, Rules, bytes]] = []
 
     def create(self, created: AccountCreated) -> None:
         record = self._records.records.add(account_created=created)
@@ -41,14 +41,18 @@ class ImportPlan:
     def set_rules(self, account: Account, encoded: bytes) -> None:
         rules_set = self._records.records.add().rules_set
         rules_set.account, rules_set.rules = account.number, encoded
-        self._rules_read.append((account, account.rules))
+        self._rules_read.append((account, account.rules, self._actor.state.derivations.own_rules(account)))
+
+    def set_label(self, account: Account, label: str) -> None:
+        labelled = self._records.records.add().labelled
+        labelled.account, labelled.label = account.number, label
 
     def is_current(self, names: Container[str]) -> bool:
         """Whether nobody has since taken one of `names` or of the plan's ids, or changed rules that it replaces."""
         state = self._actor.state
         return not (
             any(account.name.decode() in names for account in state.accounts[self._first_number - 1 :])
-            or any(account.rules is not rules for account, rules in self._rules_read)
+            or any(state.derivations.own_rules(account) != own for account, _, own in self._rules_read)
             or any(state.adjustment(wallet, id) for wallet, _, id in self._adjusted)
         )
 
@@ -67,5 +71,6 @@ class ImportPlan:
         falls = {wallet: -quota for wallet, quota, _ in self._adjusted if quota < 0}
         for wallet, fall in falls.items():
             alerts.alert_on_fall(ledger, wallet, fall)
-        for account, replaced in self._rules_read:
+        for account, replaced, _ in self._rules_read:
+            upkeep.refresh(ledger, account)
             alerts.alert_on_new_mark(ledger, account, replaced, falls.get(account, 0))

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from quotad.admin.accounts import MAX_DEPTH, Planner
 from quotad.admin.actor import Actor
-from quotad.admin.checks import check_name, check_reason, checked_rules, complete_grant
+from quotad.admin.checks import check_label, check_name, check_reason, checked_rules, complete_grant
 from quotad.admin.import_plan import ImportPlan
 from quotad.admin.money import MAX_GRANTS
 from quotad.admin.stated_rules import MAX_QUOTA, differing_rules, with_stated_rules
@@ -154,6 +154,7 @@ class _Import:
     def _create(self, row: PortableAccount) -> None:
         opening = 0 if row.grants else row.balance_quota
         spec = AccountSpec(name=row.name, parent=row.parent, wallet=row.wallet, rules=row.rules, opening_quota=opening)
+        spec.label = row.label
         created = self._planner.plan(spec)
         self.plan.create(created)
         self._response.created.append(row.name)
@@ -166,7 +167,10 @@ class _Import:
         """A grant pays off debt first, so debiting what was spent of it just before leaves what remains."""
         if len(row.grants) > MAX_GRANTS or len({each.grant.id for each in row.grants}) < len(row.grants):
             raise invalid(f"a wallet has at most {MAX_GRANTS} grants, each with an id of its own")
-        if sum(max(each.grant.quota, 0) for each in row.grants) + max(row.balance_quota, 0) > MAX_QUOTA:
+        if (
+            sum(max(each.grant.quota, each.remaining_quota, 0) for each in row.grants) + max(row.balance_quota, 0)
+            > MAX_QUOTA
+        ):
             raise Refused("AMOUNT_OVERFLOW", "its balance and grants would overflow")
         if row.balance_quota < -MAX_QUOTA:
             raise Refused("AMOUNT_OVERFLOW", "its balance would overflow")
@@ -175,10 +179,13 @@ class _Import:
             if spent is None:
                 self._omitted["grants that have expired"].append(row.name)
                 continue
-            if spent:
+            if spent > 0:
                 self.plan.adjust(number, -spent, f"import spent {grant.id}", "spent of a grant before the import")
             end_ms = grant_life.grant_end_ms(grant.SerializeToString(), self._actor.ledger.now_ms)
-            self.plan.issue(GrantIssued(account=number, grant=grant, end_ms=end_ms))
+            issued = GrantIssued(account=number, grant=grant, end_ms=end_ms)
+            if spent < 0:  # It has credit that rolled over.
+                issued.grant.quota, issued.period_quota = grant.quota - spent, grant.quota
+            self.plan.issue(issued)
         if row.balance_quota:
             self.plan.adjust(number, row.balance_quota, "import balance", "opening balance")
 
@@ -189,10 +196,12 @@ class _Import:
             return None
         check_name("grant.id", grant.id)
         complete_grant(self._actor, grant)
-        if not 0 <= standing.remaining_quota <= grant.quota:
-            raise invalid(f'grant "{grant.id}": remaining_quota must be from 0 to its quota')
+        if not 0 <= standing.remaining_quota <= grant.quota + grant.rollover_quota:
+            raise invalid(f'grant "{grant.id}": remaining_quota must be from 0 to its quota, with any rollover')
         renewed = grant.HasField("renewal") and standing.HasField("end_time") and standing.end_time.seconds <= now_s
-        return 0 if renewed else grant.quota - standing.remaining_quota
+        return (
+            -min(standing.remaining_quota, grant.rollover_quota) if renewed else grant.quota - standing.remaining_quota
+        )
 
     def _compare(self, row: PortableAccount, account: Account) -> None:
         parent = account.parent.name.decode() if account.parent else ""
@@ -206,6 +215,7 @@ class _Import:
         if account.has_wallet and row.HasField("balance_quota") and not row.deleted:
             self._compare_balance(row, account)
         self._compare_rules(row, account)
+        self._compare_label(row, account)
         if row.grants and not all(self._actor.state.adjustment(account, each.grant.id) for each in row.grants):
             self._omitted["grants of accounts that exist already"].append(row.name)
 
@@ -225,11 +235,11 @@ class _Import:
         self._adjusted_numbers.add(wallet_number)
 
     def _compare_rules(self, row: PortableAccount, account: Account) -> None:
-        encoded = account.rules.encoded
+        encoded = self._actor.state.derivations.own_rules(account)
         if not (row.deleted or account.meters) and row.rules.SerializeToString(deterministic=True) == encoded:
             return
         before = AccountRules.FromString(encoded)
-        rules = with_stated_rules(account, row.rules, () if row.deleted else self._stated_paths(row))
+        rules = with_stated_rules(account, before, row.rules, () if row.deleted else self._stated_paths(row))
         rules.disabled |= row.deleted
         if before.closed and not rules.closed:
             self._omitted["the reopening of accounts that are closed for good"].append(row.name)
@@ -240,6 +250,13 @@ class _Import:
             self._response.rules.add(account=row.name, paths=differing_rules(before, rules))
             if self._request.sync_id:
                 self.plan.set_rules(account, encoded)
+
+    def _compare_label(self, row: PortableAccount, account: Account) -> None:
+        if row.HasField("label") and row.label.encode() != self._actor.state.directory.label(account.number):
+            check_label(self._actor, row.label)
+            self._response.rules.add(account=row.name, paths=["label"])
+            if self._request.sync_id:
+                self.plan.set_label(account, row.label)
 
     def _stated_paths(self, row: PortableAccount) -> Sequence[str]:
         if not 0 <= row.stated_rules <= len(self._request.stated_rules):

@@ -5,14 +5,15 @@ import secrets
 from quotad.admin.accounts import MAX_CREATED_AT_ONCE, Planner
 from quotad.admin.actor import Actor
 from quotad.admin.checks import check_reason
-from quotad.admin.descriptions import get_account, page_of_accounts, timestamp
+from quotad.admin.descriptions import get_account, page_of_accounts, rules_in_effect, state_of, timestamp
 from quotad.admin.tokens import hash_of
 from quotad.constants import KEY_HINT_CHARACTERS, KEY_PREFIX
 from quotad.journal.v1.journal_pb2 import Record, RulesSet, Setting, StoredKey
+from quotad.ledger.commands.plans import own_rules
 from quotad.ledger.state.accounts import Account
 from quotad.refusals import Refused, invalid
 from quotad.v1 import key_pb2
-from quotad.v1.account_pb2 import AccountRules, AccountSpec
+from quotad.v1.account_pb2 import ACCOUNT_STATE_ACTIVE, AccountSpec, AccountState
 from quotad.v1.admin_pb2 import GetAccountRequest, ListAccountsRequest
 
 BY_NAME = "key/"
@@ -79,7 +80,7 @@ def revoke_key(actor: Actor, request: key_pb2.RevokeKeyRequest) -> key_pb2.Revok
     if account is None or not actor.sees(account) or BY_NAME + request.name not in actor.state.settings:
         raise Refused("UNKNOWN_KEY", "no key has that name")  # Not quoted, since it may be the secret.
     check_reason(request.reason)
-    rules = AccountRules.FromString(account.rules.encoded)
+    rules = own_rules(actor.state, account)
     if not rules.closed:
         rules.closed = True
         closing = RulesSet(account=account.number, rules=rules.SerializeToString(deterministic=True))
@@ -104,7 +105,7 @@ def resolve_key(actor: Actor, request: key_pb2.ResolveKeyRequest) -> key_pb2.Res
     return key_pb2.ResolveKeyResponse(
         account=name,
         available_quota=standing.account.available_quota,
-        rules=standing.account.rules,
+        rules=rules_in_effect(account),
         budgets=[budget for budget in standing.budgets if budget.account == name],
     )
 
@@ -124,13 +125,8 @@ def _records_of(actor: Actor, stored: StoredKey) -> list[Record]:
 
 def _stopped_reason(actor: Actor, account: Account) -> str:
     """Shadow mode waives these for a Reserve, but never for a key."""
-    path = [AccountRules.FromString(level.rules.encoded) for level in account.path()]
-    if any(rules.closed for rules in path):
-        return "ACCOUNT_CLOSED"
-    if any(rules.disabled for rules in path):
-        return "ACCOUNT_DISABLED"
-    expiries = [rules.expire_time.ToMilliseconds() for rules in path if rules.HasField("expire_time")]
-    return "ACCOUNT_EXPIRED" if expiries and min(expiries) <= actor.ledger.now_ms else ""
+    state = state_of(actor, account)
+    return "" if state == ACCOUNT_STATE_ACTIVE else AccountState.Name(state).replace("_STATE", "")
 
 
 def _describe(actor: Actor, account: Account) -> key_pb2.Key:

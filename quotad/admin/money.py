@@ -163,7 +163,8 @@ def plan_refund(actor: Actor, wallet: Account, sequence: int, receipt: Receipt, 
 def expire_reservation(
     actor: Actor, request: admin_pb2.ExpireReservationRequest
 ) -> admin_pb2.ExpireReservationResponse:
-    released = reserve.expire_by_id(actor.ledger, request.reservation_id, actor.name.encode())
+    check_reason(request.reason)
+    released = reserve.expire_by_id(actor.ledger, request.reservation_id, actor.name.encode(), request.reason)
     return admin_pb2.ExpireReservationResponse(released_quota=released)
 
 

@@ -6,7 +6,9 @@ which emits nothing, is not counted again.
 
 from collections.abc import Sequence
 
-from quotad.journal.v1.journal_pb2 import AccountCreated, Record, Setting, TokenDay
+from quotad.admin.plan_permits import money_promised
+from quotad.journal.v1.journal_pb2 import AccountCreated, Membership, Record, Setting, TokenDay
+from quotad.ledger.commands.plans import membership_of, own_rules
 from quotad.ledger.state.accounts import Account
 from quotad.ledger.state.state import State
 from quotad.refusals import Refused
@@ -22,7 +24,7 @@ def permitted(state: State, token: Token, now_ms: int, records: Sequence[Record]
     """The records, with any count of the money that they create. Raises Refused unless all are allowed."""
     if token.role == ROLE_ADMIN and not token.account:
         return records
-    created = sum(_money_created(state, token, record) for record in records)
+    created = sum(_money_created(state, token, now_ms, record) for record in records)
     if token.role == ROLE_ADMIN or not created:
         return records
     today = day_of(state, token.name, now_ms)
@@ -44,14 +46,19 @@ def day_of(state: State, name: str, now_ms: int) -> TokenDay:
     return TokenDay(day=now_ms // DAY_MS)
 
 
-def _money_created(state: State, token: Token, record: Record) -> int:
+def _money_created(state: State, token: Token, now_ms: int, record: Record) -> int:
     match record.WhichOneof("change"):
         case "account_created":
-            _check_new_account(token, record.account_created)
-            return max(0, record.account_created.opening_quota)
+            rules = AccountRules.FromString(record.account_created.rules)
+            _check_new_account(token, record.account_created, rules)
+            by_plan = money_promised(state, token, now_ms, AccountRules(), rules, Membership())
+            return max(0, record.account_created.opening_quota) + by_plan
         case "rules_set":
             account = state.accounts[record.rules_set.account - 1]
-            _check_new_rules(token, account, AccountRules.FromString(record.rules_set.rules))
+            before, rules = own_rules(state, account), AccountRules.FromString(record.rules_set.rules)
+            _check_new_rules(token, account, before, rules)
+            return money_promised(state, token, now_ms, before, rules, membership_of(state, account))
+        case "labelled":
             return 0
         case "setting" if record.setting.HasField("api_key"):
             if not (token.role == ROLE_ADMIN or token.creates_keys or record.setting.api_key.revoked):
@@ -70,33 +77,36 @@ def _money_created(state: State, token: Token, record: Record) -> int:
     raise _refusal(token, "make this change")
 
 
-def _check_new_account(token: Token, created: AccountCreated) -> None:
+def _check_new_account(token: Token, created: AccountCreated, rules: AccountRules) -> None:
     if created.test:  # Reports leave test accounts out, so one would hide spending.
         raise _refusal(token, "create a test account")
-    rules = AccountRules.FromString(created.rules)
     if rules.group and (created.parent or rules.group != DEFAULT_GROUP):
         _check_group(token, rules.group)
     _check_terms(token, AccountRules(), rules)
 
 
-def _check_new_rules(token: Token, account: Account, after: AccountRules) -> None:
+def _check_new_rules(token: Token, account: Account, before: AccountRules, after: AccountRules) -> None:
     if account.name.decode() == token.account:
         raise Refused("TOKEN_CONFINED", f'this token may not change the rules of its own top, "{token.account}"')
-    before = AccountRules.FromString(account.rules.encoded)
     if after.group != before.group:
         _check_group(token, after.group or (account.parent.group if account.parent else DEFAULT_GROUP))
     if before.allowed_groups:
         for group in set(after.allowed_groups or ["*"]) - set(before.allowed_groups):
             _check_group(token, group)
-    if before.unlimited and after.unlimited and token.role != ROLE_ADMIN and not _only_stops(before, after):
+    if before.unlimited and after.unlimited and token.role != ROLE_ADMIN and not _keeps_limits(before, after):
         raise _refusal(token, "change the limits of an unlimited wallet")
     _check_terms(token, before, after)
 
 
-def _only_stops(before: AccountRules, after: AccountRules) -> bool:
-    stopped = AccountRules(disabled=after.disabled, closed=after.closed)
-    stopped.MergeFrom(before)
-    return stopped == after
+def _keeps_limits(before: AccountRules, after: AccountRules) -> bool:
+    """Whether the change only stops the account, or sells it a plan up to a date."""
+    allowed = AccountRules(disabled=after.disabled, closed=after.closed)
+    allowed.MergeFrom(before)
+    if before.plan and after.plan:
+        allowed.plan = after.plan
+        if after.HasField("paid_until_time"):
+            allowed.paid_until_time.CopyFrom(after.paid_until_time)
+    return allowed == after
 
 
 def _check_terms(token: Token, before: AccountRules, after: AccountRules) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from quotad.journal.v1.journal_pb2 import Record, RulesSet
+from quotad.ledger.commands.plans import own_rules
 from quotad.ledger.commands.shares import require_lasting_room
 from quotad.ledger.ledger import Ledger
 from quotad.ledger.state.accounts import Account
@@ -27,30 +28,30 @@ def check_shares(ledger: Ledger, scope: Account | None, records: Sequence[Record
             case "rules_set":
                 account = accounts[record.rules_set.account - 1]
                 if scope and account.open_reservations > MAX_HOLDS_COUNTED:
-                    _refuse_new_budgets(account, record.rules_set)
-                if _grows(account, record.rules_set):
+                    _refuse_new_budgets(
+                        own_rules(ledger.state, account), AccountRules.FromString(record.rules_set.rules)
+                    )
+                if _grows(ledger.state.derivations.own_rules(account), record.rules_set):
                     tenants |= {tenant_number(scope, account), tenant_number(None, account)}
-            case "adjusted" | "grant_issued" | "refunded":
+            case "adjusted" | "grant_issued" | "refunded" | "labelled":
                 account = accounts[getattr(record, kind).account - 1]
                 tenants |= {tenant_number(scope, account), tenant_number(None, account)} if scope else {0}
     for tenant in tenants:
         require_lasting_room(ledger, tenant)
 
 
-def _grows(account: Account, change: RulesSet) -> bool:
+def _grows(before: bytes, change: RulesSet) -> bool:
     """Stopping an account is how an operator deals with it, so that is never refused."""
     rules = AccountRules.FromString(change.rules)
     rules.disabled = rules.closed = False
-    return rules.ByteSize() > len(account.rules.encoded)
+    return rules.ByteSize() > len(before)
 
 
-def _refuse_new_budgets(account: Account, change: RulesSet) -> None:
-    before, after = (
-        AccountRules.FromString(account.rules.encoded).budgets,
-        AccountRules.FromString(change.rules).budgets,
+def _refuse_new_budgets(before: AccountRules, after: AccountRules) -> None:
+    old, new = (
+        [(name, budget.period, budget.models) for name, budget in rules.budgets.items()] for rules in (before, after)
     )
-    for name, budget in after.items():
-        if name not in before or (budget.period, budget.models) != (before[name].period, before[name].models):
-            raise Refused(
-                "OVERLOADED", f"a confined token cannot start a budget above more than {MAX_HOLDS_COUNTED:,} open holds"
-            )
+    if after.plan not in ("", before.plan) or any(budget not in old for budget in new):
+        raise Refused(
+            "OVERLOADED", f"a confined token cannot start a budget above more than {MAX_HOLDS_COUNTED:,} open holds"
+        )

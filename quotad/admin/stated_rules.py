@@ -10,8 +10,9 @@ from quotad.v1.account_pb2 import AccountRules, Budget
 MAX_QUOTA = 2**63 - 1
 
 
-def with_stated_rules(account: Account, stated: AccountRules, paths: Sequence[str]) -> AccountRules:
-    rules = AccountRules.FromString(account.rules.encoded)
+def with_stated_rules(account: Account, own: AccountRules, stated: AccountRules, paths: Sequence[str]) -> AccountRules:
+    rules = AccountRules()
+    rules.CopyFrom(own)
     in_either = {field.name for side in (rules, stated) for field, _ in side.ListFields()}
     in_either.update(f"budgets.{name}" for side in (rules, stated) for name in side.budgets)
     for path in in_either.intersection(paths):

@@ -6,6 +6,7 @@ import re
 import secrets
 
 from quotad.admin.actor import TOKEN_KEY_PREFIX, Actor
+from quotad.admin.checks import existing_plan
 from quotad.admin.descriptions import timestamp
 from quotad.admin.permits import day_of
 from quotad.journal.v1.journal_pb2 import Record, Setting, StoredToken
@@ -52,6 +53,7 @@ def create_token(actor: Actor, request: admin_pb2.CreateTokenRequest) -> admin_p
         account=asked.account,
         daily_quota=asked.daily_quota,
         groups=asked.groups,
+        plans=dict.fromkeys(asked.plans),
         creates_keys=asked.creates_keys,
     )
     _check_token(actor, token)
@@ -106,10 +108,14 @@ def _check_token(actor: Actor, token: Token) -> None:
         raise invalid("only an accounts token has a daily amount")
     if token.creates_keys and token.role != ROLE_ACCOUNTS:
         raise invalid("only an accounts token is given the right to create keys: an admin has it already")
-    if token.groups and not (token.role == ROLE_ACCOUNTS or (token.role == ROLE_ADMIN and token.account)):
-        raise invalid("only an accounts token or a confined admin token has groups")
+    if (token.groups or token.plans) and not (
+        token.role == ROLE_ACCOUNTS or (token.role == ROLE_ADMIN and token.account)
+    ):
+        raise invalid("only an accounts token or a confined admin token has groups or plans")
     if len(token.groups) > MAX_GROUPS:
         raise invalid(f"there are {len(token.groups)} groups, and {MAX_GROUPS} at most")
+    for plan in token.plans:
+        existing_plan(actor, plan)
     for group in token.groups:
         if not actor.state.has_group(group):
             raise Refused("UNKNOWN_GROUP", f'unknown group "{group}"')

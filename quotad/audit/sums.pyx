@@ -3,6 +3,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from quotad.audit.session_sums cimport SessionSums
 from quotad.codec.memory cimport Arena, Text, text_of, to_str
 from quotad.codec.messages cimport (
     AccountCreated,
@@ -54,6 +55,7 @@ cdef class Sums:
     cdef int64_t sequence
     cdef bint from_checkpoint
     cdef object book_at, on_fault
+    cdef SessionSums sessions
     cdef Book book
     cdef Arena arena
     cdef Refusal refusal
@@ -63,6 +65,7 @@ cdef class Sums:
         self.corrected = {}
         self.leases, self.last_receipts = {}, {}
         self.book_at, self.on_fault = book_at, on_fault
+        self.sessions = SessionSums(on_fault)
         self.arena, self.refusal = Arena(), Refusal()
 
     def start_from(self, checkpoint, dict price_records):
@@ -94,6 +97,7 @@ cdef class Sums:
 
     cdef int add_record(self, const Record* record) except -1:
         cdef WalletSums wallet
+        self.sessions.add(record, self.sequence)
         if record.reserved:
             self.holds[self.sequence] = [record.reserved.account, record.reserved.hold.quota, record.reserved.hold.quota]
             if record.reserved.origin:

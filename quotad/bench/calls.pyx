@@ -13,6 +13,7 @@ from quotad.codec.messages cimport (
     ProviderUsage,
     ReserveRequest,
     Result,
+    SessionBudget,
     Usage,
     append_to_BatchRequest,
     decode_ReserveResponse,
@@ -33,12 +34,14 @@ cdef struct Messages:
     ReserveRequest reserve
     CommitRequest commit
     ChargeRequest charge
+    SessionBudget session
     Usage estimate
     Usage usage
     ProviderUsage provider_usage
 
 cdef Messages messages
 messages.reserve.estimate = &messages.estimate
+messages.session.has_limit_quota, messages.session.limit_quota = True, 10**12
 messages.provider_usage.format = USAGE_FORMAT_OPENAI_CHAT
 
 
@@ -66,6 +69,9 @@ cdef int fill_operation(Driver driver, Lane lane, const Cycle* cycle) except -1:
         messages.reserve.account, messages.reserve.model = cycle.account.name, request.model
         messages.estimate.input_tokens = request.input_tokens + request.cache_read_tokens
         messages.estimate.output_tokens = request.output_limit
+        messages.reserve.session, messages.reserve.channel = NULL, driver.script.channel
+        if driver.script.session_buffer is not None:
+            messages.reserve.session, messages.session.id = &messages.session, driver.script.session_id(cycle.number)
     elif lane.verb == COMMIT:
         messages.operation.commit = &messages.commit
         messages.commit.reservation_id = reservation_id_of(lane, cycle)

@@ -31,5 +31,8 @@ cdef class Script:
     cdef list borrowed
     cdef Buffer id_buffer
     cdef size_t id_prefix_bytes
+    cdef Buffer session_buffer  # None if requests have no session.
+    cdef Text channel
 
     cdef Text request_id(self, int64_t cycle) except *
+    cdef Text session_id(self, int64_t cycle) except *

@@ -7,6 +7,9 @@ import secrets
 
 from quotad.codec.memory cimport append, contents, room, text_at, text_of, to_str
 
+cdef enum:
+    REQUESTS_PER_SESSION = 20
+
 
 @cython.final
 cdef class Script:
@@ -37,6 +40,17 @@ cdef class Script:
         self.id_buffer.size = self.id_prefix_bytes
         self.id_buffer.append_decimal(cycle)
         return contents(self.id_buffer)
+
+    def send_sessions_and_channel(self, bytes channel not None):
+        self.borrowed.append(channel)
+        self.session_buffer, self.channel = Buffer(), text_of(channel)
+
+    cdef Text session_id(self, int64_t cycle) except *:
+        """Valid until the next call."""
+        self.session_buffer.size = 0
+        append(self.session_buffer, text_at(contents(self.id_buffer).data, self.id_prefix_bytes))
+        self.session_buffer.append_decimal(cycle // <int64_t>(self.account_count * REQUESTS_PER_SESSION))
+        return contents(self.session_buffer)
 
     def spending(self):
         cdef size_t index

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from quotad.admin.checks import MAX_REASON_BYTES
+from quotad.admin.actor import MAX_REASON_BYTES
 from quotad.cli import _price_views as views
 from quotad.cli._admin import admin_service
 from quotad.cli._output import print_json

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 IMPORTED_AT_ONCE = 500  # Billing waits while the daemon takes them in.
 _STATES = {"": "live", "ACCOUNT_CLOSED": "revoked", "ACCOUNT_DISABLED": "disabled", "ACCOUNT_EXPIRED": "expired"}
-reason_option = click.option("--reason", default="", help="Why, for `quotad changes`.")
 
 
 @command("create", group="key")
 @click.argument("account")
 @click.option("--name", default="", help="Call it ACCOUNT/NAME. By default NAME is random.")
-@reason_option
+@flag_sets.reason_flag
+@flag_sets.label_flag
 @flag_sets.wallet_flags
 @flag_sets.rule_flags
 @flag_sets.limit_flags
@@ -54,7 +54,7 @@ def list_keys(account: str, data: Path, as_json: bool) -> None:
 
 @command("revoke", group="key")
 @click.argument("name")
-@reason_option
+@flag_sets.reason_flag
 def revoke(name: str, reason: str, data: Path, as_json: bool) -> None:
     """End a key for good. Requests under way are still billed."""
     from quotad.v1.key_pb2 import RevokeKeyRequest

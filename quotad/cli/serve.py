@@ -44,6 +44,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     help="auto is native wherever libnghttp2 is installed.",
 )
 @option("--hold-ttl", "default_ttl_ms", type=Duration(), default="10m", help="How long a hold lasts by default.")
+@option("--session-idle", "session_idle_ms", type=Duration(), default="24h", help="How long an idle session is kept.")
 @option("--late-commit", "late_commit_ms", type=Duration(), default="24h", help="How long an expired hold can commit.")
 @option("--charge-id-ttl", "charge_id_ms", type=Duration(), default="1h", help="How long a Charge is safe to retry.")
 @option(

@@ -39,6 +39,7 @@ def token() -> None:
     of="token",
     help="A group that an accounts token may put accounts in. Repeat it for more.",
 )
+@option("--plan", "plans", multiple=True, of="token", help="A plan that it may put accounts on. Repeat it for more.")
 @option("--creates-keys", is_flag=True, of="token", help="Let an accounts token create API keys.")
 @data_option
 @json_option
@@ -48,6 +49,7 @@ def create(
     account: str | None,
     daily: int,
     groups: tuple[str, ...],
+    plans: tuple[str, ...],
     creates_keys: bool,
     data: Path,
     as_json: bool,
@@ -64,6 +66,7 @@ def create(
         account=sendable(account or ""),
         daily_quota=daily,
         groups=map(sendable, groups),
+        plans=map(sendable, plans),
         creates_keys=creates_keys,
     )
     with admin_service(data) as admin:
@@ -89,7 +92,8 @@ def list_tokens(data: Path, as_json: bool) -> None:
     if as_json:
         print_json([{**plain(each.token), "created_today_quota": each.created_today_quota} for each in standings])
     else:
-        print_table([("NAME", "ROLE", "STATE", "CREATED", "SUBTREE", "GROUPS", "TODAY"), *map(_row, standings)])
+        header = "NAME", "ROLE", "STATE", "CREATED", "SUBTREE", "GROUPS", "PLANS", "TODAY"
+        print_table([header, *map(_row, standings)])
 
 
 @token.command()
@@ -119,5 +123,6 @@ def _row(standing: "TokenStanding") -> tuple[str, ...]:
         time_text(token.create_time),
         token.account or "-",
         ", ".join(token.groups) or "-",
+        ", ".join(token.plans) or "-",
         f"{money(standing.created_today_quota)} of {money(token.daily_quota)}" if token.daily_quota else "-",
     )

@@ -14,7 +14,7 @@ from quotad.pricing.book cimport Book
 cdef class Ledger:
     cdef readonly State state
     cdef object read_record, first_use
-    cdef int64_t default_ttl_ms, late_commit_ms, charge_id_ms
+    cdef int64_t default_ttl_ms, late_commit_ms, charge_id_ms, session_idle_ms
     cdef readonly int64_t max_bytes, max_reservations, max_charge_ids  # The last two are 0 if there is no limit.
     cdef int64_t clock_jump_ms
     cdef readonly list notices  # Warnings for the log. Whoever writes them clears it.

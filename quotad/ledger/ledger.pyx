@@ -30,6 +30,7 @@ cdef class Ledger:
         self.default_ttl_ms = limits.default_ttl_ms
         self.late_commit_ms = limits.late_commit_ms
         self.charge_id_ms = limits.charge_id_ms
+        self.session_idle_ms = limits.session_idle_ms
         self.max_reservations = limits.max_reservations or 0
         self.max_charge_ids = limits.max_charge_ids or 0
         self.max_bytes = limits.max_memory_mb << 20

@@ -11,6 +11,7 @@ class Limits:
     default_ttl_ms: int = 10 * MINUTE_MS
     late_commit_ms: int = 24 * HOUR_MS
     charge_id_ms: int = HOUR_MS
+    session_idle_ms: int = 24 * HOUR_MS
     max_memory_mb: int = 2048
     max_reservations: int | None = None
     max_charge_ids: int | None = None

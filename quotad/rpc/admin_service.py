@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-from quotad.admin import accounts, descriptions, exporting, importing, keys, money, prices, tokens
+from quotad.admin import accounts, descriptions, exporting, finding, importing, keys, money, plans, prices, tokens
 from quotad.admin.actor import Actor
 from quotad.history.link import HistoryLink
 from quotad.ledger.commands.operations import answer_quote
@@ -64,9 +64,14 @@ class AdminService:
             "ExportAccounts": Method(exporting.export_accounts, VIEWERS),
             "GetAccount": Method(descriptions.get_account, READERS, confinable=True),
             "ListAccounts": Method(descriptions.list_accounts, READERS, confinable=True),
+            "FindAccounts": Method(_find_accounts, READERS, confinable=True),
+            "GetLabels": Method(finding.get_labels, READERS, confinable=True),
             "UpdateAccount": Method(accounts.update_account, MANAGERS, confinable=True),
             "SetAccountTemplate": Method(accounts.set_account_template, ADMINS),
             "GetAccountTemplate": Method(accounts.get_account_template, VIEWERS),
+            "SetPlan": Method(plans.set_plan, ADMINS),
+            "ListPlans": Method(plans.list_plans, READERS, confinable=True),
+            "DeletePlan": Method(plans.delete_plan, ADMINS),
             "Credit": Method(money.credit, MANAGERS, confinable=True),
             "Debit": Method(money.debit, MANAGERS, confinable=True),
             "CreateGrant": Method(money.create_grant, MANAGERS, confinable=True),
@@ -112,6 +117,14 @@ class AdminService:
 
 def _quote(actor: Actor, request: quota_pb2.QuoteRequest) -> quota_pb2.QuoteResponse:
     return quota_pb2.QuoteResponse.FromString(answer_quote(actor.ledger, request.SerializeToString()))
+
+
+async def _find_accounts(actor: Actor, request: admin_pb2.FindAccountsRequest) -> admin_pb2.FindAccountsResponse:
+    response = admin_pb2.FindAccountsResponse()
+    for _ in finding.find_accounts(actor, request, response):
+        await asyncio.sleep(0)
+        resume(actor)
+    return response
 
 
 async def _set_prices(actor: Actor, request: admin_pb2.SetPricesRequest) -> admin_pb2.SetPricesResponse:

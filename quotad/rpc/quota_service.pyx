@@ -36,7 +36,7 @@ from quotad.codec.messages cimport (
     encode_ReleaseResponse,
     encode_ReserveResponse,
 )
-from quotad.ledger.commands.operations cimport get_balance, get_ledger, quote, run, run_batch
+from quotad.ledger.commands.operations cimport get_ledger, quote, run, run_batch
 from quotad.ledger.commands.upkeep cimport advance
 from quotad.ledger.ledger cimport Ledger
 from quotad.rpc.auth cimport Bearer
@@ -44,6 +44,7 @@ from quotad.rpc.handler cimport Caller, Handler, Reply
 
 from functools import partial
 
+from quotad.ledger.commands.balances cimport get_balance
 from quotad.ledger.commands.gate import follow
 from quotad.rpc.handler import Outcome
 from quotad.rpc.key_service import answer_resolve_key

@@ -98,7 +98,8 @@ class Outbox:
     def _note_holds(self, request: bytes, response: bytes, now_ms: int) -> None:
         operations, results = BatchRequest.FromString(request).operations, BatchResponse.FromString(response).results
         for operation, result in zip(operations, results, strict=True):
-            if result.HasField("reserve") and (reserve := operation.reserve).ttl.seconds <= self._longest_ttl_s:
+            reserve = operation.reserve
+            if result.HasField("reserve") and reserve.ttl.seconds <= self._longest_ttl_s and not reserve.session.id:
                 self._on_reserved(reserve.account, result.reserve.held_quota, now_ms)
 
 

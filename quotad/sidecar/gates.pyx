@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t, uint32_t
 
-from quotad.codec.memory cimport Buffer, Text, append, contents, text_at
+from quotad.codec.memory cimport Buffer, Text, append, contents, literal, same_text, text_at
 from quotad.codec.messages cimport (
     ERROR_REASON_AUTHORITY_UNREACHABLE,
     ERROR_REASON_BUDGET_EXCEEDED,
@@ -51,7 +51,10 @@ cdef inline int64_t node_of(const Operation* operation) noexcept:
 
 
 cdef inline bint is_short_of_money(Ledger ledger) noexcept:
-    return ledger.refusal.reason in (ERROR_REASON_INSUFFICIENT_QUOTA, ERROR_REASON_BUDGET_EXCEEDED)
+    """A lease cannot be in the way of a session's cap."""
+    if ledger.refusal.reason == ERROR_REASON_BUDGET_EXCEEDED:
+        return not same_text(ledger.refusal.entries[0].key, literal("session"))
+    return ledger.refusal.reason == ERROR_REASON_INSUFFICIENT_QUOTA
 
 
 cdef Account account_of(Ledger ledger, const Operation* operation):
@@ -129,6 +132,7 @@ cdef class NodeGate(Gate):
         cdef const ReserveRequest* request = operation.reserve
         cdef Account account = ledger.state.named(request.account)
         cdef bint leased = account is not None and has_lease(ledger, account) and is_short_lived(ledger, request)
+        leased &= request.session == NULL  # Only the authority knows what the whole fleet has spent of one.
         if leased and request.request_id.size and (ledger.state.id_generations or length(ledger.state.charge_order)):
             leased = not was_forwarded(ledger.state, key_of(request))
         if not leased and account is not None and request.request_id.size:

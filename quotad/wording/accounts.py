@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 from quotad.wording.values import money, time_text
 
 if TYPE_CHECKING:
-    from quotad.v1.account_pb2 import AccountRules, Budget, GrantStanding, Period, RateStanding
+    from quotad.v1.account_pb2 import Account, AccountRules, Budget, BudgetRaise, GrantStanding, Period, RateStanding
+    from quotad.v1.plan_pb2 import Plan
 
+_STATES = ("", "", "expired", "disabled", "closed")
 _UNITS = ("", "a day", "a week", "a month")
 _LENGTHS_MS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 
@@ -21,6 +23,44 @@ def listed(heading: str, lines: Iterator[str]) -> list[str]:
     return [f"{heading}:", *indented] if indented else [f"{heading}: none."]
 
 
+def labelled(name: str, label: str) -> str:
+    return f"{name} ({label})" if label else name
+
+
+def named(account: "Account") -> str:
+    return labelled(account.name, account.label)
+
+
+def standing(account: "Account") -> str:
+    """With the accounts above it counted."""
+    return _STATES[account.state] or "shadow" * account.shadow
+
+
+def in_effect(account: "Account") -> "AccountRules":
+    return account.rules_in_effect if account.HasField("rules_in_effect") else account.rules
+
+
+def rules_of(account: "Account") -> Iterator[str]:
+    """Its own, and then those that it has from its plan."""
+    own = list(rules(account.rules))
+    yield from own
+    yield from (f"{line}, by its plan" for line in rules(in_effect(account)) if line not in own)
+
+
+def plan(terms: "Plan") -> Iterator[str]:
+    if terms.HasField("grant"):
+        given = terms.grant
+        models = f" for {', '.join(given.models)}" * bool(given.models)
+        rollover = f", of which up to {money(given.rollover_quota)} rolls over" * bool(given.rollover_quota)
+        yield f"A grant of {money(given.quota)} {period(given.renewal)}{models}{rollover}"
+    yield from rules(terms.rules)
+    yield from limits(terms.rules)
+
+
+def raised(terms: "BudgetRaise") -> str:
+    return f"{money(terms.extra_quota)} of that is a raise, until {time_text(terms.expire_time)}"
+
+
 def state(rules: "AccountRules") -> str:
     return "closed" if rules.closed else "disabled" if rules.disabled else "shadow" if rules.shadow else ""
 
@@ -28,6 +68,9 @@ def state(rules: "AccountRules") -> str:
 def rules(own: "AccountRules") -> Iterator[str]:
     if own.closed or own.disabled:
         yield state(own).capitalize()
+    if own.plan:
+        paid = f", paid until {time_text(own.paid_until_time)}" if own.HasField("paid_until_time") else ""
+        yield f"Plan {own.plan}{paid}"
     if own.group:
         yield f"Group {own.group}"
     if own.HasField("expire_time"):
@@ -50,7 +93,8 @@ def rules(own: "AccountRules") -> Iterator[str]:
 
 def limits(own: "AccountRules") -> Iterator[str]:
     for name in sorted(own.budgets):
-        yield f'Budget "{name}": {budget(own.budgets[name])}'
+        extra = f"; {raised(own.raises[name])}" if name in own.raises else ""
+        yield f'Budget "{name}": {budget(own.budgets[name])}{extra}'
     if own.requests_per_minute:
         yield f"{count(own.requests_per_minute, 'request')} a minute"
     if own.tokens_per_minute:
@@ -71,7 +115,8 @@ def period(span: "Period") -> str:
         return f"{_UNITS[span.unit]} ({span.time_zone or 'UTC'})"
     length_ms = span.every.ToMilliseconds()
     unit = next(unit for unit, unit_ms in _LENGTHS_MS.items() if length_ms % unit_ms == 0)
-    return f"every {count(length_ms // _LENGTHS_MS[unit], unit)}"
+    length = count(length_ms // _LENGTHS_MS[unit], unit)
+    return f"in {length} from first use" if span.from_first_use else f"every {length}"
 
 
 def grant(standing: "GrantStanding") -> str:
@@ -86,6 +131,7 @@ def grant_facts(standing: "GrantStanding", worded: Callable[[int], str] = money)
         f"{worded(standing.remaining_quota)} left of {worded(terms.quota)}"
         + (f" {period(terms.renewal)}" if terms.HasField("renewal") else ""),
         f"{worded(standing.held_quota)} held" if standing.held_quota else "",
+        f"up to {worded(terms.rollover_quota)} rolls over" if terms.rollover_quota else "",
         f"priority {terms.priority}" if terms.priority else "",
         f"for {', '.join(terms.models)}" if terms.models else "",
         f"in the groups {', '.join(terms.groups)}" if terms.groups else "",

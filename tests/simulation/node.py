@@ -4,7 +4,7 @@ import asyncio
 from copy import copy
 from functools import partial
 
-from quotad.admin import accounts, descriptions, money, prices, repricing
+from quotad.admin import accounts, descriptions, money, plans, prices, repricing
 from quotad.admin.actor import Actor
 from quotad.admin.starting import start_ledger
 from quotad.ledger.commands import operations, upkeep
@@ -27,6 +27,9 @@ COMMANDS = {
     "CreateAccountsRequest": accounts.create_accounts,
     "UpdateAccountRequest": accounts.update_account,
     "SetAccountTemplateRequest": accounts.set_account_template,
+    "SetPlanRequest": plans.set_plan,
+    "ListPlansRequest": plans.list_plans,
+    "DeletePlanRequest": plans.delete_plan,
     "CreditRequest": money.credit,
     "DebitRequest": money.debit,
     "CreateGrantRequest": money.create_grant,

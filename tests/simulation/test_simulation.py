@@ -46,6 +46,7 @@ NOT_SIMULATED = {
 }
 # test_clock_jumps.py and tests/ledger have these.
 RECORDS_NOT_SIMULATED = {"fleet", "charges_forgotten", "clock_jumped", "reopened", "grant_resumed", "grant_shelved"}
+RECORDS_NOT_SIMULATED |= {"sessions_forgotten", "rules_derived", "grant_amended", "rolled_over", "labelled"}
 
 
 @pytest.fixture(scope="module")

@@ -22,6 +22,7 @@ _UNITS = ("day", "week", "month")
 _ALL_TIME = "total"
 _PLAIN_RULES = (
     "group",
+    "plan",
     "credit_line_quota",
     "unlimited",
     "low_balance_quota",
@@ -30,7 +31,7 @@ _PLAIN_RULES = (
     "tokens_per_minute",
     "max_open_reservations",
 )
-_BUDGET_FLAGS = ("per", "time_zone", "start", "models", "soft", "alert_percent", "budget")
+_BUDGET_FLAGS = ("per", "time_zone", "start", "first_use", "models", "soft", "alert_percent", "budget")
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -50,10 +51,18 @@ place_flags = _together(
     click.option("--parent", default="", metavar="P", help="The account above it, whose limits bind it too."),
     wallet_flags,
 )
-rule_flags = _together(
+label_flag = click.option("--label", metavar="TEXT", help="For people to read and find it by. '' clears it.")
+reason_flag = click.option("--reason", default="", metavar="TEXT", help="Why, for `quotad changes`.")
+rollover_flag = click.option("--rollover", type=Amount(), help="The most unused credit that a period hands on.")
+offer_flags = _together(
     click.option("--group", metavar="G", help="The group used when a request names none. '' is the parent's."),
-    click.option("--expires", metavar="TIME|never", help="Refuse new holds from then on: 2030-01-31 (UTC), or 30d."),
     click.option("--allow-model", "allowed_models", multiple=True, metavar="PATTERN", help="Only these. '*' is all."),
+)
+rule_flags = _together(
+    click.option("--plan", metavar="P", help="Put it on this plan. '' takes it off."),
+    click.option("--paid-until", metavar="TIME|forever", help="When the plan stops: 2030-01-31 (UTC), or 30d."),
+    offer_flags,
+    click.option("--expires", metavar="TIME|never", help="Refuse new holds from then on: 2030-01-31 (UTC), or 30d."),
     click.option("--allow-group", "allowed_groups", multiple=True, metavar="PATTERN", help="Only these. '*' is all."),
     click.option(
         "--ratio",
@@ -75,6 +84,7 @@ limit_flags = _together(
     click.option("--spend", type=Amount(), help="Set a budget of this much."),
     click.option("--per", metavar="day|week|month|DURATION|total", help="The budget's period. By default all time."),
     period_flags,
+    click.option("--first-use/--no-first-use", default=None, help="Start each DURATION at its first request."),
     click.option("--model", "models", multiple=True, metavar="PATTERN", help="The budget counts only these models."),
     click.option("--soft/--hard", default=None, help="A soft budget only warns."),
     click.option(
@@ -95,7 +105,12 @@ def spec_from(name: str, flags: Flags) -> "AccountSpec":
 
     rules, _ = rules_from(flags, AccountRules())
     return AccountSpec(
-        name=name, parent=flags["parent"], wallet=flags["wallet"], opening_quota=flags["opening_quota"], rules=rules
+        name=name,
+        label=flags.get("label") or "",
+        parent=flags["parent"],
+        wallet=flags["wallet"],
+        opening_quota=flags["opening_quota"],
+        rules=rules,
     )
 
 
@@ -107,6 +122,8 @@ def rules_from(flags: Flags, before: "AccountRules") -> tuple["AccountRules", li
     fields |= {name: patterns(flags[name]) for name in ("allowed_models", "allowed_groups") if flags.get(name)}
     if (expires := flags.get("expires")) is not None:
         fields["expire_time"] = None if expires == "never" else timestamp(expires)
+    if (paid_until := flags.get("paid_until")) is not None:
+        fields["paid_until_time"] = None if paid_until == "forever" else timestamp(paid_until)
     rules, paths = AccountRules(**fields), list(fields)
     for assignment in flags.get("ratios", ()):
         pattern, equals, ratio = assignment.rpartition("=")
@@ -143,6 +160,12 @@ def _budget(flags: Flags, before: "Budget | None") -> "Budget":
         budget.models[:] = patterns(flags["models"])
     period = period_from(flags, budget.period)
     budget.ClearField("period")
+    if flags["first_use"]:
+        if period is None or period.unit or flags["start"]:
+            raise click.UsageError("--first-use needs --per DURATION, such as 5h, and takes no --start")
+        period.ClearField("start_time")
+    if period is not None and (flags["first_use"] is not None or flags["start"]):
+        period.from_first_use = bool(flags["first_use"])
     if period is not None:
         budget.period.CopyFrom(period)
     return budget
@@ -158,6 +181,7 @@ def period_from(flags: Flags, before: "Period") -> "Period | None":
         period.time_zone = before.time_zone
     elif per not in (None, _ALL_TIME):
         period.every.FromMilliseconds(_length_ms(per))
+        period.from_first_use = before.from_first_use
     if per is None or (period.unit, period.every) == (before.unit, before.every):
         period.CopyFrom(before)
     if not period.ByteSize():

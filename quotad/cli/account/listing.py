@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from quotad.cli._admin import admin_service
+from quotad.cli._labels import Labels
 from quotad.cli._output import plain, printable, time_text
 from quotad.cli._values import UNLIMITED, dollars
 from quotad.cli.account.command import command
@@ -40,12 +41,30 @@ def list_accounts(under: str, include_test: bool, data: Path, as_json: bool) -> 
 
     with admin_service(data) as admin:
         request = ListAccountsRequest(under=under, include_test=include_test)
-        found = (page.accounts for page in pages(admin.ListAccounts, request) if page.accounts)
-        if as_json:
-            _print_json_array(found)
-        else:
-            header = ["NAME", "PARENT", "GROUP", "BALANCE", "HELD", "AVAILABLE", "STATE"]
-            _print_rows(header, (map(_account_row, page) for page in found), right_aligned=(3, 4, 5))
+        _print_accounts(pages(admin.ListAccounts, request), as_json)
+
+
+@command("find")
+@click.argument("text", default="")
+@click.option("--under", default="", metavar="NAME", help="Only this account and those beneath it.")
+@click.option("--children", is_flag=True, help="Only the children of --under, or with none the roots.")
+@click.option("--include-test", is_flag=True, help="Also the accounts that load tests made.")
+def find(text: str, under: str, children: bool, include_test: bool, data: Path, as_json: bool) -> None:
+    """List the accounts whose name or label contains TEXT, in any case."""
+    from quotad.v1.admin_pb2 import FindAccountsRequest
+
+    with admin_service(data) as admin:
+        request = FindAccountsRequest(text=text, under=under, children_only=children, include_test=include_test)
+        _print_accounts(pages(admin.FindAccounts, request), as_json)
+
+
+def _print_accounts(responses: Iterable[Any], as_json: bool) -> None:
+    found = (page.accounts for page in responses if page.accounts)
+    if as_json:
+        _print_json_array(found)
+    else:
+        header = ["NAME", "PARENT", "GROUP", "BALANCE", "HELD", "AVAILABLE", "STATE", "PLAN", "LABEL"]
+        _print_rows(header, (map(_account_row, page) for page in found), right_aligned=(3, 4, 5))
 
 
 @command("holds")
@@ -61,7 +80,7 @@ def holds(name: str, data: Path, as_json: bool) -> None:
             _print_json_array(found)
         else:
             header = ["RESERVATION", "ACCOUNT", "MODEL", "POINTS", unit_name().upper(), "SINCE", "EXPIRES"]
-            _print_rows(header, (map(_hold_row, page) for page in found), right_aligned=(3, 4))
+            _print_rows(header, (_hold_rows(Labels(admin), page) for page in found), right_aligned=(3, 4))
 
 
 def _account_row(account: "Account") -> list[str]:
@@ -73,14 +92,18 @@ def _account_row(account: "Account") -> list[str]:
         dollars(account.balance_quota) if own else "",
         dollars(account.held_quota) if own else "",
         "unlimited" if account.available_quota == UNLIMITED else dollars(account.available_quota),
-        wording.state(account.rules),
+        wording.standing(account),
+        account.rules.plan,
+        account.label,
     ]
 
 
-def _hold_row(hold: "Reservation") -> list[str]:
-    amounts = f"{hold.held_quota:,}", dollars(hold.held_quota)
-    times = time_text(hold.create_time), time_text(hold.expire_time)
-    return [hold.reservation_id, hold.account, hold.model, *amounts, *times]
+def _hold_rows(labels: Labels, page: Sequence["Reservation"]) -> Iterator[list[str]]:
+    labels.fetch(hold.account for hold in page)
+    for hold in page:
+        amounts = f"{hold.held_quota:,}", dollars(hold.held_quota)
+        times = time_text(hold.create_time), time_text(hold.expire_time)
+        yield [hold.reservation_id, labels.named(hold.account), hold.model, *amounts, *times]
 
 
 def _print_rows(header: list[str], row_pages: Iterable[Iterable[list[str]]], right_aligned: Sequence[int]) -> None:
@@ -104,4 +127,4 @@ def _print_json_array(message_pages: Iterable[Sequence[Any]]) -> None:
     click.echo("[]" if lead == "[" else "]")
 
 
-COMMANDS = (list_accounts, holds)
+COMMANDS = (list_accounts, find, holds)

@@ -13,14 +13,13 @@ from quotad.cli.account import flags as flag_sets
 from quotad.cli.account.command import command, report
 
 id_option = click.option("--id", metavar="ID", help="The same id takes effect once, for ever. By default a fresh one.")
-reason_option = click.option("--reason", default="", metavar="TEXT", help="Kept in the journal.")
 
 
 @command("credit")
 @click.argument("name")
 @click.argument("amount", type=Amount())
 @id_option
-@reason_option
+@flag_sets.reason_flag
 def credit(name: str, amount: int, id: str | None, reason: str, data: Path, as_json: bool) -> None:
     """Add money that never expires."""
     from quotad.v1.admin_pb2 import CreditRequest
@@ -35,7 +34,7 @@ def credit(name: str, amount: int, id: str | None, reason: str, data: Path, as_j
 @click.argument("name")
 @click.argument("amount", type=Amount())
 @id_option
-@reason_option
+@flag_sets.reason_flag
 @click.option("--allow-debt", is_flag=True, help="Take more than the balance less its holds.")
 def debit(name: str, amount: int, id: str | None, reason: str, allow_debt: bool, data: Path, as_json: bool) -> None:
     """Take money away: plain credit first, then grants."""
@@ -54,10 +53,11 @@ def debit(name: str, amount: int, id: str | None, reason: str, allow_debt: bool,
 @click.option("--expires", metavar="TIME", help="When what is left expires, and renewals stop: 2030-01-31, or 30d.")
 @click.option("--per", metavar="day|week|month|DURATION", help="A subscription: AMOUNT for each period.")
 @flag_sets.period_flags
+@flag_sets.rollover_flag
 @click.option("--model", "models", multiple=True, metavar="PATTERN", help="It pays only for these models.")
 @click.option("--group", "groups", multiple=True, metavar="PATTERN", help="It pays only in these groups.")
 @id_option
-@reason_option
+@flag_sets.reason_flag
 def grant(name: str, amount: int, id: str | None, data: Path, as_json: bool, **flags: Any) -> None:
     """Add credit that expires, renews, or pays only for some models. It is spent before plain credit."""
     from quotad.v1.account_pb2 import Grant, Period
@@ -71,6 +71,7 @@ def grant(name: str, amount: int, id: str | None, data: Path, as_json: bool, **f
         renewal=flag_sets.period_from(flags, Period()),
         models=flag_sets.patterns(flags["models"]),
         groups=flag_sets.patterns(flags["groups"]),
+        rollover_quota=flags["rollover"],
         reason=flags["reason"],
         id=_given_or_fresh(id),
     )
@@ -96,7 +97,7 @@ def cancel_grant(name: str, grant_id: str, data: Path, as_json: bool) -> None:
 @click.argument("receipt_id")
 @click.argument("amount", type=Amount(), required=False)
 @id_option
-@reason_option
+@flag_sets.reason_flag
 def refund(receipt_id: str, amount: int | None, id: str | None, reason: str, data: Path, as_json: bool) -> None:
     """Return AMOUNT of a charge, or all that is left of it, to the grants and budgets that paid."""
     from quotad.v1.admin_pb2 import RefundRequest
@@ -114,12 +115,13 @@ def refund(receipt_id: str, amount: int | None, id: str | None, reason: str, dat
 
 @command("release")
 @click.argument("reservation_id")
-def release(reservation_id: str, data: Path, as_json: bool) -> None:
+@flag_sets.reason_flag
+def release(reservation_id: str, reason: str, data: Path, as_json: bool) -> None:
     """Free a hold as if it had expired. A late Commit is still booked."""
     from quotad.v1.admin_pb2 import ExpireReservationRequest
 
     with admin_service(data) as admin:
-        reply = admin.ExpireReservation(ExpireReservationRequest(reservation_id=reservation_id))
+        reply = admin.ExpireReservation(ExpireReservationRequest(reservation_id=reservation_id, reason=reason))
     report(as_json, reply, f"Released {money(reply.released_quota)}.")
 
 

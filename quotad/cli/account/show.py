@@ -36,7 +36,7 @@ def show(name: str, model: str, group: str, data: Path, as_json: bool) -> None:
 def _summary(standing: "GetAccountResponse", path: list["Account"], model: str, group: str) -> Iterator[str]:
     account = standing.account
     wallet = next((level for level in path if level.name == account.wallet), None)
-    yield " > ".join(level.name for level in reversed(path)) + f", in group {account.group}"
+    yield " > ".join(wording.named(level) for level in reversed(path)) + f", in group {account.group}"
     purpose = f" for {model}" * bool(model) + f" in group {group}" * bool(group)
     yield f"Available{purpose}: {money(account.available_quota)}. {_binding(standing, wallet)}"
     if standing.HasField("refusal"):
@@ -72,7 +72,7 @@ def _details(standing: "GetAccountResponse", path: list["Account"]) -> Iterator[
         "Grants, in the order that they are spent": [wording.grant(grant) for grant in standing.grants],
         "Budgets": [line for budget in standing.budgets for line in _budget(budget)],
         "Rate limits": [wording.rate(rate) for rate in standing.rates],
-        **{f"Rules of {level.name}": list(wording.rules(level.rules)) for level in path},
+        **{f"Rules of {level.name}": list(wording.rules_of(level)) for level in path},
         "Admitted only by shadow mode": [f"{n:,} {reason}" for reason, n in sorted(standing.shadow_refusals.items())],
     }
     for heading, lines in sections.items():
@@ -84,6 +84,10 @@ def _budget(standing: "BudgetStanding") -> Iterator[str]:
     yield f'"{standing.name}" of {standing.account}: {wording.budget(standing.budget)}'
     left = standing.budget.limit_quota - standing.spent_quota - standing.held_quota
     restart = f"; starts again at {time_text(standing.end_time)}" if standing.HasField("end_time") else ""
+    if standing.budget.period.from_first_use and not restart:
+        restart = "; starts with the next request"
+    if standing.HasField("raised"):
+        yield f"  {wording.raised(standing.raised)}"
     yield f"  {money(standing.spent_quota)} spent, {money(standing.held_quota)} held, {money(left)} left{restart}"
 
 

@@ -83,11 +83,14 @@ RULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "unlimited": ("unlimited", cells.flag),
     "low_balance": ("low_balance_quota", cells.amount),
     "shadow": ("shadow", cells.flag),
+    "plan": ("plan", cells.text),
+    "paid_until": ("paid_until_time", cells.time),
 }
 # Column: the field of PortableAccount or a part of the row's one simple budget, and its reader.
 _OTHERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "name": ("name", cells.text),
     "account": ("name", cells.text),
+    "label": ("label", cells.text),
     "parent": ("parent", cells.text),
     "wallet": ("wallet", cells.flag),
     "balance": ("balance_quota", cells.amount),

@@ -14,7 +14,7 @@ from quotad.importers.accounts.own_form import RULES
 from quotad.importers.accounts.tables import FORMAT_VERSION, FORMULA
 from quotad.v1.account_transfer_pb2 import PortableAccount
 
-COLUMNS = ("name", "parent", "wallet", "balance", *RULES, "grants")
+COLUMNS = ("name", "parent", "wallet", "balance", *RULES, "grants", "label")
 _COLUMN_OF_RULE = {field: column for column, (field, _) in RULES.items()}
 
 
@@ -39,7 +39,7 @@ def _currency(code: str) -> dict[str, str]:
 
 def _row(account: PortableAccount) -> dict[str, Any]:
     row: dict[str, Any] = dict.fromkeys(COLUMNS)
-    row.update(name=account.name, parent=account.parent or None, wallet=account.wallet)
+    row.update(name=account.name, parent=account.parent or None, wallet=account.wallet, label=account.label or None)
     if account.HasField("balance_quota"):
         row["balance"] = account.balance_quota
     for field, value in account.rules.ListFields():
@@ -50,7 +50,7 @@ def _row(account: PortableAccount) -> dict[str, Any]:
 
 
 def _plain(field: str, value: Any) -> Any:
-    if field == "expire_time":
+    if field.endswith("_time"):
         return value.ToJsonString()
     if field in ("budgets", "ratios"):
         return {key: _object(value[key]) if field == "budgets" else value[key] for key in sorted(value)}

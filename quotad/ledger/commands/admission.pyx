@@ -95,6 +95,21 @@ cdef bint is_allowed(Ledger ledger, Account level, Purpose purpose) except -1:
 
 cdef bint refuse_money(Ledger ledger, int64_t needed, Headroom room, Reservation own) except -1:
     cdef Account account = <Account>room.account
+    if room.session != NULL:
+        return refused(
+            ledger.refusal.start(
+                ERROR_REASON_BUDGET_EXCEEDED,
+                "session {session} of account {account} needs {needed}, and has {available} available of {limit}: "
+                "{spent} spent and {held} held",
+            )
+            .text(room.session.id)
+            .text(name_of(account))
+            .number(needed)
+            .number(room.quota)
+            .number(room.session.limit)
+            .number(room.session.spent)
+            .number(room.session.held)
+        )
     if room.meter == NULL:
         return refused(
             ledger.refusal.start(

@@ -37,6 +37,10 @@ def alert_on_new_mark(Ledger ledger not None, Account wallet not None, Rules bef
         emit(ledger, alert_of(ALERT_KIND_LOW_BALANCE, wallet, balance_of(wallet), mark))
 
 
+cdef inline bint binds(Meter meter, Text model) except -1:
+    return covers(meter.models, model) and not meter.dormant
+
+
 cdef int alert_on_budgets(Ledger ledger, Account account, Text model, int64_t counted_at, int64_t quota) except -1:
     cdef Meter meter
     cdef const Spending* spending
@@ -46,7 +50,7 @@ cdef int alert_on_budgets(Ledger ledger, Account account, Text model, int64_t co
         meter = account.meters
         while meter is not None:
             spending = spending_of(meter, counted_at)
-            if spending == &meter.current and spending.spent >= meter.alert_at and covers(meter.models, model):
+            if spending == &meter.current and spending.spent >= meter.alert_at and binds(meter, model):
                 for percent in meter.alert_percents:
                     threshold = threshold_of(meter, percent)
                     if spending.spent - quota < threshold <= spending.spent and threshold < meter.limit:

@@ -43,7 +43,7 @@ cdef bint close_due_holds(Ledger ledger) except -1:
     return True
 
 
-cdef int expire(Ledger ledger, Reservation reservation, bytes actor) except -1:
+cdef int expire(Ledger ledger, Reservation reservation, bytes actor, bytes reason=b"") except -1:
     """A sidecar shelves nothing, since it drops the records that it has reported."""
     cdef Expired expired = expiry_of(reservation)
     expired.shelved = reservation.as_reserved and not ledger.state.node and ledger.journal_format >= 2
@@ -51,7 +51,7 @@ cdef int expire(Ledger ledger, Reservation reservation, bytes actor) except -1:
         make_room_for_hold(ledger)
     else:
         expired.keep_ms = ledger.late_commit_ms
-    return emit_expiry(ledger, reservation, &expired, actor)
+    return emit_expiry(ledger, reservation, &expired, actor, reason)
 
 
 cdef int suspend(Ledger ledger, Reservation reservation) except -1:
@@ -61,7 +61,7 @@ cdef int suspend(Ledger ledger, Reservation reservation) except -1:
     if ledger.state.node:
         expire(ledger, reservation, b"")
     else:
-        emit_expiry(ledger, reservation, &expired, b"")
+        emit_expiry(ledger, reservation, &expired, b"", b"")
     return alert_on_expiry(ledger, reservation)
 
 
@@ -76,10 +76,10 @@ cdef Expired expiry_of(Reservation reservation) noexcept:
     )
 
 
-cdef int emit_expiry(Ledger ledger, Reservation reservation, Expired* expired, bytes actor) except -1:
+cdef int emit_expiry(Ledger ledger, Reservation reservation, Expired* expired, bytes actor, bytes reason) except -1:
     cdef Record record = blank_record()
     record.expired = expired
-    record.actor = text_of(actor)
+    record.actor, record.reason = text_of(actor), text_of(reason)
     ledger.emit(&record)
     return lapse_freed(ledger, wallet_of(reservation.account))
 

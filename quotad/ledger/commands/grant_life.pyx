@@ -1,9 +1,11 @@
 """Grants renew, end and lapse. A pot that runs out of time is kept for a while, with a count of what lapsed.
 
 That lets a late Commit draw on it, and lets it resume if the clock was wrong. No period is issued twice.
+A plan's pots are renewed by plan_grants.py.
 """
 
 from libc.stdint cimport INT64_MAX
+from libc.string cimport memset
 
 from quotad.codec.memory cimport Buffer, text_of
 from quotad.codec.messages cimport (
@@ -13,6 +15,7 @@ from quotad.codec.messages cimport (
     GrantResumed,
     Lapsed,
     Record,
+    RolledOver,
     decode_Grant,
     encode_Period,
 )
@@ -63,7 +66,7 @@ cdef int end_due_pots(Ledger ledger, Account wallet) except -1:
             continue
         grant = terms_in(pot.encoded)
         if grant.renewal != NULL and ms_or_never(grant.expire_time) > ledger.now_ms:
-            begin_period(ledger, wallet, pot.encoded, grant)
+            begin_period(ledger, wallet, pot.encoded, grant, pot.sequence if pot.rollover else 0)
         if pot.end_ms <= ledger.now_ms:
             run_out(ledger, wallet, pot, ledger.state.timeline.was_skipped(pot.end_ms))
     return 0
@@ -78,16 +81,17 @@ cdef Pot pot_for(Account wallet, bytes encoded, int64_t end_ms):
     return None
 
 
-cdef int begin_period(Ledger ledger, Account wallet, bytes encoded, Grant* grant) except -1:
+cdef int begin_period(Ledger ledger, Account wallet, bytes encoded, Grant* grant, int64_t follows) except -1:
     cdef int64_t end_ms = end_of(grant, ledger.now_ms)
     cdef Pot earlier = pot_for(wallet, encoded, end_ms)
     if earlier is not None:
         return resume(ledger, wallet, earlier, end_ms)
     if not can_gain(wallet, grant.quota):
         return 0
-    cdef GrantIssued issued = GrantIssued(
-        account=wallet.number, grant=grant, end_ms=end_ms, fingerprint=0, renewal=True
-    )
+    cdef GrantIssued issued
+    memset(&issued, 0, sizeof(GrantIssued))
+    issued.account, issued.grant, issued.end_ms, issued.renewal = wallet.number, grant, end_ms, True
+    issued.follows = follows
     cdef Record record = blank_record()
     record.grant_issued = &issued
     return ledger.emit(&record)
@@ -107,7 +111,7 @@ cdef int mend_dates(Ledger ledger, Account wallet) except -1:
     cdef dict by_terms = {}
     cdef Pot pot
     for pot in wallet.grants.pots.values():
-        if pot.kept or not pot.ended:
+        if (pot.kept or not pot.ended) and not pot.by_plan:
             by_terms.setdefault(pot.encoded, []).append(pot)
     for encoded, pots in by_terms.items():
         mend_grant(ledger, wallet, encoded, pots)
@@ -125,7 +129,7 @@ cdef int mend_grant(Ledger ledger, Account wallet, bytes encoded, list pots) exc
     if end_ms <= ledger.now_ms or (live is not None and live.end_ms <= end_ms):
         return 0
     if knows_the_past or pot_for(wallet, encoded, end_ms) is not None:
-        begin_period(ledger, wallet, encoded, grant)
+        begin_period(ledger, wallet, encoded, grant, 0)
         if live is not None and live.end_ms > end_ms:
             run_out(ledger, wallet, live, True)
     elif live is None:
@@ -146,7 +150,7 @@ cdef bint is_from_the_future(Ledger ledger, Account wallet, const Grant* grant) 
         return False
 
 
-cdef int run_out(Ledger ledger, Account wallet, Pot pot, bint interrupted) except -1:
+cpdef int run_out(Ledger ledger, Account wallet, Pot pot, bint interrupted) except -1:
     """A sidecar's pots are leases, and what lapses of them goes back for good."""
     cdef GrantEnded ended = GrantEnded(wallet.number, pot.sequence, False, False, 0)
     if ledger.journal_format >= 2 and not ledger.state.node:
@@ -176,8 +180,22 @@ cdef int lapse(Ledger ledger, Account wallet, Pot pot, int64_t quota) except -1:
     return ledger.emit(&record)
 
 
+cdef int64_t roll_over(Ledger ledger, Account wallet, Pot ended, int64_t freed) except -1:
+    """Moves what it may to the next period, however late it was freed, and returns that."""
+    cdef Pot pot
+    cdef RolledOver rolled
+    cdef Record record = blank_record()
+    for pot in wallet.grants.pots.values():
+        if pot.follows == ended.sequence and not pot.ended and pot.rolled_in < pot.rollover:
+            rolled = RolledOver(wallet.number, pot.sequence, min(freed, pot.rollover - pot.rolled_in))
+            record.rolled_over = &rolled
+            ledger.emit(&record)
+            return rolled.quota
+    return 0
+
+
 cdef int lapse_freed(Ledger ledger, Account wallet) except -1:
-    """Expires whatever is no longer held of the wallet's ended grants."""
+    """Expires whatever is no longer held of the wallet's ended grants, and does not roll over."""
     if wallet.grants is None:
         return 0
     cdef Pot pot
@@ -186,6 +204,8 @@ cdef int lapse_freed(Ledger ledger, Account wallet) except -1:
         if not pot.ended:
             break
         freed = pot.remaining - pot.held
+        if freed > 0:
+            freed -= roll_over(ledger, wallet, pot, freed)
         if freed > 0:
             lapse(ledger, wallet, pot, freed)
             alert_on_fall(ledger, wallet, freed)

@@ -21,6 +21,7 @@ from quotad.codec.refusal cimport shortened
 from quotad.codec.wire cimport sort_map
 from quotad.ledger.commands.remembering cimport find_shelved
 from quotad.ledger.commands.shares cimport may_grow_for_good
+from quotad.ledger.commands.deriving cimport derive_outdated
 from quotad.ledger.ledger cimport refused
 from quotad.ledger.state.accounts cimport group_of, is_within, name_of, tariff_for
 from quotad.ledger.state.ids cimport read_reservation_id
@@ -206,6 +207,7 @@ cdef Tariff price(
 ):
     if not (check_name(ledger, "model", model, True) and check_name(ledger, "group", group, False)):
         return None
+    derive_outdated(ledger, account)
     if group.size == 0:
         group = group_of(account)
     cdef Tariff tariff = tariff_for(account, book, model, group)

@@ -1,8 +1,6 @@
 from quotad.codec.memory cimport Buffer
 from quotad.codec.messages cimport (
     BatchRequest,
-    GetBalanceRequest,
-    GetBalanceResponse,
     GetLedgerResponse,
     Operation,
     QuoteRequest,
@@ -15,5 +13,4 @@ cdef bint run(Ledger ledger, const Operation* operation, Result* result) except 
 cdef bint run_here(Ledger ledger, const Operation* operation, Result* result) except -1
 cdef bint run_batch(Ledger ledger, const BatchRequest* batch, Buffer out) except -1
 cdef bint quote(Ledger ledger, const QuoteRequest* request, QuoteResponse* response) except -1
-cdef bint get_balance(Ledger ledger, const GetBalanceRequest* request, GetBalanceResponse* response) except -1
 cdef bint get_ledger(Ledger ledger, GetLedgerResponse* response) except -1

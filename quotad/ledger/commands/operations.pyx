@@ -23,16 +23,14 @@ from quotad.codec.messages cimport (
 )
 from quotad.counters cimport CHARGE, COMMIT, EXTEND, RELEASE, RESERVE, Verb, counters
 from quotad.ledger.commands.gate cimport Errand, Gate
-from quotad.ledger.commands.lookup cimport Priced, check_name, find_account, price, read_usage
+from quotad.ledger.commands.lookup cimport Priced, find_account, price, read_usage
 from quotad.ledger.commands.prefetch cimport LOOKAHEAD, prefetch_for
 from quotad.ledger.commands.marks cimport marks_of, name_marks
 from quotad.ledger.commands.reserve cimport extend, reserve
 from quotad.ledger.commands.settle cimport charge, commit, release
-from quotad.ledger.commands.upkeep cimport advance, refresh
+from quotad.ledger.commands.upkeep cimport advance
 from quotad.ledger.ledger cimport refused
-from quotad.ledger.state.accounts cimport Account, balance_of, is_within, wallet_of
-from quotad.ledger.state.funds cimport headroom
-from quotad.ledger.state.grants cimport Purpose
+from quotad.ledger.state.accounts cimport Account
 from quotad.pricing.book cimport Book, Tariff
 
 cdef enum:
@@ -130,22 +128,6 @@ cdef bint quote(Ledger ledger, const QuoteRequest* request, QuoteResponse* respo
     response.quota = priced.quota
     response.itemisation = tariff.itemise(usage, ledger.now_ms, ledger.arena)
     response.marks_count = name_marks(ledger, marks | marks_of(tariff, usage, ledger.now_ms), usage, &response.marks)
-    return True
-
-
-cdef bint get_balance(Ledger ledger, const GetBalanceRequest* request, GetBalanceResponse* response) except -1:
-    cdef Account account = find_account(ledger, request.account)
-    if account is None or not (
-        check_name(ledger, "model", request.model, False) and check_name(ledger, "group", request.group, False)
-    ):
-        return False
-    refresh(ledger, account)
-    cdef Account wallet = wallet_of(account)
-    cdef bint visible = is_within(wallet, ledger.scope)
-    response.balance_quota = balance_of(wallet) if visible else 0
-    response.held_quota = wallet.held if visible else 0
-    response.leased_quota = ledger.state.fleet.leased_from(wallet_of(account)) if response.held_quota else 0
-    response.available_quota = headroom(account, Purpose(request.model, request.group, True), None).quota
     return True
 
 

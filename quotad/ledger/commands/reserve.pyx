@@ -35,8 +35,9 @@ from quotad.ledger.commands.lookup cimport (
     refuse_conflict,
 )
 from quotad.ledger.commands.remembering cimport FirstCharge, find_charge
+from quotad.ledger.commands.session_caps cimport bind_to_session, check_session
 from quotad.ledger.commands.shares cimport may_grow, may_reserve
-from quotad.ledger.commands.upkeep cimport refresh
+from quotad.ledger.commands.upkeep cimport refresh, start_windows
 from quotad.ledger.containers.siphash cimport Digest
 from quotad.ledger.ledger cimport blank_record, refused, steady_now
 from quotad.ledger.state.accounts cimport Account, wallet_of
@@ -93,6 +94,7 @@ cdef bint check_reserve(Ledger ledger, const ReserveRequest* request) except -1:
         and check_name(ledger, "model", request.model, True)
         and check_name(ledger, "channel", request.channel, False)
         and check_tags(ledger, request.tags, request.tags_count)
+        and (request.session == NULL or check_session(ledger, request.session, True))
     )
 
 
@@ -117,6 +119,9 @@ cdef bint hold_new(
     refresh(ledger, account)
     cdef Demand demand = Demand(purpose_of(tariff), max(priced.quota, <int64_t>tariff.paid), 0)
     cdef Headroom room = headroom(account, demand.purpose, None)
+    cdef bint opens_session = False
+    if request.session != NULL:
+        opens_session = not bind_to_session(ledger, account, request.session, 0, &room)
     # A lease is not all that the account has, so only the authority may cut an estimate down.
     if request.fit_output and demand.quota > room.quota > 0 and not (in_shadow(account) or ledger.state.node):
         estimate = fitted(ledger, tariff, estimate, room.quota, &demand.quota)
@@ -127,6 +132,7 @@ cdef bint hold_new(
     memset(&reserved, 0, sizeof(Reserved))
     reserved.account, reserved.hold, reserved.fingerprint = account.number, &hold, fingerprint
     reserved.tenant = 0 if tenant == tenant_of(account) else tenant
+    reserved.opens_session = opens_session
     if not admits(ledger, account, demand, room, None):
         if not in_shadow(account):
             return False
@@ -140,15 +146,17 @@ cdef bint hold_new(
     cdef Carried carried
     memset(&carried, 0, sizeof(Carried))
     carried.request_id, carried.estimate, carried.channel = request.request_id, estimate, request.channel
-    carried.tags, carried.tags_count = request.tags, request.tags_count
+    carried.tags, carried.tags_count, carried.session = request.tags, request.tags_count, request.session
     cdef Shares shares = share_out(account, demand.quota, demand.purpose, None, ledger.arena)
     hold = Hold(&priced.terms, &carried, demand.quota, shares.items, shares.count, ttl_ms)
     cdef Record record = blank_record()
     record.reserved = &reserved
     ledger.emit(&record)
+    cdef int64_t sequence = ledger.state.sequence
+    start_windows(ledger, account)
     return answer(
         ledger,
-        ledger.state.sequence,
+        sequence,
         demand.quota,
         ledger.state.available,
         estimate.output_tokens,
@@ -200,12 +208,17 @@ cdef bint extend(Ledger ledger, const ExtendRequest* request, ExtendResponse* re
             ledger.refusal.start(ERROR_REASON_RESERVATION_EXPIRED, "reservation {reservation_id} has expired")
             .text(request.reservation_id)
         )
-    if not hold_again(ledger, request, reservation, max(ttl_ms, reservation.deadline_ms - steady_now(ledger))):
+    ttl_ms = max(ttl_ms, reservation.deadline_ms - steady_now(ledger))
+    if not hold_again(ledger, request, reservation, ttl_ms):
         return False
     reservation = ledger.state.reservations.find(sequence)
     lapse_freed(ledger, wallet_of(reservation.account))
+    start_windows(ledger, reservation.account)
+    cdef Headroom room
+    room.quota = available_to(reservation.account, purpose_of(reservation.tariff))
+    bind_to_own_session(ledger, reservation, 0, &room)
     response.held_quota = reservation.quota
-    response.available_quota = available_to(reservation.account, purpose_of(reservation.tariff))
+    response.available_quota = room.quota
     response.expire_time = <Timestamp*>allocate(ledger.arena, sizeof(Timestamp))
     cdef int64_t expire_ms = reservation.deadline_ms + ledger.state.timeline.skew_ms
     response.expire_time[0] = Timestamp(expire_ms // 1000, expire_ms % 1000 * 1_000_000)
@@ -243,6 +256,7 @@ cdef bint hold_again(Ledger ledger, const ExtendRequest* request, Reservation re
         tokens_in(carried.estimate) - tokens_before,
     )
     cdef Headroom room = headroom(account, demand.purpose, reservation)
+    bind_to_own_session(ledger, reservation, reservation.quota, &room)
     if not (admits(ledger, account, demand, room, reservation) or in_shadow(account)):
         return False
     if not can_hold(ledger, account, quota - reservation.quota):
@@ -254,6 +268,13 @@ cdef bint hold_again(Ledger ledger, const ExtendRequest* request, Reservation re
     record.extended = &extended
     ledger.emit(&record)
     return True
+
+
+cdef int bind_to_own_session(Ledger ledger, Reservation reservation, int64_t own_quota, Headroom* room) except -1:
+    cdef const Carried* carried = carried_by(reservation, ledger.arena)
+    if carried.session != NULL:
+        bind_to_session(ledger, reservation.account, carried.session, own_quota, room)
+    return 0
 
 
 cdef inline bint has_parts(const Usage* usage) noexcept:
@@ -278,7 +299,7 @@ cdef int add_former_terms(Ledger ledger, Carried* carried, Terms terms) except -
     return 0
 
 
-def expire_by_id(Ledger ledger not None, str id, bytes actor not None):
+def expire_by_id(Ledger ledger not None, str id, bytes actor not None, str reason not None):
     """An operator's release. Returns what it freed."""
     cdef bytes encoded = id.encode()
     cdef int64_t sequence
@@ -287,5 +308,5 @@ def expire_by_id(Ledger ledger not None, str id, bytes actor not None):
         raise ledger.refusal.as_exception()
     if reservation.expired:
         return 0
-    expire(ledger, reservation, actor)
+    expire(ledger, reservation, actor, reason.encode())
     return reservation.quota

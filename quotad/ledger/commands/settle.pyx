@@ -3,7 +3,7 @@
 from libc.stdint cimport INT64_MAX, int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from quotad.codec.memory cimport Text, allocate, literal, same_text, text_at, text_of
+from quotad.codec.memory cimport Text, allocate, literal, same_text, text_at
 from quotad.codec.messages cimport (
     ERROR_REASON_AMOUNT_OVERFLOW,
     ERROR_REASON_CHARGE_TOO_OLD,
@@ -21,6 +21,7 @@ from quotad.codec.messages cimport (
     Receipt,
     Record,
     Released,
+    SessionBudget,
     StringEntry,
     Terms,
     encode_ChargeRequest,
@@ -46,8 +47,9 @@ from quotad.ledger.commands.lookup cimport (
 )
 from quotad.ledger.commands.marks cimport marks_of, name_marks, report_marks
 from quotad.ledger.commands.remembering cimport FirstCharge, could_be_forgotten, find_charge, make_room_for_id, revive
+from quotad.ledger.commands.session_caps cimport check_session
 from quotad.ledger.commands.shares cimport may_remember_charge
-from quotad.ledger.commands.upkeep cimport refresh
+from quotad.ledger.commands.upkeep cimport refresh, start_windows
 from quotad.ledger.containers.siphash cimport Digest
 from quotad.ledger.ledger cimport blank_record, refused
 from quotad.ledger.state.accounts cimport Account, balance_of, is_within, name_of, wallet_of
@@ -57,7 +59,7 @@ from quotad.ledger.state.ids cimport write_receipt_id
 from quotad.ledger.state.memory cimport tenant_of, tenant_within
 from quotad.ledger.state.reservations cimport Reservation, carried_by
 from quotad.ledger.state.settlements cimport Settlement
-from quotad.ledger.state.state cimport REQUEST_ID
+from quotad.ledger.state.state cimport REQUEST_ID, SESSION_ID
 from quotad.pricing.book cimport Book, Tariff, terms_of
 
 from quotad.refusals import Refused
@@ -105,6 +107,10 @@ cdef bint book_commit(Ledger ledger, const CommitRequest* request, Reservation r
     receipt.marks |= marks_of(tariff, receipt.usage, reservation.created_ms)
     receipt.request_id = carried.request_id
     receipt.channel = request.channel if request.channel.size else carried.channel
+    if carried.session != NULL:
+        receipt.session = carried.session.id
+        if reservation.expired:
+            join_session(ledger, reservation.account, carried.session, receipt)
     receipt.terms = &priced.terms
     receipt.quota = priced.quota
     receipt.reserved_quota = reservation.quota
@@ -179,6 +185,7 @@ cdef int64_t book(Ledger ledger, Account account, Receipt* receipt, Reservation 
     record.receipt = receipt
     ledger.emit(&record)
     cdef int64_t sequence = ledger.state.sequence
+    start_windows(ledger, account)
     alert_on_budgets(ledger, account, purpose.model, receipt.reservation or sequence, receipt.quota)
     alert_on_fall(ledger, wallet, before - balance_of(wallet))
     report_marks(ledger, receipt)
@@ -269,6 +276,8 @@ cdef bint check_ledger(Ledger ledger, Text ledger_id) except -1:
 cdef bint check_charge(Ledger ledger, const ChargeRequest* request, Receipt* receipt) except -1:
     if not check_name(ledger, "request_id", request.request_id, True):
         return False
+    if request.session != NULL and not check_session(ledger, request.session, False):
+        return False
     if request.age != NULL and (request.age.seconds < 0 or not 0 <= request.age.nanos < 1_000_000_000):
         return refused(
             ledger.refusal.start(ERROR_REASON_INVALID_FIELD, "{field} must not be negative").text(literal("age"))
@@ -339,9 +348,19 @@ cdef bint book_charge(
         receipt.label, receipt.quota = request.flat.label, request.flat.quota
     receipt.request_id, receipt.channel = request.request_id, request.channel
     receipt.tags, receipt.tags_count = request.tags, request.tags_count
+    if request.session != NULL and ledger.journal_format >= 2:
+        join_session(ledger, account, request.session, receipt)
     cdef int64_t sequence = book(ledger, account, receipt, None)
     first[0] = FirstCharge(sequence, receipt.fingerprint, receipt.quota, ledger.state.available, receipt.marks)
     return sequence != 0
+
+
+cdef int join_session(Ledger ledger, Account account, const SessionBudget* given, Receipt* receipt) except -1:
+    receipt.session = given.id
+    receipt.has_session_limit_quota, receipt.session_limit_quota = given.has_limit_quota, given.limit_quota
+    cdef Digest id = ledger.state.digest(SESSION_ID, account.number, given.id)
+    receipt.opens_session = ledger.state.sessions.find(id) is None
+    return 0
 
 
 cdef bint itemise(Ledger ledger, int64_t sequence, Itemisation** lines) except -1:

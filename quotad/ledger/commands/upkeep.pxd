@@ -5,3 +5,4 @@ from quotad.ledger.state.accounts cimport Account
 
 cpdef bint advance(Ledger ledger, int64_t now_ms, Account scope) except -1
 cpdef int refresh(Ledger ledger, Account account) except -1
+cdef int start_windows(Ledger ledger, Account account) except -1

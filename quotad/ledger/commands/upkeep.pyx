@@ -1,13 +1,17 @@
 """What the passing of time does: holds expire, ids are forgotten, budgets roll over, and grants end or renew."""
 
+from libc.stdint cimport INT64_MAX
+
 from quotad.codec.memory cimport text_of
 from quotad.codec.messages cimport PeriodOpened, Record
 from quotad.ledger.commands.clock cimport notice_jump
+from quotad.ledger.commands.deriving cimport derive_outdated
 from quotad.ledger.commands.expiry cimport close_due_holds, reopen, suspend
 from quotad.ledger.commands.grant_life cimport end_due_pots, mend_dates
 from quotad.ledger.commands.remembering cimport forget_due
+from quotad.ledger.commands.session_caps cimport forget_idle_sessions
 from quotad.ledger.ledger cimport blank_record, steady_now
-from quotad.ledger.state.budgets cimport Meter
+from quotad.ledger.state.budgets cimport Meter, awaits_use
 from quotad.ledger.state.reservations cimport Reservation
 
 from heapq import heappop
@@ -32,7 +36,8 @@ cpdef bint advance(Ledger ledger, int64_t now_ms, Account scope) except -1:
     ledger.arena.reset()
     if ledger.clock_jump_ms and now_ms != ledger.seen_ms:
         notice_jump(ledger)
-    return sweep(ledger) | close_due_holds(ledger) | forget_due(ledger) | end_due_grants(ledger)
+    cdef bint more = sweep(ledger) | close_due_holds(ledger) | forget_due(ledger)
+    return more | forget_idle_sessions(ledger) | end_due_grants(ledger)
 
 
 cdef bint end_due_grants(Ledger ledger) except -1:
@@ -87,15 +92,17 @@ cdef int sweep_hold(Ledger ledger, Reservation reservation) except -1:
 
 
 cpdef int refresh(Ledger ledger, Account account) except -1:
-    """Brings the budgets and grants at and above an account to the present. Call it before reading them."""
+    """Brings the rules, budgets and grants at and above an account to the present. Call it before reading them."""
     cdef int64_t setbacks = ledger.state.timeline.setbacks
     cdef Meter meter
+    derive_outdated(ledger, account)
     while account is not None:
         meter = account.meters
         while meter is not None:
             if meter.current.end_ms <= ledger.now_ms or meter.setbacks != setbacks:
                 meter.setbacks = setbacks
                 turn_period(ledger, account, meter)
+            start_window(ledger, account, meter)
             meter = meter.next
         if account.grants is not None:
             if account.grants.setbacks != setbacks and not ledger.state.node:
@@ -111,10 +118,43 @@ cdef int turn_period(Ledger ledger, Account account, Meter meter) except -1:
     """Setting the clock back moves a period's end, and frees nothing that was spent."""
     if meter.period is None:
         return 0
-    cdef int64_t end_ms = period_end_ms(meter.period, ledger.now_ms)
+    cdef int64_t now_ms = ledger.now_ms
+    cdef int64_t end_ms = window_end_ms(ledger, meter) if meter.window_ms else period_end_ms(meter.period, now_ms)
     if end_ms == meter.current.end_ms:
         return 0
-    cdef bint continued = end_ms < meter.current.end_ms or end_ms == meter.resume_end_ms
+    cdef bint continued = end_ms < meter.current.end_ms or (end_ms == meter.resume_end_ms and not meter.window_ms)
+    return open_period(ledger, account, meter, end_ms, continued)
+
+
+cdef int64_t window_end_ms(Ledger ledger, Meter meter) except? -1:
+    """For a budget whose periods start at first use."""
+    if meter.current.end_ms <= ledger.now_ms:
+        return INT64_MAX
+    for past in meter.past[:meter.past_count]:
+        if past.interrupted and ledger.now_ms < past.end_ms <= ledger.now_ms + meter.window_ms:
+            return past.end_ms
+    return INT64_MAX if awaits_use(meter) else min(meter.current.end_ms, ledger.now_ms + meter.window_ms)
+
+
+cdef int start_windows(Ledger ledger, Account account) except -1:
+    """Call it after a hold or a charge."""
+    cdef Meter meter
+    while account is not None:
+        meter = account.meters
+        while meter is not None:
+            start_window(ledger, account, meter)
+            meter = meter.next
+        account = account.parent
+    return 0
+
+
+cdef inline int start_window(Ledger ledger, Account account, Meter meter) except -1:
+    if awaits_use(meter) and (meter.current.held or meter.current.spent):
+        open_period(ledger, account, meter, ledger.now_ms + meter.window_ms, True)
+    return 0
+
+
+cdef int open_period(Ledger ledger, Account account, Meter meter, int64_t end_ms, bint continued) except -1:
     cdef PeriodOpened opened = PeriodOpened(
         account=account.number,
         budget=text_of(meter.name),

@@ -110,6 +110,7 @@ def adopt_holds(Ledger ledger not None, Node node not None):
 cdef int adopt(Ledger ledger, Node node, NodeHold* noted) except -1:
     cdef Account account = ledger.state.numbered(noted.account)
     cdef Hold* hold = noted.hold
+    hold.carried.session = NULL  # Only the authority makes holds in sessions.
     if not fits(<int128>wallet_of(account).held + hold.quota):
         return 0
     cdef Origin origin = Origin(node.number, 0, noted.sequence, 0, noted.time_ms, NULL, 0, 0)

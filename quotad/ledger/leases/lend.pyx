@@ -10,7 +10,8 @@ from quotad.ledger.commands.shares cimport may_grow
 from quotad.ledger.commands.upkeep cimport refresh
 from quotad.ledger.ledger cimport blank_record
 from quotad.ledger.state.accounts cimport wallet_of
-from quotad.ledger.state.budgets cimport Meter
+from quotad.ledger.state.budgets cimport Meter, awaits_use
+from quotad.ledger.state.derivations cimport Derivation, derivation_of
 from quotad.ledger.state.funds cimport Headroom, headroom, share_out
 from quotad.ledger.state.grants cimport Pot, Purpose, Shares
 from quotad.ledger.state.memory cimport tenant_of
@@ -32,15 +33,19 @@ def lendable(Ledger ledger not None, Account account not None):
     cdef int64_t end_ms = INT64_MAX
     cdef Account level = account, wallet = wallet_of(account)
     cdef Meter meter
+    cdef Derivation derivation
     while level is not None:
         if level.rate_window is not None or level.rules.max_open_reservations:
             return 0, 0
         if level.rules.disabled or level.rules.closed or level.rules.expire_ms <= ledger.now_ms:
             return 0, 0
         end_ms = min(end_ms, level.rules.expire_ms)
+        derivation = derivation_of(ledger.state.derivations, level)
+        if derivation is not None:
+            end_ms = min(end_ms, derivation.due_ms)
         meter = level.meters
         while meter is not None:
-            if meter.models is not None:
+            if (meter.models is not None or awaits_use(meter)) and not meter.dormant:
                 return 0, 0
             end_ms = min(end_ms, meter.current.end_ms)
             meter = meter.next

@@ -3,10 +3,8 @@
 Nothing here decides or refuses: a record that does not fit the state is a broken invariant.
 """
 
-from libc.stdint cimport uint32_t
-
-from quotad.codec.memory cimport Text, append, same_text, text_at, text_of, to_bytes
-from quotad.codec.messages cimport PeriodOpened, RulesSet, Started, decode_Record, encode_Setting, next_in_Records
+from quotad.codec.memory cimport Text, same_text, text_of, to_bytes
+from quotad.codec.messages cimport PeriodOpened, Started, decode_Record, encode_Setting, next_in_Records
 from quotad.ledger.records.apply_fleet cimport apply_adoption, apply_fleet, apply_reported_receipt, note_for_fleet
 from quotad.ledger.records.apply_generations cimport (
     apply_generation_forgotten,
@@ -26,19 +24,20 @@ from quotad.ledger.records.apply_holds cimport (
 )
 from quotad.ledger.records.apply_money cimport (
     apply_adjusted,
+    apply_grant_amended,
     apply_grant_ended,
     apply_grant_issued,
     apply_grant_resumed,
     apply_grant_shelved,
     apply_lapsed,
     apply_refunded,
+    apply_rolled_over,
 )
-from quotad.ledger.records.new_budgets cimport count_open_holds
-from quotad.ledger.state.accounts cimport new_account
-from quotad.ledger.state.budgets cimport Meter, meters_for
+from quotad.ledger.records.apply_rules cimport apply_rules_derived, note_plan, set_own_rules
+from quotad.ledger.records.apply_sessions cimport apply_sessions_forgotten
+from quotad.ledger.state.accounts cimport name_of, new_account
+from quotad.ledger.state.budgets cimport Meter
 from quotad.ledger.state.memory cimport tenant_of
-from quotad.ledger.state.rates cimport RateWindow, size_of_window
-from quotad.ledger.state.rules cimport rules_from
 from quotad.ledger.state.state cimport ACCOUNT_NAME
 from quotad.pricing.book cimport Book
 
@@ -46,6 +45,7 @@ from quotad.journal.v1 import journal_pb2
 
 cdef enum:
     ACCOUNT_BYTES = 160  # Besides its name.
+    LABEL_BYTES_PER_BYTE = 3  # With its object, and any folded copy.
 
 
 def replay(State state not None, bytes block not None):
@@ -94,7 +94,17 @@ cdef int apply_record(State state, const Record* record) except -1:
     elif record.account_created:
         add_account(state, record.account_created, record.time_ms)
     elif record.rules_set:
-        apply_rules_set(state, record.rules_set)
+        set_own_rules(state, state.numbered(record.rules_set.account), record.rules_set.rules)
+    elif record.rules_derived:
+        apply_rules_derived(state, record.rules_derived)
+    elif record.labelled:
+        set_label(state, state.numbered(record.labelled.account), record.labelled.label)
+    elif record.sessions_forgotten:
+        apply_sessions_forgotten(state, record.sessions_forgotten)
+    elif record.grant_amended:
+        apply_grant_amended(state, record.grant_amended)
+    elif record.rolled_over:
+        apply_rolled_over(state, record.rolled_over)
     elif record.adjusted:
         apply_adjusted(state, record.adjusted)
     elif record.grant_issued:
@@ -147,7 +157,7 @@ cdef int apply_setting(State state, const Setting* record) except -1:
         state.token_keys[setting.token.secret_sha256] = setting.key
         state.fleet.token_changes.append(setting.key)
     state.settings_changes += 1
-    return 0
+    return note_plan(state, setting)
 
 
 cdef Account add_account(State state, const AccountCreated* record, int64_t time_ms):
@@ -161,33 +171,22 @@ cdef Account add_account(State state, const AccountCreated* record, int64_t time
     account.created_ms = time_ms
     account.plain = record.opening_quota
     account.tenant = record.tenant
-    cdef uint32_t parent_number = record.parent
     if account.parent is not None:
         account.tenant = account.tenant or account.parent.tenant
-        account.parent.has_children = True
     state.accounts.append(account)
     state.accounts_by_name.add(account)
-    append(state.parents, text_at(<char*>&parent_number, sizeof(uint32_t)))
+    state.directory.add(account.number, record.parent, record.name)
     state.memory.count(tenant_of(account), ACCOUNT_BYTES + record.name.size)
-    set_rules(state, account, record.rules)
+    if record.label.size:
+        set_label(state, account, record.label)
+    set_own_rules(state, account, record.rules)
     return account
 
 
-cdef int set_rules(State state, Account account, Text encoded) except -1:
-    cdef int64_t before = 0 if account.rules is None else account.rules.size + size_of_window(account.rate_window)
-    account.rules = rules_from(encoded)
-    account.meters = meters_for(account.rules, account.meters, state.sequence)
-    if not (account.rules.requests_per_minute or account.rules.tokens_per_minute):
-        account.rate_window = None
-    elif account.rate_window is None:
-        account.rate_window = RateWindow()
-    return state.memory.count(tenant_of(account), account.rules.size + size_of_window(account.rate_window) - before)
-
-
-cdef int apply_rules_set(State state, const RulesSet* record) except -1:
-    cdef Account account = state.numbered(record.account)
-    set_rules(state, account, record.rules)
-    return count_open_holds(state, account)
+cdef int set_label(State state, Account account, Text label) except -1:
+    cdef int64_t growth = <int64_t>label.size - len(state.directory.label(account.number))
+    state.directory.set_label(account.number, name_of(account), label)
+    return state.memory.count(tenant_of(account), LABEL_BYTES_PER_BYTE * growth)
 
 
 cdef int apply_period_opened(State state, const PeriodOpened* record) except -1:

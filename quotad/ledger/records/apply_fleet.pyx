@@ -111,6 +111,8 @@ cdef int note_for_fleet(State state, const Record* record) except -1:
         return 0
     if record.rules_set:
         number = record.rules_set.account
+    elif record.rules_derived:
+        number = record.rules_derived.account
     elif record.grant_issued:
         number = record.grant_issued.account
     elif record.grant_ended:

@@ -7,6 +7,14 @@ from quotad.codec.messages cimport encode_Carried
 from quotad.ledger.containers.numbers cimport counted
 from quotad.ledger.containers.siphash cimport Digest
 from quotad.ledger.records.apply_generations cimport add_id, add_whole_id, note_released, shelve, unshelve
+from quotad.ledger.records.apply_sessions cimport (
+    EXPIRED,
+    OPENED,
+    RELEASED,
+    REOPENED,
+    change_session,
+    charge_session,
+)
 from quotad.ledger.state.accounts cimport wallet_of
 from quotad.ledger.state.budgets cimport Spending, spending_of
 from quotad.ledger.state.funds cimport available_to, purpose_of, spending_for
@@ -15,6 +23,7 @@ from quotad.ledger.state.memory cimport tenant_of
 from quotad.ledger.state.rates cimport Load, size_of_window, tokens_in
 from quotad.ledger.state.reservations cimport Request, first_answer, tokens_of
 from quotad.ledger.state.rules cimport covers
+from quotad.ledger.state.sessions cimport Session, within_session
 from quotad.ledger.state.settlements cimport Settlement
 from quotad.ledger.state.state cimport REQUEST_ID, tracks_outcomes
 
@@ -35,7 +44,8 @@ cdef int apply_reserved(State state, const Reserved* record, int64_t time_ms) ex
             waivers = state.waivers.setdefault(level.number, {})
             waivers[record.waived_reason] = waivers.get(record.waived_reason, 0) + 1
         level = level.parent
-    state.available = available_to(account, purpose_of(reservation.tariff))
+    cdef Session session = change_session(state, reservation, OPENED) if hold.carried.session else None
+    state.available = within_session(available_to(account, purpose_of(reservation.tariff)), session)
     if hold.carried.request_id.size:
         reservation.has_id = True
         reservation.id_hash = <uint32_t>state.digest(REQUEST_ID, account.number, hold.carried.request_id).low
@@ -50,8 +60,10 @@ cdef int apply_extended(State state, const Extended* record, int64_t time_ms) ex
     if reservation.has_id:
         reservation.first = first_answer(reservation)
     count_hold(reservation, -1)
+    change_session(state, reservation, RELEASED)
     set_hold(state, reservation, record.hold, time_ms - state.timeline.skew_ms)
     reservation.as_reserved = False
+    change_session(state, reservation, OPENED)
     count_hold(reservation, 1)
     return state.reservations.update(reservation)
 
@@ -63,6 +75,10 @@ cdef int apply_receipt(State state, const Receipt* record, int64_t time_ms) exce
     cdef Purpose purpose = Purpose(text_at(NULL, 0), text_at(NULL, 0), False)
     if record.terms != NULL:
         purpose = Purpose(record.terms.model, record.terms.group, False)
+    cdef Session session = None
+    if record.session.size:
+        tenant = (record.tenant or tenant_of(account)) if reservation is None else reservation.tenant
+        session = charge_session(state, record, reservation, tenant)
     if reservation is not None:
         free_hold(reservation)
         correct_tokens(state, reservation, tokens, time_ms)
@@ -76,7 +92,7 @@ cdef int apply_receipt(State state, const Receipt* record, int64_t time_ms) exce
         if reservation is None and tokens and level.rate_window is not None:
             add_load(state, level, Load(requests=0, tokens=tokens), time_ms)
         level = level.parent
-    state.available = available_to(account, purpose)
+    state.available = within_session(available_to(account, purpose), session)
 
     if reservation is None:
         return remember_charge(state, account, record, time_ms - state.timeline.skew_ms)
@@ -113,9 +129,10 @@ cdef int count_spent(Account level, Text model, int64_t counted_at, int64_t quot
 cdef int apply_released(State state, const Released* record, int64_t time_ms) except -1:
     cdef Reservation reservation = unsettled(state, record.reservation)
     cdef int64_t freed = 0 if reservation.expired else reservation.quota
+    cdef Session session = change_session(state, reservation, RELEASED)
     free_hold(reservation)
     correct_tokens(state, reservation, 0, time_ms)
-    state.available = available_to(reservation.account, purpose_of(reservation.tariff))
+    state.available = within_session(available_to(reservation.account, purpose_of(reservation.tariff)), session)
     settle(state, reservation, freed)
     return note_released(state, record.reservation)
 
@@ -123,6 +140,7 @@ cdef int apply_released(State state, const Released* record, int64_t time_ms) ex
 cdef int apply_expired(State state, const Expired* record, int64_t time_ms) except -1:
     cdef Reservation reservation = unsettled(state, record.reservation)
     cdef int64_t steady_ms = time_ms - state.timeline.skew_ms
+    change_session(state, reservation, EXPIRED)
     free_hold(reservation)
     if record.shelved:
         return shelve(state, reservation, steady_ms)
@@ -142,6 +160,7 @@ cdef int apply_reopened(State state, const Reopened* record) except -1:
     cdef Reservation reservation = unsettled(state, record.reservation)
     if not reservation.suspended:
         raise RuntimeError(f"reservation {record.reservation} is not suspended")
+    change_session(state, reservation, REOPENED)
     reservation.expired = reservation.suspended = False
     set_claims(reservation, record.shares, record.shares_count)
     count_hold(reservation, 1)

@@ -1,6 +1,16 @@
 from libc.stdint cimport int64_t
 
-from quotad.codec.messages cimport Adjusted, GrantEnded, GrantIssued, GrantResumed, GrantShelved, Lapsed, Refunded
+from quotad.codec.messages cimport (
+    Adjusted,
+    GrantAmended,
+    GrantEnded,
+    GrantIssued,
+    GrantResumed,
+    GrantShelved,
+    Lapsed,
+    Refunded,
+    RolledOver,
+)
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.grants cimport Grants
 from quotad.ledger.state.state cimport State
@@ -10,6 +20,8 @@ cdef enum:
 
 cdef int apply_adjusted(State state, const Adjusted* record) except -1
 cdef int apply_grant_issued(State state, const GrantIssued* record) except -1
+cdef int apply_grant_amended(State state, const GrantAmended* record) except -1
+cdef int apply_rolled_over(State state, const RolledOver* record) except -1
 cdef int apply_grant_ended(State state, const GrantEnded* record) except -1
 cdef int apply_grant_resumed(State state, const GrantResumed* record) except -1
 cdef int apply_grant_shelved(State state, const GrantShelved* record) except -1

@@ -3,6 +3,7 @@
 from libc.stdint cimport INT64_MAX, uint64_t
 
 from quotad.codec.memory cimport Text
+from quotad.codec.messages cimport Grant
 from quotad.ledger.containers.numbers cimport counted
 from quotad.ledger.records.apply_holds cimport spend
 from quotad.ledger.state.accounts cimport balance_of, wallet_of
@@ -79,11 +80,36 @@ cdef int pay_debt_from_grants(Account wallet) except -1:
 cdef int apply_grant_issued(State state, const GrantIssued* record) except -1:
     cdef Account wallet = state.numbered(record.account)
     pay_debt_from_grants(wallet)
-    grants_of(wallet).add(state.sequence, record.grant, pay_debt(wallet, record.grant.quota), record.end_ms)
+    cdef int64_t quota = pay_debt(wallet, record.grant.quota)
+    if record.into:
+        return wallet.grants.change(pot_in(wallet, record.into), quota)
+    cdef Grant terms = record.grant[0]
+    terms.quota = record.period_quota or terms.quota
+    cdef Pot pot = grants_of(wallet).add(state.sequence, &terms, quota, record.end_ms)
+    pot.follows, pot.by_plan = record.follows, record.by_plan
     arrange_grants(state, wallet)
     if not record.renewal:
         remember_adjustment(state, wallet, record.grant.id, record.fingerprint, record.grant.quota)
     return schedule_grant_end(state, wallet, record.end_ms)
+
+
+cdef int apply_grant_amended(State state, const GrantAmended* record) except -1:
+    cdef Account wallet = state.numbered(record.account)
+    cdef Pot pot = pot_in(wallet, record.grant)
+    if pot.end_ms != record.end_ms:
+        schedule_grant_end(state, wallet, record.end_ms)
+    wallet.grants.set_terms(pot, record.terms, record.end_ms)
+    return arrange_grants(state, wallet)
+
+
+cdef int apply_rolled_over(State state, const RolledOver* record) except -1:
+    cdef Account wallet = state.numbered(record.account)
+    cdef Pot pot = pot_in(wallet, record.grant)
+    if record.quota > pot.rollover - pot.rolled_in:
+        raise RuntimeError(f"grant {record.grant} takes more than its rollover")
+    pot.rolled_in += record.quota
+    wallet.grants.change(pot_in(wallet, pot.follows), -record.quota)
+    return wallet.grants.change(pot, record.quota)
 
 
 cdef int apply_grant_ended(State state, const GrantEnded* record) except -1:

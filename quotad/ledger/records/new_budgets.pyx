@@ -10,6 +10,7 @@ from quotad.codec.memory cimport text_of
 from quotad.ledger.containers.numbers cimport int128
 from quotad.ledger.records.apply_holds cimport count_in_budget
 from quotad.ledger.state.budgets cimport Meter
+from quotad.ledger.state.directory cimport Kin
 from quotad.ledger.state.fleet cimport Lease
 from quotad.ledger.state.rules cimport covers
 from quotad.ledger.state.slots cimport Slots
@@ -47,16 +48,16 @@ cdef int count_open_holds(State state, Account account) except -1:
 
 cdef dict held_by_model(State state, Account top, int64_t sought):
     cdef Slots slots = state.reservations.slots
-    cdef const uint32_t* parents = <uint32_t*>state.parents.data
+    cdef const Kin* kin = state.directory.kin
     cdef const uint32_t* accounts = slots.accounts
     cdef uint32_t slot, level, number = top.number
-    cdef bint has_children = top.has_children
+    cdef bint has_children = kin[number].children != 0
     cdef dict by_model = {}
     cdef Held held
     for slot in range(slots.end if sought else 0):
         level = accounts[slot]
         while has_children and level > number:  # An account is older than those beneath it.
-            level = parents[level - 1]
+            level = kin[level].parent
         if level != number or not state.reservations.is_open(slot):
             continue
         model = (<Tariff>slots.at[slot].tariff).model

@@ -18,6 +18,8 @@ from quotad.ledger.records.apply cimport add_account, apply_setting
 from quotad.ledger.records.apply_fleet cimport apply_fleet
 from quotad.ledger.records.apply_holds cimport count_hold, new_reservation
 from quotad.ledger.records.apply_money cimport REFUND_BYTES, arrange_grants, grants_of, schedule_grant_end
+from quotad.ledger.records.apply_rules cimport load_derivation
+from quotad.ledger.records.apply_sessions cimport load_session
 from quotad.ledger.records.snapshot_generations cimport load_generation, load_part
 from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.budgets cimport Meter, Spending
@@ -65,6 +67,8 @@ cdef int load_item(State state, const SavedItem* item) except -1:
         load_account(state, item.account)
     elif item.reservation:
         load_reservation(state, item.reservation)
+    elif item.session:
+        load_session(state, item.session)
     elif item.settlement:
         load_settlement(state, item.settlement)
     elif item.charge:
@@ -109,6 +113,7 @@ cdef int load_account(State state, const SavedAccount* saved) except -1:
         pot = grants_of(account).add(grant.sequence, grant.grant, grant.remaining_quota, grant.end_ms)
         pot.ended, pot.kept, pot.interrupted = grant.ended, grant.kept, grant.interrupted
         pot.lapsed, pot.period_ms = grant.lapsed_quota, grant.period_ms or grant.end_ms
+        pot.follows, pot.rolled_in, pot.by_plan = grant.follows, grant.rolled_in_quota, grant.by_plan
         if not pot.ended:
             schedule_grant_end(state, account, grant.end_ms)
     if saved.shelved_grants_count:
@@ -117,6 +122,8 @@ cdef int load_account(State state, const SavedAccount* saved) except -1:
         grants_of(account).unleased = saved.unleased_quota
     if account.grants is not None:
         arrange_loaded(state, account)
+    if saved.derivation != NULL:
+        load_derivation(state, account, saved.derivation)
 
     cdef Meter meter = account.meters
     cdef Spending spending

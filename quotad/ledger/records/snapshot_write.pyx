@@ -11,6 +11,7 @@ from quotad.codec.messages cimport (
     PricesSet,
     SavedAccount,
     SavedBudget,
+    SavedDerivation,
     SavedGrant,
     SavedItem,
     SavedLedger,
@@ -18,6 +19,7 @@ from quotad.codec.messages cimport (
     SavedRefunds,
     SavedRequest,
     SavedReservation,
+    SavedSession,
     SavedSettlement,
     SavedStart,
     SavedTimeline,
@@ -34,10 +36,12 @@ from quotad.codec.messages cimport (
 from quotad.codec.wire cimport add_item
 from quotad.ledger.state.accounts cimport Account, name_of
 from quotad.ledger.state.budgets cimport Meter, Spending
+from quotad.ledger.state.derivations cimport Derivation, derivation_of
 from quotad.ledger.state.generations cimport HoldGeneration
 from quotad.ledger.state.grants cimport Claim, Pot
 from quotad.ledger.state.memory cimport tenant_of
 from quotad.ledger.state.reservations cimport FirstAnswer, Request, Reservation, first_answer
+from quotad.ledger.state.sessions cimport Session
 from quotad.ledger.state.settlements cimport Settlement, settlement_at
 from quotad.ledger.state.state cimport State, tracks_outcomes
 from quotad.pricing.book cimport Book, terms_of
@@ -117,6 +121,7 @@ cdef class Saver:
         return 0
 
     cdef int put_account(self, Account account) except -1:
+        cdef bytes label = self.state.directory.label(account.number)
         cdef AccountCreated created = AccountCreated(
             name=name_of(account),
             parent=0 if account.parent is None else account.parent.number,
@@ -125,11 +130,13 @@ cdef class Saver:
             rules=text_of(account.rules.encoded),
             opening_quota=account.plain,
             tenant=account.tenant,
+            label=text_of(label),
             borrows=account.borrows,
         )
         cdef SavedAccount* saved = <SavedAccount*>allocate(self.arena, sizeof(SavedAccount))
         saved.created = &created
         saved.time_ms = account.created_ms
+        self.add_derivation(saved, derivation_of(self.state.derivations, account))
         if account.grants is not None:
             saved.unleased_quota = account.grants.unleased
             for pot in account.grants.pots.values():
@@ -151,6 +158,18 @@ cdef class Saver:
         self.item.account = saved
         return self.put()
 
+    cdef int add_derivation(self, SavedAccount* saved, Derivation derivation) except -1:
+        if derivation is not None:
+            saved.derivation = <SavedDerivation*>allocate(self.arena, sizeof(SavedDerivation))
+            saved.derivation[0] = SavedDerivation(
+                own_rules=text_of(derivation.own),
+                plan_version=derivation.plan_version,
+                due_ms=derivation.due_ms,
+                membership=text_of(derivation.membership),
+                setbacks=derivation.setbacks,
+            )
+        return 0
+
     cdef int add_grant(self, SavedAccount* saved, Pot pot) except -1:
         cdef void* grant = add_item(<void**>&saved.grants, &saved.grants_count, sizeof(SavedGrant), self.arena)
         (<SavedGrant*>grant)[0] = SavedGrant(
@@ -163,6 +182,9 @@ cdef class Saver:
             interrupted=pot.interrupted,
             lapsed_quota=pot.lapsed,
             period_ms=0 if pot.period_ms == pot.end_ms else pot.period_ms,
+            follows=pot.follows,
+            rolled_in_quota=pot.rolled_in,
+            by_plan=pot.by_plan,
         )
         return 0
 
@@ -222,6 +244,21 @@ cdef class Saver:
             )
             saved.request = &request
         self.item.reservation = &saved
+        return self.put()
+
+    cdef int put_session(self, Session session) except -1:
+        cdef SavedSession saved = SavedSession(
+            key=session.key,
+            more_key=session.more_key,
+            tenant=session.tenant,
+            open_holds=session.open_holds,
+            expired_holds=session.expired_holds,
+            limit_quota=session.limit,
+            spent_quota=session.spent,
+            held_quota=session.held,
+            idle_since_ms=session.idle_since_ms,
+        )
+        self.item.session = &saved
         return self.put()
 
     cdef int put_settlement(self, const Settlement* settlement) except -1:
@@ -291,6 +328,8 @@ def save(State state not None, write_chunk):
     for item in generation_items(state):
         saver.item = decode_SavedItem(saver.arena.keep(item.SerializeToString()), saver.arena)[0]
         saver.put()
+    for session in state.sessions.in_order():
+        saver.put_session(<Session>session)
     for change in fleet_changes(state.fleet):
         saver.item.fleet = decode_FleetChange(saver.arena.keep(change), saver.arena)
         saver.put()

@@ -44,7 +44,6 @@ cdef class Account(Named):
     cdef readonly uint32_t tenant  # The one that made it, or 0 if it belongs to its wallet.
     cdef readonly Flag has_wallet, test
     cdef readonly Flag borrows  # At a sidecar: its wallet holds only leases of one above it.
-    cdef Flag has_children
     cdef Name name  # It must be last.
 
 

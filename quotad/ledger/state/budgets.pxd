@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, int64_t
 
 from quotad.ledger.containers.numbers cimport int128
 from quotad.ledger.state.rules cimport Rules
@@ -26,6 +26,8 @@ cdef class Meter:
     cdef int64_t alert_at  # The lowest threshold.
     cdef bytes alert_percents  # In rising order.
     cdef bint soft
+    cdef bint dormant  # An earlier plan had it. It binds nothing, and counts on in case that plan returns.
+    cdef int64_t window_ms  # The length of a period that starts at first use, or 0. Until then it has no end.
     cdef readonly bytes name
     cdef bytes period  # An encoded Period, or None for all time.
     cdef int64_t sequence  # Of the record that set the budget.
@@ -39,7 +41,11 @@ cdef class Meter:
     cdef int keep_past(self, Spending spending) except -1
 
 
-cdef Meter meters_for(Rules rules, Meter previous, int64_t sequence)
+cdef Meter meters_for(Rules rules, Meter previous, int64_t sequence, bint by_any_name)
+
+
+cdef inline bint awaits_use(Meter meter) noexcept:
+    return meter.window_ms != 0 and meter.current.end_ms == INT64_MAX
 
 
 cdef inline int64_t threshold_of(Meter meter, int percent) noexcept:

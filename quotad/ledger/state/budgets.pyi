@@ -1,3 +1,5 @@
+DORMANT: str
+
 class Meter:
     name: bytes
     next: Meter | None

@@ -5,7 +5,6 @@ A hold keeps the period that it was taken in, so a past period is kept while any
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
-from libc.stdint cimport INT64_MAX
 
 from quotad.codec.memory cimport Arena, Buffer, text_of, to_bytes
 from quotad.codec.messages cimport AccountRules, AccountRulesBudgetsEntry, Budget, decode_AccountRules, encode_Period
@@ -15,6 +14,8 @@ from quotad.ledger.state.rules cimport patterns_from
 cdef enum:
     DEFAULT_ALERT_PERCENT = 80
     MAX_INTERRUPTED = 4
+
+DORMANT = "\x01"  # Starts the name of a dormant budget, as no operator's can.
 
 cdef Arena arena = Arena()
 cdef Buffer scratch = Buffer()
@@ -87,42 +88,68 @@ cdef class Meter:
         return self.current.end_ms
 
 
-cdef Meter meters_for(Rules rules, Meter previous, int64_t sequence):
+cdef Meter meters_for(Rules rules, Meter previous, int64_t sequence, bint by_any_name):
     """The chain for `rules`. It reuses each meter of `previous` whose budget kept its name, period and models."""
     if not rules.has_budgets:
         return None
-    cdef dict reusable = {}
-    while previous is not None:
-        reusable[previous.name, previous.period, previous.models] = previous
-        previous = previous.next
     arena.reset()
     cdef const AccountRules* given = decode_AccountRules(text_of(rules.encoded), arena)
-    cdef Meter meter, chain = None
     cdef size_t index
+    cdef list meters = [new_meter(&given.budgets[index], sequence) for index in range(given.budgets_count)]
+    if previous is not None:
+        reuse(meters, previous, by_any_name)
+    cdef Meter meter, chain = None
     for index in reversed(range(given.budgets_count)):
-        meter = meter_for(&given.budgets[index], reusable, sequence)
+        meter = meters[index]
+        set_terms(meter, &given.budgets[index])
         meter.next = chain
         chain = meter
     return chain
 
 
-cdef Meter meter_for(const AccountRulesBudgetsEntry* entry, dict reusable, int64_t sequence):
+cdef Meter new_meter(const AccountRulesBudgetsEntry* entry, int64_t sequence):
     cdef const Budget* budget = entry.value
     cdef Meter meter = Meter.__new__(Meter)
     meter.name = to_bytes(entry.key)
     meter.models = patterns_from(budget.models, budget.models_count)
     meter.sequence = sequence
-    if budget.period == NULL:
+    if budget.period == NULL or budget.period.from_first_use:
         meter.current.end_ms = INT64_MAX
-    else:
+    if budget.period != NULL:
         encode_Period(budget.period, scratch)
         meter.period = scratch.take()
-    if reusable:
-        meter = reusable.get((meter.name, meter.period, meter.models), meter)
+        if budget.period.from_first_use:
+            meter.window_ms = budget.period.every.seconds * 1000 + budget.period.every.nanos // 1_000_000
+    return meter
+
+
+cdef int reuse(list meters, Meter previous, bint by_any_name) except -1:
+    """Puts old meters in place of new ones. With `by_any_name`, those that no name claims go to any that fit."""
+    cdef list unclaimed = []
+    while previous is not None:
+        unclaimed.append(previous)
+        previous = previous.next
+    cdef Meter meter
+    cdef list waiting = list(enumerate(meters))
+    for any_name in range(1 + by_any_name):
+        for index, meter in waiting:
+            for previous in unclaimed if meters[index] is meter else ():
+                if (previous.period, previous.models) == (meter.period, meter.models):
+                    if any_name or previous.name == meter.name:
+                        meters[index] = previous
+                        unclaimed.remove(previous)
+                        break
+    return 0
+
+
+cdef int set_terms(Meter meter, const AccountRulesBudgetsEntry* entry) except -1:
+    cdef const Budget* budget = entry.value
+    meter.name = to_bytes(entry.key)
+    meter.dormant = meter.name.startswith(DORMANT.encode())
     meter.limit = budget.limit_quota
     meter.soft = budget.soft
     cdef set percents = {budget.more_alert_percents[index] for index in range(budget.more_alert_percents_count)}
     percents.add(budget.alert_percent or DEFAULT_ALERT_PERCENT)
     meter.alert_percents = bytes(sorted(percents))
     meter.alert_at = threshold_of(meter, meter.alert_percents[0])
-    return meter
+    return 0

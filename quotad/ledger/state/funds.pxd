@@ -7,6 +7,7 @@ from quotad.ledger.state.accounts cimport Account
 from quotad.ledger.state.budgets cimport Meter, Spending
 from quotad.ledger.state.grants cimport Purpose, Shares
 from quotad.ledger.state.reservations cimport Reservation
+from quotad.ledger.state.sessions cimport SessionStanding
 from quotad.pricing.book cimport Tariff
 
 
@@ -14,8 +15,9 @@ from quotad.pricing.book cimport Tariff
 cdef struct Headroom:
     int64_t quota
     PyObject* account
-    PyObject* meter  # NULL when the wallet binds.
+    PyObject* meter  # NULL when the wallet or the session binds.
     int64_t soft_quota  # The same for soft budgets alone.
+    SessionStanding* session  # NULL unless it binds.
 
 
 cdef Headroom headroom(Account account, Purpose purpose, Reservation own) except *

@@ -14,13 +14,13 @@ from quotad.ledger.state.rules cimport covers
 
 cdef Headroom headroom(Account account, Purpose purpose, Reservation own) except *:
     cdef Account wallet = wallet_of(account)
-    cdef Headroom room = Headroom(wallet_room(wallet, purpose, own), <PyObject*>wallet, NULL, INT64_MAX)
+    cdef Headroom room = Headroom(wallet_room(wallet, purpose, own), <PyObject*>wallet, NULL, INT64_MAX, NULL)
     cdef Meter meter
     cdef int64_t left
     while account is not None:
         meter = account.meters
         while meter is not None:
-            if covers(meter.models, purpose.model):
+            if covers(meter.models, purpose.model) and not meter.dormant:
                 left = budget_room(meter, own)
                 if meter.soft:
                     room.soft_quota = min(room.soft_quota, left)

@@ -37,7 +37,10 @@ cdef class Pot:
     cdef readonly bint ended
     cdef bint kept  # It ran out of time, and can still pay for what was reserved before then.
     cdef bint interrupted  # A jump of the clock ended it.
+    cdef readonly bint by_plan
     cdef int priority
+    cdef int64_t follows  # The pot of the period before, or 0.
+    cdef int64_t rollover, rolled_in  # The most that it may take from that one, and what it has.
     cdef readonly bytes encoded  # Its Grant.
     cdef tuple models, groups
 
@@ -64,6 +67,7 @@ cdef class Grants:
     cdef int64_t setbacks  # Those of the clock, when its dates were last checked. It is not saved.
 
     cdef Pot add(self, int64_t sequence, const Grant* grant, int64_t remaining, int64_t end_ms)
+    cdef int set_terms(self, Pot pot, const Grant* grant, int64_t end_ms) except -1
     cdef int change(self, Pot pot, int64_t quota) except -1
     cdef int arrange(self) except -1
     cdef int64_t size(self) except -1

@@ -4,6 +4,7 @@ class Pot:
     held: int
     end_ms: int
     ended: bool
+    by_plan: bool
     encoded: bytes
 
 class Grants:

@@ -70,23 +70,27 @@ cdef class Grants:
     cdef Pot add(self, int64_t sequence, const Grant* grant, int64_t remaining, int64_t end_ms):
         """Call `arrange` afterwards."""
         cdef Pot pot = Pot.__new__(Pot)
-        encode_Grant(grant, scratch)
-        pot.encoded = scratch.take()
         pot.sequence = sequence
         pot.remaining = remaining
+        self.set_terms(pot, grant, end_ms)
+        self.pots[sequence] = pot
+        self.remaining += remaining
+        return pot
+
+    cdef int set_terms(self, Pot pot, const Grant* grant, int64_t end_ms) except -1:
+        encode_Grant(grant, scratch)
+        pot.encoded = scratch.take()
         pot.end_ms = pot.period_ms = end_ms
-        pot.priority = grant.priority
+        pot.priority, pot.rollover = grant.priority, grant.rollover_quota
         cdef Pot other
         for other in self.pots.values():
-            if other.encoded == pot.encoded:  # A subscription's periods share their terms.
+            if other is not pot and other.encoded == pot.encoded:  # A subscription's periods share their terms.
                 pot.encoded, pot.models, pot.groups = other.encoded, other.models, other.groups
                 break
         else:
             pot.models = patterns_from(grant.models, grant.models_count)
             pot.groups = patterns_from(grant.groups, grant.groups_count)
-        self.pots[sequence] = pot
-        self.remaining += remaining
-        return pot
+        return 0
 
     cdef int change(self, Pot pot, int64_t quota) except -1:
         pot.remaining += quota

@@ -12,12 +12,13 @@ cdef class Rules:
     cdef readonly bytes group
     cdef readonly bint disabled, closed, unlimited, shadow
     cdef bint restricts  # Some rule can refuse a Reserve by date, model or group.
-    cdef int64_t expire_ms
+    cdef readonly int64_t expire_ms
     cdef readonly int64_t requests_per_minute, tokens_per_minute, max_open_reservations
     cdef int64_t credit_line, low_balance
     cdef tuple allowed_models, allowed_groups
     cdef list ratios
-    cdef bint has_budgets
+    cdef bint has_budgets, has_raises
+    cdef str plan  # Or None.
     cdef int64_t size  # In bytes of memory.
 
 

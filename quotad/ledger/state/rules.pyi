@@ -5,6 +5,7 @@ class Rules:
     closed: bool
     unlimited: bool
     shadow: bool
+    expire_ms: int
     requests_per_minute: int
     tokens_per_minute: int
     max_open_reservations: int

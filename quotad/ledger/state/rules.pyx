@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport INT64_MAX
 
-from quotad.codec.memory cimport Arena, to_bytes
+from quotad.codec.memory cimport Arena, to_bytes, to_str
 from quotad.codec.messages cimport AccountRules, decode_AccountRules
 from quotad.ledger.containers.numbers cimport ms_or_never
 
@@ -62,7 +62,8 @@ cdef Rules decode(bytes encoded):
     rules.low_balance = given.low_balance_quota
     rules.allowed_models = patterns_from(given.allowed_models, given.allowed_models_count)
     rules.allowed_groups = patterns_from(given.allowed_groups, given.allowed_groups_count)
-    rules.has_budgets = given.budgets_count > 0
+    rules.has_budgets, rules.has_raises = given.budgets_count > 0, given.raises_count > 0
+    rules.plan = to_str(given.plan) if given.plan.size else None
     rules.restricts = (
         given.disabled
         or given.closed

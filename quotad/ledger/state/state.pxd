@@ -7,9 +7,12 @@ from quotad.ledger.containers.sequence_set cimport SequenceSet
 from quotad.ledger.containers.siphash cimport Digest
 from quotad.ledger.containers.table cimport Queue, Table
 from quotad.ledger.state.accounts cimport Account
+from quotad.ledger.state.derivations cimport Derivations
+from quotad.ledger.state.directory cimport Directory
 from quotad.ledger.state.fleet cimport Fleet
 from quotad.ledger.state.memory cimport Memory
 from quotad.ledger.state.reservations cimport Request
+from quotad.ledger.state.sessions cimport Sessions
 from quotad.ledger.state.settlements cimport Settlements
 from quotad.ledger.state.timeline cimport Timeline
 from quotad.ledger.state.unsettled cimport Reservations
@@ -22,6 +25,7 @@ cdef enum Domain:
     ADJUSTMENT_ID = 3
     CONTENT = 4
     RESERVATION_TAG = 5
+    SESSION_ID = 6
 
 cdef enum:
     REQUEST_BYTES = 112
@@ -42,7 +46,9 @@ cdef class State:
 
     cdef readonly list accounts  # By number, less one.
     cdef Table accounts_by_name
-    cdef Buffer parents  # Each account's parent's number, as 32 bits, by number less one.
+    cdef readonly Directory directory
+    cdef readonly Derivations derivations
+    cdef readonly Sessions sessions
     cdef readonly dict waivers  # Account number -> reason -> how often shadow mode waived it.
     cdef list grant_ends  # A heap of (end_ms, account number).
     cdef readonly dict refunded  # Receipt's sequence number -> amount.

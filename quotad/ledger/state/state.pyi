@@ -2,9 +2,12 @@ from collections.abc import MutableMapping
 
 from quotad.journal.v1.journal_pb2 import Setting
 from quotad.ledger.state.accounts import Account
+from quotad.ledger.state.derivations import Derivations
+from quotad.ledger.state.directory import Directory
 from quotad.ledger.state.fleet import Fleet
 from quotad.ledger.state.memory import Memory
 from quotad.ledger.state.reservations import Request
+from quotad.ledger.state.sessions import Sessions
 from quotad.ledger.state.timeline import Timeline
 from quotad.ledger.state.unsettled import Reservations
 from quotad.pricing.book import Book
@@ -18,6 +21,9 @@ class State:
     timeline: Timeline
     start_nonce: int
     accounts: list[Account]
+    directory: Directory
+    derivations: Derivations
+    sessions: Sessions
     waivers: dict[int, dict[int, int]]
     refunded: dict[int, int]
     corrected: dict[int, tuple[int, int]]

@@ -32,7 +32,7 @@ cdef class State:
         self.accounts = []
         self.memory, self.timeline = Memory(self.accounts), Timeline()
         self.accounts_by_name = Table()
-        self.parents = Buffer()
+        self.directory, self.derivations, self.sessions = Directory(self.accounts), Derivations(), Sessions()
         self.waivers = {}
         self.grant_ends = []
         self.refunded = {}

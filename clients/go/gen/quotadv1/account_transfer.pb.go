@@ -41,7 +41,9 @@ type PortableAccount struct {
 	// The source has deleted it. It is never created, and a sync disables it.
 	Deleted bool `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	// Where it came from, for error messages: "users.csv, line 7".
-	Source        string `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
+	Source string `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
+	// Unset leaves that of an account that exists.
+	Label         *string `protobuf:"bytes,20,opt,name=label,proto3,oneof" json:"label,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,6 +137,13 @@ func (x *PortableAccount) GetDeleted() bool {
 func (x *PortableAccount) GetSource() string {
 	if x != nil {
 		return x.Source
+	}
+	return ""
+}
+
+func (x *PortableAccount) GetLabel() string {
+	if x != nil && x.Label != nil {
+		return *x.Label
 	}
 	return ""
 }
@@ -615,7 +624,7 @@ var File_quotad_v1_account_transfer_proto protoreflect.FileDescriptor
 
 const file_quotad_v1_account_transfer_proto_rawDesc = "" +
 	"\n" +
-	" quotad/v1/account_transfer.proto\x12\tquotad.v1\x1a google/protobuf/field_mask.proto\x1a\x17quotad/v1/account.proto\"\xc7\x02\n" +
+	" quotad/v1/account_transfer.proto\x12\tquotad.v1\x1a google/protobuf/field_mask.proto\x1a\x17quotad/v1/account.proto\"\xec\x02\n" +
 	"\x0fPortableAccount\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\tR\x06parent\x12\x16\n" +
@@ -625,8 +634,10 @@ const file_quotad_v1_account_transfer_proto_rawDesc = "" +
 	"\x06grants\x18\x06 \x03(\v2\x18.quotad.v1.GrantStandingR\x06grants\x12!\n" +
 	"\fstated_rules\x18\a \x01(\x05R\vstatedRules\x12\x18\n" +
 	"\adeleted\x18\b \x01(\bR\adeleted\x12\x16\n" +
-	"\x06source\x18\t \x01(\tR\x06sourceB\x10\n" +
-	"\x0e_balance_quota\"\x92\x02\n" +
+	"\x06source\x18\t \x01(\tR\x06source\x12\x19\n" +
+	"\x05label\x18\x14 \x01(\tH\x01R\x05label\x88\x01\x01B\x10\n" +
+	"\x0e_balance_quotaB\b\n" +
+	"\x06_label\"\x92\x02\n" +
 	"\x15ImportAccountsRequest\x126\n" +
 	"\baccounts\x18\x01 \x03(\v2\x1a.quotad.v1.PortableAccountR\baccounts\x12=\n" +
 	"\fstated_rules\x18\x02 \x03(\v2\x1a.google.protobuf.FieldMaskR\vstatedRules\x12\x14\n" +

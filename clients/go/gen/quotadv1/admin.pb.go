@@ -2751,7 +2751,7 @@ var File_quotad_v1_admin_proto protoreflect.FileDescriptor
 
 const file_quotad_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15quotad/v1/admin.proto\x12\tquotad.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quotad/v1/account.proto\x1a quotad/v1/account_transfer.proto\x1a\x18quotad/v1/currency.proto\x1a\x16quotad/v1/errors.proto\x1a\x17quotad/v1/history.proto\x1a\x13quotad/v1/key.proto\x1a\x14quotad/v1/node.proto\x1a\x1dquotad/v1/price_version.proto\x1a\x15quotad/v1/token.proto\x1a\x17quotad/v1/webhook.proto\"c\n" +
+	"\x15quotad/v1/admin.proto\x12\tquotad.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quotad/v1/account.proto\x1a quotad/v1/account_transfer.proto\x1a\x18quotad/v1/currency.proto\x1a\x16quotad/v1/errors.proto\x1a\x17quotad/v1/history.proto\x1a\x13quotad/v1/key.proto\x1a\x14quotad/v1/node.proto\x1a\x14quotad/v1/plan.proto\x1a\x1dquotad/v1/price_version.proto\x1a\x15quotad/v1/token.proto\x1a\x17quotad/v1/webhook.proto\"c\n" +
 	"\x15CreateAccountsRequest\x122\n" +
 	"\baccounts\x18\x01 \x03(\v2\x16.quotad.v1.AccountSpecR\baccounts\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x18\n" +
@@ -2930,17 +2930,23 @@ const file_quotad_v1_admin_proto_rawDesc = "" +
 	"\x06action\x18\x04 \x01(\tR\x06action\x12\x18\n" +
 	"\aaccount\x18\x05 \x01(\tR\aaccount\x12\x14\n" +
 	"\x05quota\x18\x06 \x01(\x03R\x05quota\x12\x16\n" +
-	"\x06detail\x18\a \x01(\tR\x06detail2\xcc\x19\n" +
+	"\x06detail\x18\a \x01(\tR\x06detail2\xba\x1c\n" +
 	"\fAdminService\x12U\n" +
 	"\x0eCreateAccounts\x12 .quotad.v1.CreateAccountsRequest\x1a!.quotad.v1.CreateAccountsResponse\x12U\n" +
 	"\x0eImportAccounts\x12 .quotad.v1.ImportAccountsRequest\x1a!.quotad.v1.ImportAccountsResponse\x12U\n" +
 	"\x0eExportAccounts\x12 .quotad.v1.ExportAccountsRequest\x1a!.quotad.v1.ExportAccountsResponse\x12I\n" +
 	"\n" +
 	"GetAccount\x12\x1c.quotad.v1.GetAccountRequest\x1a\x1d.quotad.v1.GetAccountResponse\x12O\n" +
-	"\fListAccounts\x12\x1e.quotad.v1.ListAccountsRequest\x1a\x1f.quotad.v1.ListAccountsResponse\x12R\n" +
+	"\fListAccounts\x12\x1e.quotad.v1.ListAccountsRequest\x1a\x1f.quotad.v1.ListAccountsResponse\x12O\n" +
+	"\fFindAccounts\x12\x1e.quotad.v1.FindAccountsRequest\x1a\x1f.quotad.v1.FindAccountsResponse\x12F\n" +
+	"\tGetLabels\x12\x1b.quotad.v1.GetLabelsRequest\x1a\x1c.quotad.v1.GetLabelsResponse\x12R\n" +
 	"\rUpdateAccount\x12\x1f.quotad.v1.UpdateAccountRequest\x1a .quotad.v1.UpdateAccountResponse\x12a\n" +
 	"\x12SetAccountTemplate\x12$.quotad.v1.SetAccountTemplateRequest\x1a%.quotad.v1.SetAccountTemplateResponse\x12a\n" +
-	"\x12GetAccountTemplate\x12$.quotad.v1.GetAccountTemplateRequest\x1a%.quotad.v1.GetAccountTemplateResponse\x12=\n" +
+	"\x12GetAccountTemplate\x12$.quotad.v1.GetAccountTemplateRequest\x1a%.quotad.v1.GetAccountTemplateResponse\x12@\n" +
+	"\aSetPlan\x12\x19.quotad.v1.SetPlanRequest\x1a\x1a.quotad.v1.SetPlanResponse\x12F\n" +
+	"\tListPlans\x12\x1b.quotad.v1.ListPlansRequest\x1a\x1c.quotad.v1.ListPlansResponse\x12I\n" +
+	"\n" +
+	"DeletePlan\x12\x1c.quotad.v1.DeletePlanRequest\x1a\x1d.quotad.v1.DeletePlanResponse\x12=\n" +
 	"\x06Credit\x12\x18.quotad.v1.CreditRequest\x1a\x19.quotad.v1.CreditResponse\x12:\n" +
 	"\x05Debit\x12\x17.quotad.v1.DebitRequest\x1a\x18.quotad.v1.DebitResponse\x12L\n" +
 	"\vCreateGrant\x12\x1d.quotad.v1.CreateGrantRequest\x1a\x1e.quotad.v1.CreateGrantResponse\x12L\n" +
@@ -3059,44 +3065,50 @@ var file_quotad_v1_admin_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil),      // 64: google.protobuf.Timestamp
 	(*ImportAccountsRequest)(nil),      // 65: quotad.v1.ImportAccountsRequest
 	(*ExportAccountsRequest)(nil),      // 66: quotad.v1.ExportAccountsRequest
-	(*CreateWebhookRequest)(nil),       // 67: quotad.v1.CreateWebhookRequest
-	(*ListWebhooksRequest)(nil),        // 68: quotad.v1.ListWebhooksRequest
-	(*DeleteWebhookRequest)(nil),       // 69: quotad.v1.DeleteWebhookRequest
-	(*GetCurrencyRequest)(nil),         // 70: quotad.v1.GetCurrencyRequest
-	(*ListNodesRequest)(nil),           // 71: quotad.v1.ListNodesRequest
-	(*DrainNodeRequest)(nil),           // 72: quotad.v1.DrainNodeRequest
-	(*RetireNodeRequest)(nil),          // 73: quotad.v1.RetireNodeRequest
-	(*CreateKeyRequest)(nil),           // 74: quotad.v1.CreateKeyRequest
-	(*ImportKeysRequest)(nil),          // 75: quotad.v1.ImportKeysRequest
-	(*ListKeysRequest)(nil),            // 76: quotad.v1.ListKeysRequest
-	(*RevokeKeyRequest)(nil),           // 77: quotad.v1.RevokeKeyRequest
-	(*ListReceiptsRequest)(nil),        // 78: quotad.v1.ListReceiptsRequest
-	(*FindReceiptsRequest)(nil),        // 79: quotad.v1.FindReceiptsRequest
-	(*ReportUsageRequest)(nil),         // 80: quotad.v1.ReportUsageRequest
-	(*GetStatementRequest)(nil),        // 81: quotad.v1.GetStatementRequest
-	(*GetHistoryStatusRequest)(nil),    // 82: quotad.v1.GetHistoryStatusRequest
-	(*RebuildHistoryRequest)(nil),      // 83: quotad.v1.RebuildHistoryRequest
-	(*RepriceRequest)(nil),             // 84: quotad.v1.RepriceRequest
-	(*ImportAccountsResponse)(nil),     // 85: quotad.v1.ImportAccountsResponse
-	(*ExportAccountsResponse)(nil),     // 86: quotad.v1.ExportAccountsResponse
-	(*CreateWebhookResponse)(nil),      // 87: quotad.v1.CreateWebhookResponse
-	(*ListWebhooksResponse)(nil),       // 88: quotad.v1.ListWebhooksResponse
-	(*DeleteWebhookResponse)(nil),      // 89: quotad.v1.DeleteWebhookResponse
-	(*GetCurrencyResponse)(nil),        // 90: quotad.v1.GetCurrencyResponse
-	(*ListNodesResponse)(nil),          // 91: quotad.v1.ListNodesResponse
-	(*DrainNodeResponse)(nil),          // 92: quotad.v1.DrainNodeResponse
-	(*RetireNodeResponse)(nil),         // 93: quotad.v1.RetireNodeResponse
-	(*CreateKeyResponse)(nil),          // 94: quotad.v1.CreateKeyResponse
-	(*ImportKeysResponse)(nil),         // 95: quotad.v1.ImportKeysResponse
-	(*ListKeysResponse)(nil),           // 96: quotad.v1.ListKeysResponse
-	(*RevokeKeyResponse)(nil),          // 97: quotad.v1.RevokeKeyResponse
-	(*ListReceiptsResponse)(nil),       // 98: quotad.v1.ListReceiptsResponse
-	(*FindReceiptsResponse)(nil),       // 99: quotad.v1.FindReceiptsResponse
-	(*ReportUsageResponse)(nil),        // 100: quotad.v1.ReportUsageResponse
-	(*GetStatementResponse)(nil),       // 101: quotad.v1.GetStatementResponse
-	(*GetHistoryStatusResponse)(nil),   // 102: quotad.v1.GetHistoryStatusResponse
-	(*RebuildHistoryResponse)(nil),     // 103: quotad.v1.RebuildHistoryResponse
-	(*RepriceResponse)(nil),            // 104: quotad.v1.RepriceResponse
+	(*SetPlanRequest)(nil),             // 67: quotad.v1.SetPlanRequest
+	(*ListPlansRequest)(nil),           // 68: quotad.v1.ListPlansRequest
+	(*DeletePlanRequest)(nil),          // 69: quotad.v1.DeletePlanRequest
+	(*CreateWebhookRequest)(nil),       // 70: quotad.v1.CreateWebhookRequest
+	(*ListWebhooksRequest)(nil),        // 71: quotad.v1.ListWebhooksRequest
+	(*DeleteWebhookRequest)(nil),       // 72: quotad.v1.DeleteWebhookRequest
+	(*GetCurrencyRequest)(nil),         // 73: quotad.v1.GetCurrencyRequest
+	(*ListNodesRequest)(nil),           // 74: quotad.v1.ListNodesRequest
+	(*DrainNodeRequest)(nil),           // 75: quotad.v1.DrainNodeRequest
+	(*RetireNodeRequest)(nil),          // 76: quotad.v1.RetireNodeRequest
+	(*CreateKeyRequest)(nil),           // 77: quotad.v1.CreateKeyRequest
+	(*ImportKeysRequest)(nil),          // 78: quotad.v1.ImportKeysRequest
+	(*ListKeysRequest)(nil),            // 79: quotad.v1.ListKeysRequest
+	(*RevokeKeyRequest)(nil),           // 80: quotad.v1.RevokeKeyRequest
+	(*ListReceiptsRequest)(nil),        // 81: quotad.v1.ListReceiptsRequest
+	(*FindReceiptsRequest)(nil),        // 82: quotad.v1.FindReceiptsRequest
+	(*ReportUsageRequest)(nil),         // 83: quotad.v1.ReportUsageRequest
+	(*GetStatementRequest)(nil),        // 84: quotad.v1.GetStatementRequest
+	(*GetHistoryStatusRequest)(nil),    // 85: quotad.v1.GetHistoryStatusRequest
+	(*RebuildHistoryRequest)(nil),      // 86: quotad.v1.RebuildHistoryRequest
+	(*RepriceRequest)(nil),             // 87: quotad.v1.RepriceRequest
+	(*ImportAccountsResponse)(nil),     // 88: quotad.v1.ImportAccountsResponse
+	(*ExportAccountsResponse)(nil),     // 89: quotad.v1.ExportAccountsResponse
+	(*SetPlanResponse)(nil),            // 90: quotad.v1.SetPlanResponse
+	(*ListPlansResponse)(nil),          // 91: quotad.v1.ListPlansResponse
+	(*DeletePlanResponse)(nil),         // 92: quotad.v1.DeletePlanResponse
+	(*CreateWebhookResponse)(nil),      // 93: quotad.v1.CreateWebhookResponse
+	(*ListWebhooksResponse)(nil),       // 94: quotad.v1.ListWebhooksResponse
+	(*DeleteWebhookResponse)(nil),      // 95: quotad.v1.DeleteWebhookResponse
+	(*GetCurrencyResponse)(nil),        // 96: quotad.v1.GetCurrencyResponse
+	(*ListNodesResponse)(nil),          // 97: quotad.v1.ListNodesResponse
+	(*DrainNodeResponse)(nil),          // 98: quotad.v1.DrainNodeResponse
+	(*RetireNodeResponse)(nil),         // 99: quotad.v1.RetireNodeResponse
+	(*CreateKeyResponse)(nil),          // 100: quotad.v1.CreateKeyResponse
+	(*ImportKeysResponse)(nil),         // 101: quotad.v1.ImportKeysResponse
+	(*ListKeysResponse)(nil),           // 102: quotad.v1.ListKeysResponse
+	(*RevokeKeyResponse)(nil),          // 103: quotad.v1.RevokeKeyResponse
+	(*ListReceiptsResponse)(nil),       // 104: quotad.v1.ListReceiptsResponse
+	(*FindReceiptsResponse)(nil),       // 105: quotad.v1.FindReceiptsResponse
+	(*ReportUsageResponse)(nil),        // 106: quotad.v1.ReportUsageResponse
+	(*GetStatementResponse)(nil),       // 107: quotad.v1.GetStatementResponse
+	(*GetHistoryStatusResponse)(nil),   // 108: quotad.v1.GetHistoryStatusResponse
+	(*RebuildHistoryResponse)(nil),     // 109: quotad.v1.RebuildHistoryResponse
+	(*RepriceResponse)(nil),            // 110: quotad.v1.RepriceResponse
 }
 var file_quotad_v1_admin_proto_depIdxs = []int32{
 	50,  // 0: quotad.v1.CreateAccountsRequest.accounts:type_name -> quotad.v1.AccountSpec
@@ -3133,85 +3145,95 @@ var file_quotad_v1_admin_proto_depIdxs = []int32{
 	66,  // 31: quotad.v1.AdminService.ExportAccounts:input_type -> quotad.v1.ExportAccountsRequest
 	2,   // 32: quotad.v1.AdminService.GetAccount:input_type -> quotad.v1.GetAccountRequest
 	4,   // 33: quotad.v1.AdminService.ListAccounts:input_type -> quotad.v1.ListAccountsRequest
-	10,  // 34: quotad.v1.AdminService.UpdateAccount:input_type -> quotad.v1.UpdateAccountRequest
-	12,  // 35: quotad.v1.AdminService.SetAccountTemplate:input_type -> quotad.v1.SetAccountTemplateRequest
-	14,  // 36: quotad.v1.AdminService.GetAccountTemplate:input_type -> quotad.v1.GetAccountTemplateRequest
-	16,  // 37: quotad.v1.AdminService.Credit:input_type -> quotad.v1.CreditRequest
-	18,  // 38: quotad.v1.AdminService.Debit:input_type -> quotad.v1.DebitRequest
-	20,  // 39: quotad.v1.AdminService.CreateGrant:input_type -> quotad.v1.CreateGrantRequest
-	22,  // 40: quotad.v1.AdminService.CancelGrant:input_type -> quotad.v1.CancelGrantRequest
-	24,  // 41: quotad.v1.AdminService.Refund:input_type -> quotad.v1.RefundRequest
-	26,  // 42: quotad.v1.AdminService.ListReservations:input_type -> quotad.v1.ListReservationsRequest
-	28,  // 43: quotad.v1.AdminService.ExpireReservation:input_type -> quotad.v1.ExpireReservationRequest
-	30,  // 44: quotad.v1.AdminService.WatchAlerts:input_type -> quotad.v1.WatchAlertsRequest
-	67,  // 45: quotad.v1.AdminService.CreateWebhook:input_type -> quotad.v1.CreateWebhookRequest
-	68,  // 46: quotad.v1.AdminService.ListWebhooks:input_type -> quotad.v1.ListWebhooksRequest
-	69,  // 47: quotad.v1.AdminService.DeleteWebhook:input_type -> quotad.v1.DeleteWebhookRequest
-	32,  // 48: quotad.v1.AdminService.SetPrices:input_type -> quotad.v1.SetPricesRequest
-	34,  // 49: quotad.v1.AdminService.GetPrices:input_type -> quotad.v1.GetPricesRequest
-	36,  // 50: quotad.v1.AdminService.ListPriceVersions:input_type -> quotad.v1.ListPriceVersionsRequest
-	70,  // 51: quotad.v1.AdminService.GetCurrency:input_type -> quotad.v1.GetCurrencyRequest
-	71,  // 52: quotad.v1.AdminService.ListNodes:input_type -> quotad.v1.ListNodesRequest
-	72,  // 53: quotad.v1.AdminService.DrainNode:input_type -> quotad.v1.DrainNodeRequest
-	73,  // 54: quotad.v1.AdminService.RetireNode:input_type -> quotad.v1.RetireNodeRequest
-	74,  // 55: quotad.v1.AdminService.CreateKey:input_type -> quotad.v1.CreateKeyRequest
-	75,  // 56: quotad.v1.AdminService.ImportKeys:input_type -> quotad.v1.ImportKeysRequest
-	76,  // 57: quotad.v1.AdminService.ListKeys:input_type -> quotad.v1.ListKeysRequest
-	77,  // 58: quotad.v1.AdminService.RevokeKey:input_type -> quotad.v1.RevokeKeyRequest
-	38,  // 59: quotad.v1.AdminService.CreateToken:input_type -> quotad.v1.CreateTokenRequest
-	40,  // 60: quotad.v1.AdminService.ListTokens:input_type -> quotad.v1.ListTokensRequest
-	43,  // 61: quotad.v1.AdminService.RevokeToken:input_type -> quotad.v1.RevokeTokenRequest
-	45,  // 62: quotad.v1.AdminService.ListChanges:input_type -> quotad.v1.ListChangesRequest
-	78,  // 63: quotad.v1.AdminService.ListReceipts:input_type -> quotad.v1.ListReceiptsRequest
-	79,  // 64: quotad.v1.AdminService.FindReceipts:input_type -> quotad.v1.FindReceiptsRequest
-	80,  // 65: quotad.v1.AdminService.ReportUsage:input_type -> quotad.v1.ReportUsageRequest
-	81,  // 66: quotad.v1.AdminService.GetStatement:input_type -> quotad.v1.GetStatementRequest
-	82,  // 67: quotad.v1.AdminService.GetHistoryStatus:input_type -> quotad.v1.GetHistoryStatusRequest
-	83,  // 68: quotad.v1.AdminService.RebuildHistory:input_type -> quotad.v1.RebuildHistoryRequest
-	84,  // 69: quotad.v1.AdminService.Reprice:input_type -> quotad.v1.RepriceRequest
-	1,   // 70: quotad.v1.AdminService.CreateAccounts:output_type -> quotad.v1.CreateAccountsResponse
-	85,  // 71: quotad.v1.AdminService.ImportAccounts:output_type -> quotad.v1.ImportAccountsResponse
-	86,  // 72: quotad.v1.AdminService.ExportAccounts:output_type -> quotad.v1.ExportAccountsResponse
-	3,   // 73: quotad.v1.AdminService.GetAccount:output_type -> quotad.v1.GetAccountResponse
-	5,   // 74: quotad.v1.AdminService.ListAccounts:output_type -> quotad.v1.ListAccountsResponse
-	11,  // 75: quotad.v1.AdminService.UpdateAccount:output_type -> quotad.v1.UpdateAccountResponse
-	13,  // 76: quotad.v1.AdminService.SetAccountTemplate:output_type -> quotad.v1.SetAccountTemplateResponse
-	15,  // 77: quotad.v1.AdminService.GetAccountTemplate:output_type -> quotad.v1.GetAccountTemplateResponse
-	17,  // 78: quotad.v1.AdminService.Credit:output_type -> quotad.v1.CreditResponse
-	19,  // 79: quotad.v1.AdminService.Debit:output_type -> quotad.v1.DebitResponse
-	21,  // 80: quotad.v1.AdminService.CreateGrant:output_type -> quotad.v1.CreateGrantResponse
-	23,  // 81: quotad.v1.AdminService.CancelGrant:output_type -> quotad.v1.CancelGrantResponse
-	25,  // 82: quotad.v1.AdminService.Refund:output_type -> quotad.v1.RefundResponse
-	27,  // 83: quotad.v1.AdminService.ListReservations:output_type -> quotad.v1.ListReservationsResponse
-	29,  // 84: quotad.v1.AdminService.ExpireReservation:output_type -> quotad.v1.ExpireReservationResponse
-	31,  // 85: quotad.v1.AdminService.WatchAlerts:output_type -> quotad.v1.WatchAlertsResponse
-	87,  // 86: quotad.v1.AdminService.CreateWebhook:output_type -> quotad.v1.CreateWebhookResponse
-	88,  // 87: quotad.v1.AdminService.ListWebhooks:output_type -> quotad.v1.ListWebhooksResponse
-	89,  // 88: quotad.v1.AdminService.DeleteWebhook:output_type -> quotad.v1.DeleteWebhookResponse
-	33,  // 89: quotad.v1.AdminService.SetPrices:output_type -> quotad.v1.SetPricesResponse
-	35,  // 90: quotad.v1.AdminService.GetPrices:output_type -> quotad.v1.GetPricesResponse
-	37,  // 91: quotad.v1.AdminService.ListPriceVersions:output_type -> quotad.v1.ListPriceVersionsResponse
-	90,  // 92: quotad.v1.AdminService.GetCurrency:output_type -> quotad.v1.GetCurrencyResponse
-	91,  // 93: quotad.v1.AdminService.ListNodes:output_type -> quotad.v1.ListNodesResponse
-	92,  // 94: quotad.v1.AdminService.DrainNode:output_type -> quotad.v1.DrainNodeResponse
-	93,  // 95: quotad.v1.AdminService.RetireNode:output_type -> quotad.v1.RetireNodeResponse
-	94,  // 96: quotad.v1.AdminService.CreateKey:output_type -> quotad.v1.CreateKeyResponse
-	95,  // 97: quotad.v1.AdminService.ImportKeys:output_type -> quotad.v1.ImportKeysResponse
-	96,  // 98: quotad.v1.AdminService.ListKeys:output_type -> quotad.v1.ListKeysResponse
-	97,  // 99: quotad.v1.AdminService.RevokeKey:output_type -> quotad.v1.RevokeKeyResponse
-	39,  // 100: quotad.v1.AdminService.CreateToken:output_type -> quotad.v1.CreateTokenResponse
-	41,  // 101: quotad.v1.AdminService.ListTokens:output_type -> quotad.v1.ListTokensResponse
-	44,  // 102: quotad.v1.AdminService.RevokeToken:output_type -> quotad.v1.RevokeTokenResponse
-	46,  // 103: quotad.v1.AdminService.ListChanges:output_type -> quotad.v1.ListChangesResponse
-	98,  // 104: quotad.v1.AdminService.ListReceipts:output_type -> quotad.v1.ListReceiptsResponse
-	99,  // 105: quotad.v1.AdminService.FindReceipts:output_type -> quotad.v1.FindReceiptsResponse
-	100, // 106: quotad.v1.AdminService.ReportUsage:output_type -> quotad.v1.ReportUsageResponse
-	101, // 107: quotad.v1.AdminService.GetStatement:output_type -> quotad.v1.GetStatementResponse
-	102, // 108: quotad.v1.AdminService.GetHistoryStatus:output_type -> quotad.v1.GetHistoryStatusResponse
-	103, // 109: quotad.v1.AdminService.RebuildHistory:output_type -> quotad.v1.RebuildHistoryResponse
-	104, // 110: quotad.v1.AdminService.Reprice:output_type -> quotad.v1.RepriceResponse
-	70,  // [70:111] is the sub-list for method output_type
-	29,  // [29:70] is the sub-list for method input_type
+	6,   // 34: quotad.v1.AdminService.FindAccounts:input_type -> quotad.v1.FindAccountsRequest
+	8,   // 35: quotad.v1.AdminService.GetLabels:input_type -> quotad.v1.GetLabelsRequest
+	10,  // 36: quotad.v1.AdminService.UpdateAccount:input_type -> quotad.v1.UpdateAccountRequest
+	12,  // 37: quotad.v1.AdminService.SetAccountTemplate:input_type -> quotad.v1.SetAccountTemplateRequest
+	14,  // 38: quotad.v1.AdminService.GetAccountTemplate:input_type -> quotad.v1.GetAccountTemplateRequest
+	67,  // 39: quotad.v1.AdminService.SetPlan:input_type -> quotad.v1.SetPlanRequest
+	68,  // 40: quotad.v1.AdminService.ListPlans:input_type -> quotad.v1.ListPlansRequest
+	69,  // 41: quotad.v1.AdminService.DeletePlan:input_type -> quotad.v1.DeletePlanRequest
+	16,  // 42: quotad.v1.AdminService.Credit:input_type -> quotad.v1.CreditRequest
+	18,  // 43: quotad.v1.AdminService.Debit:input_type -> quotad.v1.DebitRequest
+	20,  // 44: quotad.v1.AdminService.CreateGrant:input_type -> quotad.v1.CreateGrantRequest
+	22,  // 45: quotad.v1.AdminService.CancelGrant:input_type -> quotad.v1.CancelGrantRequest
+	24,  // 46: quotad.v1.AdminService.Refund:input_type -> quotad.v1.RefundRequest
+	26,  // 47: quotad.v1.AdminService.ListReservations:input_type -> quotad.v1.ListReservationsRequest
+	28,  // 48: quotad.v1.AdminService.ExpireReservation:input_type -> quotad.v1.ExpireReservationRequest
+	30,  // 49: quotad.v1.AdminService.WatchAlerts:input_type -> quotad.v1.WatchAlertsRequest
+	70,  // 50: quotad.v1.AdminService.CreateWebhook:input_type -> quotad.v1.CreateWebhookRequest
+	71,  // 51: quotad.v1.AdminService.ListWebhooks:input_type -> quotad.v1.ListWebhooksRequest
+	72,  // 52: quotad.v1.AdminService.DeleteWebhook:input_type -> quotad.v1.DeleteWebhookRequest
+	32,  // 53: quotad.v1.AdminService.SetPrices:input_type -> quotad.v1.SetPricesRequest
+	34,  // 54: quotad.v1.AdminService.GetPrices:input_type -> quotad.v1.GetPricesRequest
+	36,  // 55: quotad.v1.AdminService.ListPriceVersions:input_type -> quotad.v1.ListPriceVersionsRequest
+	73,  // 56: quotad.v1.AdminService.GetCurrency:input_type -> quotad.v1.GetCurrencyRequest
+	74,  // 57: quotad.v1.AdminService.ListNodes:input_type -> quotad.v1.ListNodesRequest
+	75,  // 58: quotad.v1.AdminService.DrainNode:input_type -> quotad.v1.DrainNodeRequest
+	76,  // 59: quotad.v1.AdminService.RetireNode:input_type -> quotad.v1.RetireNodeRequest
+	77,  // 60: quotad.v1.AdminService.CreateKey:input_type -> quotad.v1.CreateKeyRequest
+	78,  // 61: quotad.v1.AdminService.ImportKeys:input_type -> quotad.v1.ImportKeysRequest
+	79,  // 62: quotad.v1.AdminService.ListKeys:input_type -> quotad.v1.ListKeysRequest
+	80,  // 63: quotad.v1.AdminService.RevokeKey:input_type -> quotad.v1.RevokeKeyRequest
+	38,  // 64: quotad.v1.AdminService.CreateToken:input_type -> quotad.v1.CreateTokenRequest
+	40,  // 65: quotad.v1.AdminService.ListTokens:input_type -> quotad.v1.ListTokensRequest
+	43,  // 66: quotad.v1.AdminService.RevokeToken:input_type -> quotad.v1.RevokeTokenRequest
+	45,  // 67: quotad.v1.AdminService.ListChanges:input_type -> quotad.v1.ListChangesRequest
+	81,  // 68: quotad.v1.AdminService.ListReceipts:input_type -> quotad.v1.ListReceiptsRequest
+	82,  // 69: quotad.v1.AdminService.FindReceipts:input_type -> quotad.v1.FindReceiptsRequest
+	83,  // 70: quotad.v1.AdminService.ReportUsage:input_type -> quotad.v1.ReportUsageRequest
+	84,  // 71: quotad.v1.AdminService.GetStatement:input_type -> quotad.v1.GetStatementRequest
+	85,  // 72: quotad.v1.AdminService.GetHistoryStatus:input_type -> quotad.v1.GetHistoryStatusRequest
+	86,  // 73: quotad.v1.AdminService.RebuildHistory:input_type -> quotad.v1.RebuildHistoryRequest
+	87,  // 74: quotad.v1.AdminService.Reprice:input_type -> quotad.v1.RepriceRequest
+	1,   // 75: quotad.v1.AdminService.CreateAccounts:output_type -> quotad.v1.CreateAccountsResponse
+	88,  // 76: quotad.v1.AdminService.ImportAccounts:output_type -> quotad.v1.ImportAccountsResponse
+	89,  // 77: quotad.v1.AdminService.ExportAccounts:output_type -> quotad.v1.ExportAccountsResponse
+	3,   // 78: quotad.v1.AdminService.GetAccount:output_type -> quotad.v1.GetAccountResponse
+	5,   // 79: quotad.v1.AdminService.ListAccounts:output_type -> quotad.v1.ListAccountsResponse
+	7,   // 80: quotad.v1.AdminService.FindAccounts:output_type -> quotad.v1.FindAccountsResponse
+	9,   // 81: quotad.v1.AdminService.GetLabels:output_type -> quotad.v1.GetLabelsResponse
+	11,  // 82: quotad.v1.AdminService.UpdateAccount:output_type -> quotad.v1.UpdateAccountResponse
+	13,  // 83: quotad.v1.AdminService.SetAccountTemplate:output_type -> quotad.v1.SetAccountTemplateResponse
+	15,  // 84: quotad.v1.AdminService.GetAccountTemplate:output_type -> quotad.v1.GetAccountTemplateResponse
+	90,  // 85: quotad.v1.AdminService.SetPlan:output_type -> quotad.v1.SetPlanResponse
+	91,  // 86: quotad.v1.AdminService.ListPlans:output_type -> quotad.v1.ListPlansResponse
+	92,  // 87: quotad.v1.AdminService.DeletePlan:output_type -> quotad.v1.DeletePlanResponse
+	17,  // 88: quotad.v1.AdminService.Credit:output_type -> quotad.v1.CreditResponse
+	19,  // 89: quotad.v1.AdminService.Debit:output_type -> quotad.v1.DebitResponse
+	21,  // 90: quotad.v1.AdminService.CreateGrant:output_type -> quotad.v1.CreateGrantResponse
+	23,  // 91: quotad.v1.AdminService.CancelGrant:output_type -> quotad.v1.CancelGrantResponse
+	25,  // 92: quotad.v1.AdminService.Refund:output_type -> quotad.v1.RefundResponse
+	27,  // 93: quotad.v1.AdminService.ListReservations:output_type -> quotad.v1.ListReservationsResponse
+	29,  // 94: quotad.v1.AdminService.ExpireReservation:output_type -> quotad.v1.ExpireReservationResponse
+	31,  // 95: quotad.v1.AdminService.WatchAlerts:output_type -> quotad.v1.WatchAlertsResponse
+	93,  // 96: quotad.v1.AdminService.CreateWebhook:output_type -> quotad.v1.CreateWebhookResponse
+	94,  // 97: quotad.v1.AdminService.ListWebhooks:output_type -> quotad.v1.ListWebhooksResponse
+	95,  // 98: quotad.v1.AdminService.DeleteWebhook:output_type -> quotad.v1.DeleteWebhookResponse
+	33,  // 99: quotad.v1.AdminService.SetPrices:output_type -> quotad.v1.SetPricesResponse
+	35,  // 100: quotad.v1.AdminService.GetPrices:output_type -> quotad.v1.GetPricesResponse
+	37,  // 101: quotad.v1.AdminService.ListPriceVersions:output_type -> quotad.v1.ListPriceVersionsResponse
+	96,  // 102: quotad.v1.AdminService.GetCurrency:output_type -> quotad.v1.GetCurrencyResponse
+	97,  // 103: quotad.v1.AdminService.ListNodes:output_type -> quotad.v1.ListNodesResponse
+	98,  // 104: quotad.v1.AdminService.DrainNode:output_type -> quotad.v1.DrainNodeResponse
+	99,  // 105: quotad.v1.AdminService.RetireNode:output_type -> quotad.v1.RetireNodeResponse
+	100, // 106: quotad.v1.AdminService.CreateKey:output_type -> quotad.v1.CreateKeyResponse
+	101, // 107: quotad.v1.AdminService.ImportKeys:output_type -> quotad.v1.ImportKeysResponse
+	102, // 108: quotad.v1.AdminService.ListKeys:output_type -> quotad.v1.ListKeysResponse
+	103, // 109: quotad.v1.AdminService.RevokeKey:output_type -> quotad.v1.RevokeKeyResponse
+	39,  // 110: quotad.v1.AdminService.CreateToken:output_type -> quotad.v1.CreateTokenResponse
+	41,  // 111: quotad.v1.AdminService.ListTokens:output_type -> quotad.v1.ListTokensResponse
+	44,  // 112: quotad.v1.AdminService.RevokeToken:output_type -> quotad.v1.RevokeTokenResponse
+	46,  // 113: quotad.v1.AdminService.ListChanges:output_type -> quotad.v1.ListChangesResponse
+	104, // 114: quotad.v1.AdminService.ListReceipts:output_type -> quotad.v1.ListReceiptsResponse
+	105, // 115: quotad.v1.AdminService.FindReceipts:output_type -> quotad.v1.FindReceiptsResponse
+	106, // 116: quotad.v1.AdminService.ReportUsage:output_type -> quotad.v1.ReportUsageResponse
+	107, // 117: quotad.v1.AdminService.GetStatement:output_type -> quotad.v1.GetStatementResponse
+	108, // 118: quotad.v1.AdminService.GetHistoryStatus:output_type -> quotad.v1.GetHistoryStatusResponse
+	109, // 119: quotad.v1.AdminService.RebuildHistory:output_type -> quotad.v1.RebuildHistoryResponse
+	110, // 120: quotad.v1.AdminService.Reprice:output_type -> quotad.v1.RepriceResponse
+	75,  // [75:121] is the sub-list for method output_type
+	29,  // [29:75] is the sub-list for method input_type
 	29,  // [29:29] is the sub-list for extension type_name
 	29,  // [29:29] is the sub-list for extension extendee
 	0,   // [0:29] is the sub-list for field type_name
@@ -3229,6 +3251,7 @@ func file_quotad_v1_admin_proto_init() {
 	file_quotad_v1_history_proto_init()
 	file_quotad_v1_key_proto_init()
 	file_quotad_v1_node_proto_init()
+	file_quotad_v1_plan_proto_init()
 	file_quotad_v1_price_version_proto_init()
 	file_quotad_v1_token_proto_init()
 	file_quotad_v1_webhook_proto_init()

@@ -24,9 +24,14 @@ const (
 	AdminService_ExportAccounts_FullMethodName     = "/quotad.v1.AdminService/ExportAccounts"
 	AdminService_GetAccount_FullMethodName         = "/quotad.v1.AdminService/GetAccount"
 	AdminService_ListAccounts_FullMethodName       = "/quotad.v1.AdminService/ListAccounts"
+	AdminService_FindAccounts_FullMethodName       = "/quotad.v1.AdminService/FindAccounts"
+	AdminService_GetLabels_FullMethodName          = "/quotad.v1.AdminService/GetLabels"
 	AdminService_UpdateAccount_FullMethodName      = "/quotad.v1.AdminService/UpdateAccount"
 	AdminService_SetAccountTemplate_FullMethodName = "/quotad.v1.AdminService/SetAccountTemplate"
 	AdminService_GetAccountTemplate_FullMethodName = "/quotad.v1.AdminService/GetAccountTemplate"
+	AdminService_SetPlan_FullMethodName            = "/quotad.v1.AdminService/SetPlan"
+	AdminService_ListPlans_FullMethodName          = "/quotad.v1.AdminService/ListPlans"
+	AdminService_DeletePlan_FullMethodName         = "/quotad.v1.AdminService/DeletePlan"
 	AdminService_Credit_FullMethodName             = "/quotad.v1.AdminService/Credit"
 	AdminService_Debit_FullMethodName              = "/quotad.v1.AdminService/Debit"
 	AdminService_CreateGrant_FullMethodName        = "/quotad.v1.AdminService/CreateGrant"
@@ -80,14 +85,24 @@ type AdminServiceClient interface {
 	GetAccount(ctx context.Context, in *GetAccountRequest, opts ...grpc.CallOption) (*GetAccountResponse, error)
 	// Lists accounts in the order of their creation.
 	ListAccounts(ctx context.Context, in *ListAccountsRequest, opts ...grpc.CallOption) (*ListAccountsResponse, error)
-	// Changes an account's rules: regroups, disables, closes or limits it. It takes effect at once, and never touches
-	// the balance.
+	// Finds accounts by any part of a name or label, or lists one account's children.
+	FindAccounts(ctx context.Context, in *FindAccountsRequest, opts ...grpc.CallOption) (*FindAccountsResponse, error)
+	// Reads the labels that go with the names in a report.
+	GetLabels(ctx context.Context, in *GetLabelsRequest, opts ...grpc.CallOption) (*GetLabelsResponse, error)
+	// Changes an account's label or rules: regroups, disables, closes or limits it. It takes effect at once. Only a
+	// plan's grant can change the balance.
 	UpdateAccount(ctx context.Context, in *UpdateAccountRequest, opts ...grpc.CallOption) (*UpdateAccountResponse, error)
 	// Sets the account that a gateway's first Reserve or Charge on an unknown name creates. A call that cannot be priced
 	// creates nothing. Otherwise the account stays even if a limit refuses the call, so that it can be credited.
 	SetAccountTemplate(ctx context.Context, in *SetAccountTemplateRequest, opts ...grpc.CallOption) (*SetAccountTemplateResponse, error)
 	// Reads that template.
 	GetAccountTemplate(ctx context.Context, in *GetAccountTemplateRequest, opts ...grpc.CallOption) (*GetAccountTemplateResponse, error)
+	// Creates a plan, or changes it for all its accounts at once. Safe to retry with no version.
+	SetPlan(ctx context.Context, in *SetPlanRequest, opts ...grpc.CallOption) (*SetPlanResponse, error)
+	// Lists plans by name. A confined token sees those that it was given and that of its top, with no count of accounts.
+	ListPlans(ctx context.Context, in *ListPlansRequest, opts ...grpc.CallOption) (*ListPlansResponse, error)
+	// Removes a plan that no account is on.
+	DeletePlan(ctx context.Context, in *DeletePlanRequest, opts ...grpc.CallOption) (*DeletePlanResponse, error)
 	// Adds plain credit, which never expires. Safe to retry.
 	Credit(ctx context.Context, in *CreditRequest, opts ...grpc.CallOption) (*CreditResponse, error)
 	// Takes money away: plain credit first, then grants. Safe to retry.
@@ -216,6 +231,26 @@ func (c *adminServiceClient) ListAccounts(ctx context.Context, in *ListAccountsR
 	return out, nil
 }
 
+func (c *adminServiceClient) FindAccounts(ctx context.Context, in *FindAccountsRequest, opts ...grpc.CallOption) (*FindAccountsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindAccountsResponse)
+	err := c.cc.Invoke(ctx, AdminService_FindAccounts_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) GetLabels(ctx context.Context, in *GetLabelsRequest, opts ...grpc.CallOption) (*GetLabelsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetLabelsResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetLabels_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) UpdateAccount(ctx context.Context, in *UpdateAccountRequest, opts ...grpc.CallOption) (*UpdateAccountResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(UpdateAccountResponse)
@@ -240,6 +275,36 @@ func (c *adminServiceClient) GetAccountTemplate(ctx context.Context, in *GetAcco
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetAccountTemplateResponse)
 	err := c.cc.Invoke(ctx, AdminService_GetAccountTemplate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) SetPlan(ctx context.Context, in *SetPlanRequest, opts ...grpc.CallOption) (*SetPlanResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetPlanResponse)
+	err := c.cc.Invoke(ctx, AdminService_SetPlan_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListPlans(ctx context.Context, in *ListPlansRequest, opts ...grpc.CallOption) (*ListPlansResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPlansResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListPlans_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) DeletePlan(ctx context.Context, in *DeletePlanRequest, opts ...grpc.CallOption) (*DeletePlanResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeletePlanResponse)
+	err := c.cc.Invoke(ctx, AdminService_DeletePlan_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -612,14 +677,24 @@ type AdminServiceServer interface {
 	GetAccount(context.Context, *GetAccountRequest) (*GetAccountResponse, error)
 	// Lists accounts in the order of their creation.
 	ListAccounts(context.Context, *ListAccountsRequest) (*ListAccountsResponse, error)
-	// Changes an account's rules: regroups, disables, closes or limits it. It takes effect at once, and never touches
-	// the balance.
+	// Finds accounts by any part of a name or label, or lists one account's children.
+	FindAccounts(context.Context, *FindAccountsRequest) (*FindAccountsResponse, error)
+	// Reads the labels that go with the names in a report.
+	GetLabels(context.Context, *GetLabelsRequest) (*GetLabelsResponse, error)
+	// Changes an account's label or rules: regroups, disables, closes or limits it. It takes effect at once. Only a
+	// plan's grant can change the balance.
 	UpdateAccount(context.Context, *UpdateAccountRequest) (*UpdateAccountResponse, error)
 	// Sets the account that a gateway's first Reserve or Charge on an unknown name creates. A call that cannot be priced
 	// creates nothing. Otherwise the account stays even if a limit refuses the call, so that it can be credited.
 	SetAccountTemplate(context.Context, *SetAccountTemplateRequest) (*SetAccountTemplateResponse, error)
 	// Reads that template.
 	GetAccountTemplate(context.Context, *GetAccountTemplateRequest) (*GetAccountTemplateResponse, error)
+	// Creates a plan, or changes it for all its accounts at once. Safe to retry with no version.
+	SetPlan(context.Context, *SetPlanRequest) (*SetPlanResponse, error)
+	// Lists plans by name. A confined token sees those that it was given and that of its top, with no count of accounts.
+	ListPlans(context.Context, *ListPlansRequest) (*ListPlansResponse, error)
+	// Removes a plan that no account is on.
+	DeletePlan(context.Context, *DeletePlanRequest) (*DeletePlanResponse, error)
 	// Adds plain credit, which never expires. Safe to retry.
 	Credit(context.Context, *CreditRequest) (*CreditResponse, error)
 	// Takes money away: plain credit first, then grants. Safe to retry.
@@ -713,6 +788,12 @@ func (UnimplementedAdminServiceServer) GetAccount(context.Context, *GetAccountRe
 func (UnimplementedAdminServiceServer) ListAccounts(context.Context, *ListAccountsRequest) (*ListAccountsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListAccounts not implemented")
 }
+func (UnimplementedAdminServiceServer) FindAccounts(context.Context, *FindAccountsRequest) (*FindAccountsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindAccounts not implemented")
+}
+func (UnimplementedAdminServiceServer) GetLabels(context.Context, *GetLabelsRequest) (*GetLabelsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetLabels not implemented")
+}
 func (UnimplementedAdminServiceServer) UpdateAccount(context.Context, *UpdateAccountRequest) (*UpdateAccountResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UpdateAccount not implemented")
 }
@@ -721,6 +802,15 @@ func (UnimplementedAdminServiceServer) SetAccountTemplate(context.Context, *SetA
 }
 func (UnimplementedAdminServiceServer) GetAccountTemplate(context.Context, *GetAccountTemplateRequest) (*GetAccountTemplateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetAccountTemplate not implemented")
+}
+func (UnimplementedAdminServiceServer) SetPlan(context.Context, *SetPlanRequest) (*SetPlanResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetPlan not implemented")
+}
+func (UnimplementedAdminServiceServer) ListPlans(context.Context, *ListPlansRequest) (*ListPlansResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPlans not implemented")
+}
+func (UnimplementedAdminServiceServer) DeletePlan(context.Context, *DeletePlanRequest) (*DeletePlanResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeletePlan not implemented")
 }
 func (UnimplementedAdminServiceServer) Credit(context.Context, *CreditRequest) (*CreditResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Credit not implemented")
@@ -932,6 +1022,42 @@ func _AdminService_ListAccounts_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_FindAccounts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindAccountsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).FindAccounts(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_FindAccounts_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).FindAccounts(ctx, req.(*FindAccountsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_GetLabels_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetLabelsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetLabels(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetLabels_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetLabels(ctx, req.(*GetLabelsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_UpdateAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(UpdateAccountRequest)
 	if err := dec(in); err != nil {
@@ -982,6 +1108,60 @@ func _AdminService_GetAccountTemplate_Handler(srv interface{}, ctx context.Conte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).GetAccountTemplate(ctx, req.(*GetAccountTemplateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_SetPlan_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetPlanRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).SetPlan(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_SetPlan_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).SetPlan(ctx, req.(*SetPlanRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListPlans_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPlansRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListPlans(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListPlans_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListPlans(ctx, req.(*ListPlansRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_DeletePlan_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeletePlanRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DeletePlan(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DeletePlan_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DeletePlan(ctx, req.(*DeletePlanRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1594,6 +1774,14 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_ListAccounts_Handler,
 		},
 		{
+			MethodName: "FindAccounts",
+			Handler:    _AdminService_FindAccounts_Handler,
+		},
+		{
+			MethodName: "GetLabels",
+			Handler:    _AdminService_GetLabels_Handler,
+		},
+		{
 			MethodName: "UpdateAccount",
 			Handler:    _AdminService_UpdateAccount_Handler,
 		},
@@ -1604,6 +1792,18 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetAccountTemplate",
 			Handler:    _AdminService_GetAccountTemplate_Handler,
+		},
+		{
+			MethodName: "SetPlan",
+			Handler:    _AdminService_SetPlan_Handler,
+		},
+		{
+			MethodName: "ListPlans",
+			Handler:    _AdminService_ListPlans_Handler,
+		},
+		{
+			MethodName: "DeletePlan",
+			Handler:    _AdminService_DeletePlan_Handler,
 		},
 		{
 			MethodName: "Credit",

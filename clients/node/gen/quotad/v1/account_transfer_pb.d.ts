@@ -78,6 +78,13 @@ export declare type PortableAccount = Message<"quotad.v1.PortableAccount"> & {
    * @generated from field: string source = 9;
    */
   source: string;
+
+  /**
+   * Unset leaves that of an account that exists.
+   *
+   * @generated from field: optional string label = 20;
+   */
+  label?: string | undefined;
 };
 
 /**

@@ -11,6 +11,7 @@ import type { GetCurrencyRequestSchema, GetCurrencyResponseSchema, Money } from 
 import type { PriceVersion } from "./price_version_pb.js";
 import type { Token } from "./token_pb.js";
 import type { ExportAccountsRequestSchema, ExportAccountsResponseSchema, ImportAccountsRequestSchema, ImportAccountsResponseSchema } from "./account_transfer_pb.js";
+import type { DeletePlanRequestSchema, DeletePlanResponseSchema, ListPlansRequestSchema, ListPlansResponseSchema, SetPlanRequestSchema, SetPlanResponseSchema } from "./plan_pb.js";
 import type { CreateWebhookRequestSchema, CreateWebhookResponseSchema, DeleteWebhookRequestSchema, DeleteWebhookResponseSchema, ListWebhooksRequestSchema, ListWebhooksResponseSchema } from "./webhook_pb.js";
 import type { DrainNodeRequestSchema, DrainNodeResponseSchema, ListNodesRequestSchema, ListNodesResponseSchema, RetireNodeRequestSchema, RetireNodeResponseSchema } from "./node_pb.js";
 import type { CreateKeyRequestSchema, CreateKeyResponseSchema, ImportKeysRequestSchema, ImportKeysResponseSchema, ListKeysRequestSchema, ListKeysResponseSchema, RevokeKeyRequestSchema, RevokeKeyResponseSchema } from "./key_pb.js";
@@ -1336,8 +1337,28 @@ export declare const AdminService: GenService<{
     output: typeof ListAccountsResponseSchema;
   },
   /**
-   * Changes an account's rules: regroups, disables, closes or limits it. It takes effect at once, and never touches
-   * the balance.
+   * Finds accounts by any part of a name or label, or lists one account's children.
+   *
+   * @generated from rpc quotad.v1.AdminService.FindAccounts
+   */
+  findAccounts: {
+    methodKind: "unary";
+    input: typeof FindAccountsRequestSchema;
+    output: typeof FindAccountsResponseSchema;
+  },
+  /**
+   * Reads the labels that go with the names in a report.
+   *
+   * @generated from rpc quotad.v1.AdminService.GetLabels
+   */
+  getLabels: {
+    methodKind: "unary";
+    input: typeof GetLabelsRequestSchema;
+    output: typeof GetLabelsResponseSchema;
+  },
+  /**
+   * Changes an account's label or rules: regroups, disables, closes or limits it. It takes effect at once. Only a
+   * plan's grant can change the balance.
    *
    * @generated from rpc quotad.v1.AdminService.UpdateAccount
    */
@@ -1366,6 +1387,36 @@ export declare const AdminService: GenService<{
     methodKind: "unary";
     input: typeof GetAccountTemplateRequestSchema;
     output: typeof GetAccountTemplateResponseSchema;
+  },
+  /**
+   * Creates a plan, or changes it for all its accounts at once. Safe to retry with no version.
+   *
+   * @generated from rpc quotad.v1.AdminService.SetPlan
+   */
+  setPlan: {
+    methodKind: "unary";
+    input: typeof SetPlanRequestSchema;
+    output: typeof SetPlanResponseSchema;
+  },
+  /**
+   * Lists plans by name. A confined token sees those that it was given and that of its top, with no count of accounts.
+   *
+   * @generated from rpc quotad.v1.AdminService.ListPlans
+   */
+  listPlans: {
+    methodKind: "unary";
+    input: typeof ListPlansRequestSchema;
+    output: typeof ListPlansResponseSchema;
+  },
+  /**
+   * Removes a plan that no account is on.
+   *
+   * @generated from rpc quotad.v1.AdminService.DeletePlan
+   */
+  deletePlan: {
+    methodKind: "unary";
+    input: typeof DeletePlanRequestSchema;
+    output: typeof DeletePlanResponseSchema;
   },
   /**
    * Adds plain credit, which never expires. Safe to retry.
