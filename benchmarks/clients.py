@@ -20,10 +20,9 @@ from benchmarks.job import price_file
 from benchmarks.redis_peer import LOOPBACK, RedisPeer, install_ledger, installed_peers, read_balances
 from quotad.bench.cores import on_separate_cores
 from quotad.cli._admin import admin_service
-from quotad.client import Client
 from quotad.daemon.scratch import scratch_daemon
 from quotad.v1.account_pb2 import AccountSpec
-from quotad.v1.admin_pb2 import CreateAccountsRequest
+from quotad.v1.admin_pb2 import CreateAccountsRequest, ListAccountsRequest
 
 ROOT = Path(__file__).parents[1]
 CALLERS = ROOT / "benchmarks/callers"
@@ -64,8 +63,13 @@ def quotad(directory: Path) -> Iterator[Server]:
         admin.CreateAccounts(CreateAccountsRequest(accounts=specs))
 
         def spent() -> int:
-            with Client(daemon.address, token=daemon.token, spool=directory / "spool") as client:
-                return sum(OPENING - client.balance(name).balance_quota for name in ACCOUNTS)
+            request, total = ListAccountsRequest(), 0
+            while True:
+                page = admin.ListAccounts(request)
+                total += sum(OPENING - account.balance_quota for account in page.accounts)
+                if not page.next_page_token:
+                    return total
+                request.page_token = page.next_page_token
 
         yield Server("quotad", daemon.address, daemon.token, spent)
 
@@ -104,7 +108,7 @@ def main(names: tuple[str, ...], callers: int, seconds: float, rounds: int) -> N
             for product, start in servers.items():
                 with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch, start(Path(scratch)) as server:
                     rate, charged = measure(language, server, callers, seconds)
-                    if rate > best[product] and charged != server.spent():
+                    if charged != server.spent():
                         raise click.ClickException(f"{product}'s balances do not match what {name} was charged")
                 best[product] = max(best[product], rate)
         ours = best.pop("quotad")

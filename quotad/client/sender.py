@@ -42,8 +42,8 @@ class Sender:
     def call(self, verb: str, request: bytes, reserve: bytes = b"") -> Awaitable[Any]:
         """The response, or None for a settlement that is still being retried at the deadline."""
         merger = self._merger
-        if 0 < len(merger.gathering) < BATCH_OPERATIONS and verb not in READS and self._loop is get_running_loop():
-            answer: Future[Any] = Future()
+        if 0 < len(merger.gathering) < BATCH_OPERATIONS and verb not in READS:
+            answer: Future[Any] = Future(loop=self._loop)
             merger.gathering.append((verb, request, answer, reserve))
             return answer
         self._check_usable()
