@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test upgrade-test lint simulate bench bench-scale bench-baselines fuzz cluster simulate-fleet bench-sidecars bench-postgres docs providers build clean
+.PHONY: run test kill-test upgrade-test lint simulate bench bench-scale bench-baselines bench-clients soak fuzz cluster simulate-fleet bench-sidecars bench-postgres docs providers build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -33,6 +33,13 @@ bench: build  ## Compare quotad with Redis and Valkey. BENCH_ARGS=--quick takes 
 
 bench-scale: build  ## A million accounts and holds: memory, rate, restarts, expiry and the commands
 	$(BIN)/python -m benchmarks.scale $(BENCH_ARGS)
+
+bench-clients: build  ## The Go, Node and Python clients against Redis's. BENCH_ARGS="--rounds 1" takes under a minute.
+	$(BIN)/pip install --quiet hiredis
+	$(BIN)/python -m benchmarks.clients $(BENCH_ARGS)
+
+soak: build  ## Kill gateways and the daemon under load, and check that each charge is booked once. SEED=7 picks the faults.
+	SOAK_ROUNDS=30 SOAK_SEED=$(or $(SEED),1) $(BIN)/pytest -s tests/contract/test_soak.py
 
 bench-baselines: build  ## h2load against an empty grpcio handler, an empty call to quotad, and Reserve
 	$(BIN)/python -m benchmarks.baselines

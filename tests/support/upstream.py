@@ -207,7 +207,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_json(self, status, document):
         content = json.dumps(document).encode()
-        self._send_headers(status, {"Content-Type": "application/json", "Content-Length": len(content)})
+        wait = {"Retry-After": 7} if status == 429 else {}
+        self._send_headers(status, {"Content-Type": "application/json", "Content-Length": len(content), **wait})
         self.wfile.write(content)
 
     def _send_headers(self, status, headers):
