@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test upgrade-test lint simulate bench bench-scale bench-baselines bench-clients soak fuzz cluster simulate-fleet bench-sidecars bench-postgres docs providers build clean
+.PHONY: run test kill-test upgrade-test lint simulate bench bench-scale bench-baselines bench-clients soak fuzz cluster simulate-fleet bench-sidecars bench-postgres bench-history docs providers build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -58,6 +58,9 @@ bench-sidecars: build  ## Measure a sidecar against a lone daemon, and what it c
 
 docs: build  ## Rewrite docs/reference from the protos and the commands
 	$(BIN)/python scripts/write_references.py
+
+bench-history: build  ## History's intake, size and queries. BENCH_ARGS="--receipts 500000" is quick.
+	$(BIN)/python -m benchmarks.history $(BENCH_ARGS)
 
 bench-postgres: build  ## Compare quotad on PostgreSQL with a SQL ledger, and time takeovers and a handover
 	$(BIN)/python -m benchmarks.postgres $(BENCH_ARGS)

@@ -6,6 +6,8 @@ Run it with `make bench-postgres`.
 import contextlib
 import itertools
 import signal
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -34,7 +36,20 @@ from quotad.store.postgres.opening import connect
 from quotad.v1.account_pb2 import AccountSpec
 from quotad.v1.admin_pb2 import CreateAccountsRequest
 
-LOADS = {"8 x 32": Load(8, 32), "50 x 1": Load(50, 1), "Batch of 256, 8 x 2": Load(8, 2, batch=256)}
+PROXY = """
+import sys
+from benchmarks.proxy import proxy_to
+with proxy_to(sys.argv[1], float(sys.argv[2])) as proxy:
+    print(proxy.address, flush=True)
+    sys.stdin.read()
+"""
+# One caller's rate is the number of commits that the database can make in a second, one after another.
+LOADS = {
+    "one caller": Load(1, 1),
+    "8 x 32": Load(8, 32),
+    "50 x 1": Load(50, 1),
+    "Batch of 256, 8 x 2": Load(8, 2, batch=256),
+}
 SQL_CONNECTIONS = (16, 50)
 GATEWAYS = 8
 OPEN_HOLDS = 100
@@ -43,7 +58,7 @@ STEADY_S = 0.5
 WAIT_S = 60
 
 
-def _throughput(server: Postgres, home: Path, seconds: int, rounds: int) -> list[tuple[str, ...]]:
+def _throughput(server: Postgres, home: Path, seconds: int, rounds: int, round_trip_ms: float) -> list[tuple[str, ...]]:
     """Nothing is pinned, so the load, the daemon and the database share the cores, as pgbench and the database do."""
     (home / "prices.json").write_text(price_file())
     workload = Workload(models=list(RATIOS))
@@ -54,7 +69,8 @@ def _throughput(server: Postgres, home: Path, seconds: int, rounds: int) -> list
             sql[connections].append(run_sql_ledger(server, workload.accounts, connections, seconds))
         schema = server.new_schema()
         with (
-            scratch_daemon("--store", server.url(schema), "--prices", str(home / "prices.json")) as daemon,
+            _distant(server, schema, round_trip_ms) as url,
+            scratch_daemon("--store", url, "--prices", str(home / "prices.json")) as daemon,
             admin_service(daemon.data) as admin,
             rigged(Target(admin, daemon.address, daemon.token), workload) as rig,
         ):
@@ -69,6 +85,19 @@ def _throughput(server: Postgres, home: Path, seconds: int, rounds: int) -> list
         rate, database_us = max(trials)
         rows.append((f"quotad, {name}", f"{rate:,.0f}", f"{rate / peer:.1f}x", f"{database_us:.2f}"))
     return [("", "Operations a second", "Over the SQL ledger", "PostgreSQL's µs each"), *rows]
+
+
+@contextlib.contextmanager
+def _distant(server: Postgres, schema: str, round_trip_ms: float) -> Iterator[str]:
+    """The proxy has a process of its own, since the load never lets go of this one's GIL for long."""
+    address = f"127.0.0.1:{server.port}"
+    if not round_trip_ms:
+        yield server.url(schema)
+        return
+    command = [sys.executable, "-c", PROXY, address, str(round_trip_ms / 1000)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as proxy:
+        assert proxy.stdout
+        yield server.url(schema).replace(address, proxy.stdout.readline().strip())
 
 
 def _trial(server: Postgres, rig: Rig, load: Load) -> tuple[float, float]:
@@ -156,7 +185,8 @@ def _charge_of(hold: Reservation) -> int:
 @click.option("--seconds", default=3, help="Of each trial.")
 @click.option("--rounds", default=3, help="The best rate and the longest pause of these are shown.")
 @click.option("--replica", is_flag=True, help="Give the server a synchronous replica, on this machine too.")
-def main(seconds: int, rounds: int, replica: bool) -> None:
+@click.option("--round-trip-ms", default=0.0, help="Added between quotad and the database, but not for the SQL ledger.")
+def main(seconds: int, rounds: int, replica: bool, round_trip_ms: float) -> None:
     try:
         with contextlib.ExitStack() as stack:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="quotad-bench-")))
@@ -164,7 +194,7 @@ def main(seconds: int, rounds: int, replica: bool) -> None:
             if replica:
                 stack.enter_context(server.replica())
             click.echo(f"{describe(home)} PostgreSQL {server.sql('SHOW server_version')[0][0]}.\n")
-            print_table(_throughput(server, home, seconds, rounds), right_aligned=(1, 2, 3))
+            print_table(_throughput(server, home, seconds, rounds, round_trip_ms), right_aligned=(1, 2, 3))
             pauses = [
                 (name, f"{max(_pause_s(server, event) for _ in range(rounds)):.2f}") for name, event in EVENTS.items()
             ]
