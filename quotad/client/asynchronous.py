@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from quotad.client.endpoints import Endpoints, Tls
 from quotad.client.links import Link
-from quotad.client.reservation import AsyncReservation, Receipt, Tags, duration_of, tags_as_text
+from quotad.client.reservation import AsyncReservation, Receipt, Tags, as_text, duration_of, tags_as_text
 from quotad.client.spool import Spool
 from quotad.client.usage import Used, used_field
 from quotad.v1 import key_pb2, quota_pb2
@@ -47,6 +47,7 @@ class Calls:
         estimate: Usage | None = None,
         fit_output: bool = False,
         group: str = "",
+        channel: str = "",
         tags: Tags = None,
         ttl_s: float = DEFAULT_TTL_S,
     ) -> AsyncReservation:
@@ -62,16 +63,18 @@ class Calls:
             counts.output_tokens = max_output_tokens
             if input_tokens:
                 counts.input_tokens = input_tokens
-            if fit_output or group or tags:
-                request.MergeFrom(ReserveRequest(fit_output=fit_output, group=group, tags=tags))
+            if fit_output or group or channel or tags:
+                request.MergeFrom(ReserveRequest(fit_output=fit_output, group=group, channel=channel, tags=tags))
         except TypeError as error:  # Protobuf's message names no field.
-            given = f"{account=}, {model=}, {group=}, {tags=}, {input_tokens=}, {max_output_tokens=}"
+            given = f"{account=}, {model=}, {group=}, {channel=}, {tags=}, {input_tokens=}, {max_output_tokens=}"
             raise TypeError(f"names and tags must be str, and counts int: {given}") from error
-        return AsyncReservation(self._link, request.SerializeToString() + _ttl_field(ttl_s), ttl_s, model, group)
+        return AsyncReservation(
+            self._link, request.SerializeToString() + _ttl_field(ttl_s), ttl_s, model, group, channel
+        )
 
     def _resume(self, reservation_id: str) -> AsyncReservation:
         """A reservation that was made elsewhere, to commit, release or extend. It makes no call."""
-        reservation = AsyncReservation(self._link, b"", DEFAULT_TTL_S, "", "")
+        reservation = AsyncReservation(self._link, b"", DEFAULT_TTL_S, "", "", "")
         reservation.id, reservation._state = reservation_id, "open"
         return reservation
 
@@ -82,6 +85,7 @@ class Calls:
         *,
         model: str = "",
         group: str = "",
+        channel: str = "",
         request_id: str = "",
         tags: Tags = None,
         itemise: bool = False,
@@ -94,6 +98,7 @@ class Calls:
             account=account,
             model=model,
             group=group,
+            channel=as_text(channel),
             tags=tags_as_text(tags),
             itemise=itemise,
             estimated=estimated,

@@ -39,8 +39,8 @@ class Hold:
     _refused_entry = ""
     _first_sent_ns = 0
 
-    def __init__(self, link: Link, request: bytes, ttl_s: float, model: str, group: str) -> None:
-        self.model, self._group = model, group  # Those of the last Extend that was answered.
+    def __init__(self, link: Link, request: bytes, ttl_s: float, model: str, group: str, channel: str) -> None:
+        self.model, self._group, self._channel = model, group, channel  # Those of the last Extend that was answered.
         self._link = link
         self._request = request  # A serialised ReserveRequest.
         self._ttl_s = ttl_s
@@ -86,6 +86,7 @@ class Hold:
         *,
         model: str = "",
         group: str = "",
+        channel: str = "",
         tags: Tags = None,
         itemise: bool = False,
         estimated: bool = False,
@@ -106,6 +107,8 @@ class Hold:
         request.ignore_extends = self._request != b""
         if group or self._group:
             request.group = group or self._group
+        if channel or self._channel:
+            request.channel = as_text(channel or self._channel)
         self._recorded = None
         if state != "released":
             self._state = "committed"
@@ -153,14 +156,26 @@ class Hold:
             await self._commit(self._recorded)
 
     async def _extend(
-        self, *, estimate: Usage | None = None, model: str = "", group: str = "", ttl_s: float | None = None
+        self,
+        *,
+        estimate: Usage | None = None,
+        model: str = "",
+        group: str = "",
+        channel: str = "",
+        ttl_s: float | None = None,
     ) -> None:
-        """Sets a larger total estimate, a later expiry, or another model or group. A refusal changes nothing."""
+        """Sets a larger total estimate, a later expiry, or another model, group or channel.
+
+        A refusal changes nothing.
+        """
         ttl = None if ttl_s is None else duration_of(ttl_s)
-        request = quota_pb2.ExtendRequest(reservation_id=self.id, estimate=estimate, ttl=ttl, model=model, group=group)
+        request = quota_pb2.ExtendRequest(
+            reservation_id=self.id, estimate=estimate, ttl=ttl, model=model, group=group, channel=channel
+        )
         answer = await self._link.call("extend", request.SerializeToString())
         self.held_quota, self.available_quota = answer.held_quota, answer.available_quota
         self.model, self._group = model or self.model, group or self._group
+        self._channel = channel or self._channel
         if estimate:
             self.max_output_tokens = estimate.output_tokens
 
@@ -211,10 +226,10 @@ class AsyncReservation(Hold):
 
 def tags_as_text(tags: Tags) -> Tags:
     """Usage is never refused for its tags, so what protobuf would reject is mended."""
-    return tags and {_as_text(key): _as_text(value) for key, value in tags.items()}
+    return tags and {as_text(key): as_text(value) for key, value in tags.items()}
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     return str(value).encode(errors="replace").decode()
 
 

@@ -20,6 +20,7 @@ var (
 	commitIDField      = fieldOf[*quotadv1.CommitRequest]("reservation_id").Number()
 	commitModelField   = fieldOf[*quotadv1.CommitRequest]("model").Number()
 	commitGroupField   = fieldOf[*quotadv1.CommitRequest]("group").Number()
+	commitChannelField = fieldOf[*quotadv1.CommitRequest]("channel").Number()
 	ignoreExtendsBytes = mustEncode(&quotadv1.CommitRequest{IgnoreExtends: true})
 )
 

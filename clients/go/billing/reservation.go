@@ -29,7 +29,8 @@ type Reservation struct {
 	renewal renewal
 
 	mu           sync.Mutex
-	model, group string // Those of the last Extend that was answered.
+	model, group string // With the channel, those of the last Extend that was answered.
+	channel      string
 	used         bool
 	released     bool
 	refusedEntry string
@@ -55,6 +56,7 @@ func (c *Client) Reserve(ctx context.Context, request *quotadv1.ReserveRequest) 
 		return nil, err
 	}
 	r := &Reservation{ReserveResponse: held, client: c, request: wire, model: request.Model, group: request.Group}
+	r.channel = request.Channel
 	c.holds.add(ctx, r, ttl)
 	return r, nil
 }
@@ -66,7 +68,7 @@ func (c *Client) freeUnclaimed(reserved answer) {
 	c.finish(c.merger.submit(verbRelease, wire), verbRelease, wire, releasePatience)
 }
 
-// Extend moves the hold to another model or group, or raises its estimate. It fills in the reservation's id.
+// Extend moves the hold to another model, group or channel, or raises its estimate. It fills in the reservation's id.
 func (r *Reservation) Extend(ctx context.Context, request *quotadv1.ExtendRequest) (*quotadv1.ExtendResponse, error) {
 	request = proto.CloneOf(request)
 	request.ReservationId = r.ReservationId
@@ -79,6 +81,7 @@ func (r *Reservation) Extend(ctx context.Context, request *quotadv1.ExtendReques
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.model, r.group = cmp.Or(request.Model, r.model), cmp.Or(request.Group, r.group)
+		r.channel = cmp.Or(request.Channel, r.channel)
 	}
 	return decode[quotadv1.ExtendResponse](result, err)
 }
@@ -88,7 +91,7 @@ func (r *Reservation) Extend(ctx context.Context, request *quotadv1.ExtendReques
 func (r *Reservation) Commit(request *quotadv1.CommitRequest) (*quotadv1.CommitResponse, error) {
 	r.client.holds.remove(r)
 	r.mu.Lock()
-	model, group, released := r.model, r.group, r.released
+	model, group, channel, released := r.model, r.group, r.channel, r.released
 	r.used = true
 	if r.firstSent.IsZero() {
 		r.firstSent = time.Now()
@@ -103,6 +106,9 @@ func (r *Reservation) Commit(request *quotadv1.CommitRequest) (*quotadv1.CommitR
 	wire = appendText(wire, commitIDField, r.ReservationId)
 	wire = appendText(wire, commitModelField, cmp.Or(request.GetModel(), model))
 	wire = appendText(wire, commitGroupField, cmp.Or(request.GetGroup(), group))
+	if request.GetChannel() == "" {
+		wire = appendText(wire, commitChannelField, channel)
+	}
 	wire = append(wire, ignoreExtendsBytes...)
 
 	var result answer

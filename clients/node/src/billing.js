@@ -41,7 +41,7 @@ export class Billing {
         if (!fields.requestId) writeNewId(writer, RESERVE_ID_TAG);
         VERBS.reserve.encode(writer, ttlMs === DEFAULT_TTL_MS ? DEFAULT_TTL : { ttl: durationFromMs(ttlMs) });
       });
-      call.into = new Hold(sender, this.#open, call, fields.model, fields.group, ttlMs);
+      call.into = new Hold(sender, this.#open, call, fields, ttlMs);
       const opened = (hold) => resolve(Hold.keepAlive(hold));
       sender.merger.submit(call, opened, (failure) => {
         const free = (hold) => hold.release().catch(() => {});

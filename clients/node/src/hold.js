@@ -11,7 +11,7 @@ import { VERBS } from "./merger.js";
 const RELEASE_PATIENCE_MS = 600_000;
 const RENEWALS_PER_TTL = 3;
 const { field } = CommitRequestSchema;
-const [ID_TAG, MODEL_TAG, GROUP_TAG] = [field.reservationId, field.model, field.group].map(tagOf);
+const [ID_TAG, MODEL_TAG, GROUP_TAG, CHANNEL_TAG] = [field.reservationId, field.model, field.group, field.channel].map(tagOf);
 const IGNORE_EXTENDS_TAG = field.ignoreExtends.number << 3;
 
 /** Reserve's answer is decoded into it. */
@@ -22,20 +22,22 @@ export class Hold {
   #renewAt = 0;
   #ttlMs;
   #reserve;
-  #model; // With the group, that of the last Extend that was answered.
+  #model; // With the group and channel, that of the last Extend that was answered.
   #group;
+  #channel;
   #used = false;
   #released = false;
   #refused;
   #firstCommit; // It dates every later one, which may become the same Charge.
 
   /** `open` is the list of the holds that are being kept alive. */
-  constructor(sender, open, reserve, model, group, ttlMs) {
+  constructor(sender, open, reserve, { model, group, channel }, ttlMs) {
     this.#sender = sender;
     this.#open = open;
     this.#reserve = reserve;
     this.#model = model;
     this.#group = group;
+    this.#channel = channel;
     this.#ttlMs = ttlMs;
   }
 
@@ -77,6 +79,7 @@ export class Hold {
         writer.text(ID_TAG, this.reservationId);
         if (!fields.model) writer.text(MODEL_TAG, this.#model);
         if (!fields.group && this.#group) writer.text(GROUP_TAG, this.#group);
+        if (!fields.channel && this.#channel) writer.text(CHANNEL_TAG, this.#channel);
         writer.varint(IGNORE_EXTENDS_TAG);
         writer.varint(1);
       });
@@ -100,6 +103,7 @@ export class Hold {
     const answer = await this.#sender.merger.attempt(call).catch((failure) => this.#sender.retryUntilDeadline(call, failure));
     this.#model = fields.model || this.#model;
     this.#group = fields.group || this.#group;
+    this.#channel = fields.channel || this.#channel;
     return answer;
   }
 
