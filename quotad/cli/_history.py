@@ -41,6 +41,8 @@ def filter_flags(command: str) -> Callable[[Command], Command]:
             option("--include-test", of=command, is_flag=True, help="Count test accounts too."),
             option("--node", of=command, default="", metavar="NAME", help="Only what this sidecar booked."),
             option("--tag", "tags", of=command, multiple=True, metavar="KEY=VALUE", help="Only charges with this tag."),
+            option("--session", of=command, default="", metavar="ID", help="Only this session."),
+            option("--channel", of=command, default="", metavar="NAME", help="Only this channel."),
             option("--group", of=command, default="", help="Only this group."),
             option("--under", of=command, default="", metavar="NAME", help="Only this account and those beneath it."),
             option("--account", of=command, default="", metavar="NAME", help="Only this account."),

@@ -36,7 +36,7 @@ def serve(settings: Settings) -> None:
     """Runs until SIGTERM or SIGINT."""
     tls = checked_tls(settings, settings.listen, *filter(None, [settings.admin_listen]))
     try:
-        price_file = read_prices(settings.prices) if settings.prices else None
+        price_file = read_prices(settings.prices, settings.exchange) if settings.prices else None
         if settings.store:
             check_driver()
             from quotad.daemon.standby import serve_on_postgres

@@ -26,9 +26,8 @@ def load_starting_prices(actor: Actor, file: PriceFile | None, into: Exchange | 
     if book and into.code not in ("", book.currency.code):
         raise StartError(f"the ledger is in {book.currency.code} for good, and --currency says {into.code}")
     try:
-        file = file and price_file(file.stated, replace(into, code=book.currency.code) if book else into)
         if book and file:
-            _merge_file(actor, file)
+            _merge_file(actor, price_file(file.stated, replace(into, code=book.currency.code)))
         elif file:
             _set_prices(actor, file.document, "--prices", file.draft.form)
             _remember(actor, file.document)

@@ -8,6 +8,7 @@ from quotad.codec.memory cimport Arena, Buffer, Text, contents, literal, text_of
 from quotad.codec.messages cimport (
     MARK_LATE,
     AccountCreated,
+    Adjusted,
     FleetChange,
     Origin,
     Receipt,
@@ -16,6 +17,8 @@ from quotad.codec.messages cimport (
     Terms,
     Usage,
     decode_Record,
+    encode_Money,
+    encode_Recosting,
     encode_Started,
     encode_Usage,
     next_in_Records,
@@ -23,6 +26,7 @@ from quotad.codec.messages cimport (
 from quotad.codec.refusal cimport Refusal
 from quotad.history.columns cimport Column, Rows
 from quotad.pricing.book cimport Book, Tariff
+from quotad.pricing.costs cimport Cost, find_cost
 from quotad.pricing.token_fields cimport TOKEN_KIND_COUNT, read_tokens, write_tokens
 
 from quotad.history.schema import TABLES
@@ -43,6 +47,7 @@ cdef class Batch:
 
     cdef readonly dict tables
     cdef readonly dict reported  # (Node, start) -> the last record that it has reported.
+    cdef readonly list recostings  # The sequence number of each, and its encoded Recosting.
     cdef public int64_t time_ms
     cdef int64_t sequence
     cdef Rows receipts, movements
@@ -55,7 +60,7 @@ cdef class Batch:
 
     def __init__(self, stored_book, dict node_names not None):
         """`stored_book(version)` gives a Book of an earlier batch. `node_names` is by number, in UTF-8."""
-        self.node_names, self.reported = node_names, {}
+        self.node_names, self.reported, self.recostings = node_names, {}, []
         self.tables = {name: Rows(columns) for name, columns in TABLES.items() if name != "progress"}
         self.receipts, self.movements = self.tables["receipts"], self.tables["movements"]
         self.stored_book, self.new_books = stored_book, {}
@@ -97,7 +102,10 @@ cdef class Batch:
             values.items.add_text(tag.value)
         keys.end_list()
         values.end_list()
-        row.number(self.cache_saving(receipt))
+        cdef Cost cost
+        cdef int64_t cost_version = self.cost_of(receipt, &cost)
+        row.number(self.cache_saving(receipt)).text(receipt.session).text(receipt.channel)
+        row.number(cost_version).number(cost.quota).number(cost.picos)
         if receipt.reservation and (receipt.marks & MARK_LATE or receipt.origin != NULL):
             self.recover(0, receipt.reservation)
         return 0
@@ -127,6 +135,8 @@ cdef class Batch:
             self.node_names[change.node] = to_bytes(change.node_set.name)
             (<Rows>self.tables["nodes"]).number(change.node).text(change.node_set.name).text(change.node_set.key)
         elif change.reported:
+            for ended in change.reported.ended_starts[:change.reported.ended_starts_count]:
+                self.reported[change.node, <int64_t>ended.start] = ended.through
             self.reported[change.node, <int64_t>change.reported.start] = change.reported.through
             for expiry in change.reported.expiries[:change.reported.expiries_count]:
                 self.add_expiry(change.node, expiry.sequence, expiry.account, expiry.quota, expiry.time_ms)
@@ -148,18 +158,30 @@ cdef class Batch:
         self.receipts.text(contents(self.scratch))
         return 0
 
+    cdef int64_t cost_of(self, const Receipt* receipt, Cost* cost) except -1:
+        """The version that gave it, or 0 if it is unknown."""
+        if receipt.channel.size and receipt.terms:
+            book = self.book_at(receipt.terms.price_version)
+            if find_cost(book, receipt.channel, receipt.terms.model, receipt.usage, self.time_ms - receipt.age_ms, cost):
+                return book.version
+        cost.quota = cost.picos = 0
+        return 0
+
     cdef int64_t cache_saving(self, Receipt* receipt) except? -1:
         """Prices the usage again as if nothing had been cached, which overwrites it."""
         if receipt.terms == NULL or receipt.usage == NULL or not uncache(receipt.usage):
             return 0
-        cdef int64_t version = receipt.terms.price_version
-        if self.book is None or self.book.version != version:
-            self.book = self.new_book(version) if version in self.new_books else self.stored_book(version)
-        cdef Tariff tariff = self.book.tariff(receipt.terms.model, receipt.terms.group, receipt.terms.ratio)
+        cdef const Terms* terms = receipt.terms
+        cdef Tariff tariff = self.book_at(terms.price_version).tariff(terms.model, terms.group, terms.ratio)
         cdef int64_t uncached = -1
         if tariff is not None:
             uncached = tariff.price(receipt.usage, self.time_ms - receipt.age_ms, self.refusal)
         return 0 if uncached < 0 else uncached - receipt.quota
+
+    cpdef Book book_at(self, int64_t version):
+        if self.book is None or self.book.version != version:
+            self.book = self.new_book(version) if version in self.new_books else self.stored_book(version)
+        return self.book
 
     cdef Book new_book(self, int64_t version):
         if isinstance(self.new_books[version], bytes):
@@ -176,14 +198,7 @@ cdef class Batch:
     cdef int add_other(self, const Record* record) except -1:
         cdef const Refunded* refunded = record.refunded
         if record.adjusted:
-            self.move(
-                record,
-                b"debit" if record.adjusted.quota < 0 else b"credit",
-                record.adjusted.account,
-                record.adjusted.quota,
-                record.adjusted.id,
-                record.adjusted.reason,
-            )
+            self.add_adjustment(record)
         elif record.grant_issued:
             grant = record.grant_issued.grant
             self.move(record, "grant", record.grant_issued.account, grant.quota, grant.id, grant.reason)
@@ -200,24 +215,39 @@ cdef class Batch:
                 record, b"correction" if refunded.correction else b"refund", refunded.account, refunded.quota
             ).text(refunded.id).text(refunded.reason).number(refunded.receipt).number(
                 refunded.correction.terms.price_version if refunded.correction else 0
-            )
+            ).text(NO_TEXT)
             self.move(record, "expiry", refunded.account, -refunded.expired_quota, refunded.id, NO_TEXT)
         elif record.fleet:
             self.add_fleet_change(record.fleet)
         elif record.prices_set:
             (<Rows>self.tables["books"]).number(record.prices_set.version).text(record.prices_set.document)
             self.new_books[record.prices_set.version] = to_bytes(record.prices_set.document)
+        elif record.setting and record.setting.recosting:
+            self.scratch.size = 0
+            encode_Recosting(record.setting.recosting, self.scratch)
+            self.recostings.append((self.sequence, self.scratch.take()))
         elif record.started:
             self.scratch.size = 0
             encode_Started(record.started, self.scratch)
             (<Rows>self.tables["starts"]).number(self.sequence).text(contents(self.scratch))
         return 0
 
+    cdef int add_adjustment(self, const Record* record) except -1:
+        cdef const Adjusted* adjusted = record.adjusted
+        if adjusted.quota == 0:
+            return 0
+        self.scratch.size = 0
+        if adjusted.paid:
+            encode_Money(adjusted.paid, self.scratch)
+        self.start_movement(record, b"debit" if adjusted.quota < 0 else b"credit", adjusted.account, adjusted.quota)
+        self.movements.text(adjusted.id).text(adjusted.reason).number(0).number(0).text(contents(self.scratch))
+        return 0
+
     cdef int move(
         self, const Record* record, const char* kind, int64_t account, int64_t quota, Text id, Text reason
     ) except -1:
         if quota:
-            self.start_movement(record, kind, account, quota).text(id).text(reason).number(0).number(0)
+            self.start_movement(record, kind, account, quota).text(id).text(reason).number(0).number(0).text(NO_TEXT)
         return 0
 
     cdef Rows start_movement(self, const Record* record, const char* kind, int64_t account, int64_t quota):

@@ -8,9 +8,11 @@ import duckdb
 
 from quotad.history.batch import Batch
 from quotad.history.ids import Ids
-from quotad.history.schema import FORMAT, TABLES
+from quotad.history.recosting import recost
+from quotad.history.schema import FORMATS, TABLES
 from quotad.pricing.book import Book
 from quotad.store.snapshots import Anchor
+from quotad.v1.cost_pb2 import Recosting
 
 Cursor = duckdb.DuckDBPyConnection
 BOOKS_IN_MEMORY = 16
@@ -46,6 +48,7 @@ class Database:
         try:
             self._create_tables()
             self.progress = read_progress(self._connection)
+            self._add_columns()
             self.account_count: int = self._connection.execute("SELECT count(*) FROM accounts").fetchall()[0][0]
             self.ids = self._read_ids()
         except (duckdb.Error, UnusableHistory) as error:
@@ -70,11 +73,14 @@ class Database:
         for (node, start), through in batch.reported.items():
             batch.tables["node_starts"].add(node, start, through)
         with self.cursor() as cursor:
+            # The earlier receipts may be too many for one transaction. After a crash they are costed again.
+            _recost(cursor, batch, 0, self.sequence)
             cursor.begin()
             for table, rows in batch.tables.items():
                 if len(rows):
                     cursor.register("batch", rows.take())
                     cursor.execute(f"INSERT INTO {table} FROM batch")
+            _recost(cursor, batch, self.sequence, anchor.sequence)
             if batch.reported:
                 cursor.execute(f"DELETE FROM node_starts WHERE (node, start, through) NOT IN ({_LATEST_REPORTS})")
             if len(batch.tables["starts"]):
@@ -95,8 +101,18 @@ class Database:
             if table not in present:
                 self._connection.execute(f"CREATE TABLE {table} ({declared})")
         if not present:
-            self._connection.execute("INSERT INTO progress VALUES (?, 0, 0, 0)", [FORMAT])
+            self._connection.execute("INSERT INTO progress VALUES (?, 0, 0, 0)", [FORMATS[-1]])
         self._connection.commit()
+
+    def _add_columns(self) -> None:
+        """A rebuild would lose the receipts whose archives are not at hand."""
+        present = set(self._connection.execute("SELECT table_name, column_name FROM duckdb_columns").fetchall())
+        for table, columns in TABLES.items():
+            for name, kind in columns.items():
+                if (table, name) not in present:
+                    empty = "0" if kind == "BIGINT" else "''"
+                    self._connection.execute(f"ALTER TABLE {table} ADD COLUMN {name} {kind} DEFAULT {empty}")
+        self._connection.execute("UPDATE progress SET format = $1 WHERE format < $1", [FORMATS[-1]])
 
     def _read_ids(self, cursor: Cursor | None = None) -> Ids:
         return Ids((cursor or self._connection).execute("FROM starts ORDER BY sequence").fetchall())
@@ -107,8 +123,14 @@ class Database:
         return Book(document, version)
 
 
+def _recost(cursor: Cursor, batch: Batch, after: int, through: int) -> None:
+    for sequence, encoded in batch.recostings:
+        recosting = Recosting.FromString(encoded)
+        recost(cursor, recosting, batch.book_at(recosting.price_version), range(after + 1, min(sequence, through + 1)))
+
+
 def read_progress(cursor: Cursor) -> Progress:
     [(version, sequence, checksum, time_ms)] = cursor.execute("FROM progress").fetchall()
-    if version != FORMAT:
-        raise UnusableHistory(f"it is of format {version}, and this quotad reads format {FORMAT}")
+    if version not in FORMATS:
+        raise UnusableHistory(f"it is of format {version}, and this quotad reads up to format {FORMATS[-1]}")
     return Progress(Anchor(sequence, checksum), time_ms)

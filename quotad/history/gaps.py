@@ -33,7 +33,7 @@ def bridge_gap(database: Database, journal: JournalReader, checkpoint: State, an
         tables["nodes"].add(node.number, node.name.encode(), node.key)
     for wallet, quota in _unexplained(database, checkpoint).items():
         if quota:
-            tables["movements"].add(anchor.sequence, batch.time_ms, wallet, quota, b"archived", b"", b"", 0, 0)
+            tables["movements"].add(anchor.sequence, batch.time_ms, wallet, quota, b"archived", b"", b"", 0, 0, b"")
     database.store(batch, anchor)
 
 

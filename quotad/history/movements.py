@@ -1,7 +1,8 @@
 """Reads credits, debits, grants, refunds, corrections and expiries."""
 
+from quotad.history.conditions import Where
 from quotad.history.origins import receipt_ids_at_nodes
-from quotad.history.view import View, Where
+from quotad.history.view import View
 from quotad.v1.history_pb2 import Movement
 
 
@@ -14,7 +15,7 @@ def read_movements(view: View, where: Where, limit: int, skipped: int = 0) -> li
     names = view.names([row[2] for row in rows]) if rows else {}
     at_nodes = receipt_ids_at_nodes(view, [row[7] for row in rows if row[7]])
     movements = []
-    for sequence, time_ms, account, quota, kind, id, reason, receipt, price_version in rows:
+    for sequence, time_ms, account, quota, kind, id, reason, receipt, price_version, paid in rows:
         movement = Movement(
             sequence=sequence,
             account=names[account],
@@ -25,6 +26,8 @@ def read_movements(view: View, where: Where, limit: int, skipped: int = 0) -> li
             receipt_id=(at_nodes.get(receipt) or view.database.ids.receipt_id(receipt)) if receipt else "",
             price_version=price_version,
         )
+        if paid:
+            movement.paid.ParseFromString(paid)
         movement.time.FromMilliseconds(time_ms)
         movements.append(movement)
     return movements

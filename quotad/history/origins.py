@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from quotad.history.view import View, Where, among
+from quotad.history.conditions import Where, among
+from quotad.history.view import View
 from quotad.ledger.state.id_format import NodeId, read_node_id
 
 
@@ -24,13 +25,22 @@ class NodeIds:
         for node, start, through in view.rows("FROM node_starts ORDER BY through"):
             self._starts.setdefault(node, []).append((start, through))
 
-    def reservation_id(self, node: int, sequence: int, settled_in: int) -> str:
-        """A reservation may be from an earlier start than its receipt."""
+    def reservation_id(self, node: int, sequence: int, settled_in: int | None = None) -> str:
+        """A reservation may be from an earlier start than its receipt. Empty if its start is not known."""
         start = next((start for start, through in self._starts.get(node, ()) if through >= sequence), settled_in)
-        return self.tagged(NodeId(node, start % 2**64, sequence))
+        return "" if start is None else self.tagged(NodeId(node, start % 2**64, sequence))
 
     def tagged(self, id: NodeId) -> str:
         return id.as_reservation(self._keys[id.node]) if id.node in self._keys else ""
+
+
+def adopted_ids(view: View, reservations: Sequence[int]) -> dict[int, str]:
+    """For those of the authority's reservations that it took over from a retired sidecar."""
+    rows = view.rows(f"FROM adoptions WHERE {among('reservation', reservations).sql}") if reservations else []
+    if not rows:
+        return {}
+    node_ids = NodeIds(view)
+    return {reservation: node_ids.reservation_id(node, sequence) for reservation, node, sequence in rows}
 
 
 def node_readings_of(view: View, id: str) -> list[Where]:

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from quotad.constants import PICOS_PER_POINT
 from quotad.history.batch import request_hash
+from quotad.history.conditions import Where, among, check_size
 from quotad.history.movements import read_movements
-from quotad.history.origins import NodeIds, node_readings_of, receipt_id_at_node
+from quotad.history.origins import NodeIds, adopted_ids, node_readings_of, receipt_id_at_node
 from quotad.history.schema import TABLES, TOKEN_COLUMNS
-from quotad.history.view import View, Where, among, check_size
+from quotad.history.view import View
 from quotad.paging import MAX_PAGE_SIZE, read_page
+from quotad.pricing.decimals import points_text
 from quotad.pricing.marks import mark_names
 from quotad.pricing.pricer import Pricer
 from quotad.refusals import Refused, invalid
@@ -97,11 +100,13 @@ def _fetch(view: View, where: Where, sequences: Sequence[int], itemised: bool) -
         view.rows(f"SELECT receipt, sum(quota) FROM movements WHERE {among('receipt', sequences).sql} GROUP BY 1")
     )
     node_ids = NodeIds(view) if any(row["origin_node"] for row in rows.values()) else None
+    adopted = adopted_ids(view, [row["reservation"] for row in rows.values() if row["reservation"]])
     receipts = []
     for sequence in sequences:
         row = rows[sequence]
         receipt = _receipt_of(view, row)
         receipt.account, receipt.refunded_quota = names[row["account"]], refunded.get(sequence, 0)
+        receipt.reservation_id = adopted.get(row["reservation"]) or receipt.reservation_id
         if node_ids and row["origin_node"]:
             node, start = row["origin_node"], row["origin_start"]
             receipt.receipt_id = receipt_id_at_node(node, start, row["origin_sequence"])
@@ -126,6 +131,7 @@ def _receipt_of(view: View, row: dict[str, Any]) -> ChargeReceipt:
         model=row["model"],
         group=row["group_name"],
         label=row["label"],
+        session=row["session"],
         price_version=row["price_version"],
         charged_quota=row["quota"],
         cache_saved_quota=row["cache_saved_quota"],
@@ -141,5 +147,11 @@ def _receipt_of(view: View, row: dict[str, Any]) -> ChargeReceipt:
         for column in TOKEN_COLUMNS:
             if row[column]:
                 setattr(receipt.usage, column, row[column])
+    if not view.scope:
+        receipt.channel, receipt.cost_version = row["channel"], row["cost_version"]
+        picos = row["cost_quota"] * PICOS_PER_POINT + row["cost_picos"]
+        receipt.cost_quota = points_text(picos) if row["cost_version"] else ""
+    elif row["price_version"]:
+        receipt.usage.ClearField("stated_cost_picodollars")
     receipt.marks.extend(mark_names(row["marks"], receipt.usage.unbilled))
     return receipt

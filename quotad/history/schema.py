@@ -2,7 +2,8 @@
 
 from quotad.pricing.kinds import TOKEN_KINDS
 
-FORMAT = 1
+# A later format only adds tables, and columns at their ends. In an earlier one's rows those are 0 or empty.
+FORMATS = (1, 2)
 TOKEN_COLUMNS = tuple(f"{kind}_tokens" for kind in TOKEN_KINDS)
 
 
@@ -29,6 +30,8 @@ TABLES = {
         "tag_keys": "VARCHAR[]",
         "tag_values": "VARCHAR[]",
         **_numbers("cache_saved_quota"),
+        **_texts("session", "channel"),
+        **_numbers("cost_version", "cost_quota", "cost_picos"),  # All 0 if the cost is unknown.
     },
     # What is kept of receipts past the retention period: a row for each account, model and quarter of an hour.
     "charge_totals": {
@@ -41,6 +44,7 @@ TABLES = {
         **_numbers("sequence", "time_ms", "account", "quota"),
         **_texts("kind", "id", "reason"),
         **_numbers("receipt", "price_version"),
+        "paid": "BLOB",  # An encoded Money.
     },
     # Holds that expired. A sidecar's are named by its number and its own sequence number.
     "expiries": {**_numbers("sequence", "time_ms", "account", "quota", "origin_node", "reservation"), **_texts("node")},

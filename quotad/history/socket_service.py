@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from quotad.history import receipts, statements, usage
+from quotad.history import margins, month_end, receipts, statements, usage
 from quotad.history.history import History, get_status
 from quotad.history.link import MAX_LINE_BYTES, Answer, Call, line_of
 from quotad.history.view import View
@@ -21,6 +21,8 @@ QUERIES: dict[str, Callable[[View, Any], Any]] = {
     "FindReceiptsRequest": receipts.find_receipts,
     "ReportUsageRequest": usage.report_usage,
     "GetStatementRequest": statements.get_statement,
+    "ListStatementsRequest": month_end.list_statements,
+    "RecostRequest": margins.preview_recosting,
     "GetHistoryStatusRequest": get_status,
 }
 

@@ -1,53 +1,77 @@
-"""A wallet's statement: from its balance at the start of a period to its balance at the end."""
+"""A statement: from the balance at the start of a period to the balance at its end."""
 
-from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
+from quotad.history.conditions import Where, period_ms
 from quotad.history.movements import read_movements
 from quotad.history.retention import EVERY_CHARGE
-from quotad.history.view import SPENDERS, View, Where, fitting, period_ms
+from quotad.history.view import SPENDERS, SUBTREE, View, bounded, fitting
 from quotad.paging import MAX_PAGE_SIZE
 from quotad.refusals import Refused, invalid
-from quotad.v1.history_pb2 import GetStatementRequest, GetStatementResponse, StatementCharges
+from quotad.v1.history_pb2 import GetStatementRequest, GetStatementResponse, StatementCharges, WalletStatement
+
+# Each line of a statement: the kinds of change that it adds up, and whether they raise or lower the balance.
+_LINES = {
+    "opening_quota": ("'earlier'", 1),
+    "credited_quota": ("'opening', 'credit'", 1),
+    "granted_quota": ("'grant'", 1),
+    "debited_quota": ("'debit'", -1),
+    "charged_quota": ("'charge'", -1),
+    "refunded_quota": ("'refund', 'correction'", 1),
+    "expired_quota": ("'expiry'", -1),
+    "archived_quota": ("'archived'", 1),
+}
+BALANCE_SUMS = ", ".join(
+    [f"{sign} * coalesce(sum(quota) FILTER (kind IN ({kinds})), 0) AS {line}" for line, (kinds, sign) in _LINES.items()]
+    + ["coalesce(sum(quota), 0) AS closing_quota"]
+)
+_FIELDS = (*_LINES, "closing_quota")
+
+
+def balance_changes(where: Where, start_ms: int) -> tuple[str, list[object]]:
+    """A query, and its parameters, for the rows that BALANCE_SUMS adds up."""
+    sql = f"""SELECT account, if(time_ms < ?, 'earlier', kind) AS kind, quota FROM movements WHERE {where.sql}
+        UNION ALL SELECT account, if(earlier, 'earlier', 'charge'), quota FROM (
+            SELECT account, time_ms < ? AS earlier, -sum(quota) AS quota FROM {EVERY_CHARGE}
+            WHERE {where.sql} GROUP BY 1, 2
+        )"""
+    return sql, [start_ms, *where.parameters] * 2
+
+
+def wallet_statement(sums: Sequence[int], account: str = "", test: bool = False) -> WalletStatement:
+    return WalletStatement(account=account, test=test, **bounded(dict(zip(_FIELDS, sums, strict=True))))
 
 
 def get_statement(view: View, request: GetStatementRequest) -> GetStatementResponse:
     size, skipped, through = view.pinned_page(request.page_size, request.page_token)
     start_ms, end_ms = period_ms(request)
-    if not request.account:
-        raise invalid("account is required")
-    wallet = view.account(request.account)
-    if not wallet.has_wallet:
-        raise Refused(
-            "NO_WALLET", f'account "{wallet.name}" has no wallet, and so no balance. Report its usage instead'
-        )
-    ever = Where(f"account IN ({SPENDERS}) AND sequence <= ? AND time_ms < ?", (wallet.number, through, end_ms))
+    ever = _payers(view, request).also("sequence <= ? AND time_ms < ?", through, end_ms)
     within = ever.also("time_ms >= ?", start_ms)
-
-    opening, moved = 0, Counter[str]()
-    for before, kind, quota in view.rows(
-        f"""SELECT time_ms < ?, kind, sum(quota) FROM movements WHERE {ever.sql} GROUP BY ALL
-        UNION ALL SELECT time_ms < ?, 'charge', -sum(quota) FROM {EVERY_CHARGE} WHERE {ever.sql} GROUP BY 1""",
-        [start_ms, *ever.parameters] * 2,
-    ):
-        if before:
-            opening += quota
-        else:
-            moved[kind] = quota
+    changes, parameters = balance_changes(ever, start_ms)
+    [row] = view.rows(f"SELECT {BALANCE_SUMS} FROM ({changes})", parameters)
+    sums: dict[str, Any] = dict(zip(_FIELDS, map(fitting, row), strict=True))
+    sums["credited_quota"] = fitting(sums["credited_quota"] + sums.pop("granted_quota"))
     movements = read_movements(view, within, size + 1, skipped)
     return GetStatementResponse(
-        opening_quota=fitting(opening),
-        credited_quota=fitting(moved["opening"] + moved["credit"] + moved["grant"]),
-        debited_quota=fitting(-moved["debit"]),
-        charged_quota=fitting(-moved["charge"]),
-        refunded_quota=fitting(moved["refund"] + moved["correction"]),
-        expired_quota=fitting(-moved["expiry"]),
-        archived_quota=fitting(moved["archived"]),
-        closing_quota=fitting(opening + moved.total()),
+        **sums,
         charges=[] if skipped else _charges(view, within),
         movements=movements[:size],
         next_page_token=f"{skipped + size}-{through}" if len(movements) > size else "",
         status=view.status,
     )
+
+
+def _payers(view: View, request: GetStatementRequest) -> Where:
+    """The accounts that spend from the statement's wallets."""
+    if bool(request.account) == bool(request.under):
+        raise invalid("one of account and under is required")
+    top = view.account(request.account or request.under)
+    if top.has_wallet:
+        return Where(f"account IN ({SUBTREE if request.under else SPENDERS})", (top.number,))
+    if request.under:
+        return Where(f"account IN ({SUBTREE}) AND account NOT IN ({SPENDERS})", (top.number, top.number))
+    raise Refused("NO_WALLET", f'account "{top.name}" has no wallet, and so no balance. Report its usage instead')
 
 
 def _charges(view: View, within: Where) -> list[StatementCharges]:

@@ -1,4 +1,4 @@
-"""Totals of charges, by any of account, model, group, node, tag and period."""
+"""Totals of charges, by any of account, model, group, channel, session, node, tag and period."""
 
 import json
 import weakref
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
+from quotad.history.conditions import Where, check_size
 from quotad.history.database import Database
-from quotad.history.view import MAX_INT64, TAG_VALUE, View, Where, check_size
-from quotad.pricing.kinds import TOKEN_TOTALS
+from quotad.history.measures import AT_RISK, CHARGES, Measure, totals_of
+from quotad.history.view import NAMED_COLUMNS, TAG_VALUE, View
 from quotad.refusals import Refused, invalid
 from quotad.times import time_zone
 from quotad.v1.history_pb2 import ReportUsageRequest, ReportUsageResponse, UsageRow, UsageTotals
@@ -17,52 +18,10 @@ MAX_ROWS = 200_000
 MAX_KEYS = 8
 QUARTER_HOUR_MS = 900_000  # Every zone's hours and days begin on a quarter of an hour.
 
-_COLUMNS = {"account": "account", "model": "model", "group": "group_name", "node": "node"}
+_COLUMNS = {"account": "account", **NAMED_COLUMNS}
 _PERIODS = {"hour": "%Y-%m-%dT%H:00", "day": "%Y-%m-%d", "month": "%Y-%m"}
 _AT_RISK_KEYS = ("account", "node", *_PERIODS)
 _AT_RISK_FILTERS = {"account", "under", "include_test", "node", "start_time", "end_time"}
-_MONEY = ("charged_quota", "refunded_quota", "cache_saved_quota")
-_TOKEN_SUMS = ", ".join(
-    " + ".join(f"sum({column})" for column in columns) + f" AS {name}" for name, columns in TOKEN_TOTALS.items()
-)
-
-
-class _Measure(NamedTuple):
-    """What a report adds up. `sums` selects the {keys} and totals from `chosen`, as of the record {through}."""
-
-    table: str
-    sums: str
-    totals: tuple[str, ...]
-    largest_by: str
-
-
-_CHARGES = _Measure(
-    "receipts",
-    f"""
-    SELECT {{keys}} count(*) AS charges, sum(quota) AS charged_quota, sum(cache_saved_quota) AS cache_saved_quota,
-        {_TOKEN_SUMS}
-    FROM chosen GROUP BY ALL
-    UNION ALL BY NAME
-    SELECT {{keys}} sum(returned) AS refunded_quota
-    FROM chosen JOIN (
-        SELECT receipt, quota AS returned FROM movements WHERE receipt > 0 AND sequence <= {{through:d}}
-    ) ON receipt = sequence GROUP BY ALL
-    """,
-    ("charges", *_MONEY, *TOKEN_TOTALS),
-    "charged_quota",
-)
-_AT_RISK = _Measure(
-    "expiries",
-    """
-    SELECT {keys} count(*) AS unsettled_holds, sum(quota) AS unsettled_quota
-    FROM chosen ANTI JOIN (FROM recoveries WHERE sequence <= {through:d}) later
-        ON later.origin_node = chosen.origin_node AND later.reservation = chosen.reservation
-        AND later.sequence >= chosen.sequence
-    GROUP BY ALL
-    """,
-    ("unsettled_holds", "unsettled_quota"),
-    "unsettled_quota",
-)
 
 
 class _Report(NamedTuple):
@@ -78,22 +37,24 @@ _paged: weakref.WeakKeyDictionary[Database, _Report] = weakref.WeakKeyDictionary
 def report_usage(view: View, request: ReportUsageRequest) -> ReportUsageResponse:
     size, skipped, through = view.pinned_page(request.page_size, request.page_token)
     by, zone = _checked_keys(request.by), _zone(request.time_zone)
+    if "channel" in by:
+        view.check_sees_costs()
     where = view.matching(request.filter)
     top = _checked_top(request.top, by)
     measure = _measure_for(request)
-    question = (measure, where, by, zone, through, top)
+    question = (view.scope, measure, where, by, zone, through, top)
     report = _paged.get(view.database)
     if not (skipped and report and report.question == question):
         rows = _aggregate(view, measure, where, by, zone, through, top)
         whole = _aggregate(view, measure, where, (), zone, through) if top and len(rows) == top else rows
         total = [sum(row[index] for row in whole) for index in range(-len(measure.totals), 0)]
-        report = _Report(question, rows if by else [], _totals_of(measure, total))
+        report = _Report(question, rows if by else [], totals_of(view, measure, total))
         if len(report.rows) > size:
             _paged[view.database] = report
     end = skipped + size
     return ReportUsageResponse(
         rows=[
-            UsageRow(keys=row[: len(by)], totals=_totals_of(measure, row[len(by) :]))
+            UsageRow(keys=row[: len(by)], totals=totals_of(view, measure, row[len(by) :]))
             for row in report.rows[skipped:end]
         ],
         total=report.total,
@@ -102,13 +63,13 @@ def report_usage(view: View, request: ReportUsageRequest) -> ReportUsageResponse
     )
 
 
-def _measure_for(request: ReportUsageRequest) -> _Measure:
+def _measure_for(request: ReportUsageRequest) -> Measure:
     if not request.at_risk:
-        return _CHARGES
+        return CHARGES
     filters = {field.name for field, _ in request.filter.ListFields()}
     if set(request.by) - set(_AT_RISK_KEYS) or filters - _AT_RISK_FILTERS:
         raise invalid("holds at risk can be selected and totalled only by account, node and time")
-    return _AT_RISK
+    return AT_RISK
 
 
 def _checked_keys(by: Sequence[str]) -> tuple[str, ...]:
@@ -139,7 +100,7 @@ def _zone(name: str) -> tzinfo:
 
 
 def _aggregate(
-    view: View, measure: _Measure, where: Where, by: Sequence[str], zone: tzinfo, through: int, top: int = 0
+    view: View, measure: Measure, where: Where, by: Sequence[str], zone: tzinfo, through: int, top: int = 0
 ) -> list[tuple[Any, ...]]:
     """Rows of the keys, as text, and then the measure's totals."""
     where = where.also("sequence <= ?", through)
@@ -150,14 +111,21 @@ def _aggregate(
     source = measure.table + (f" JOIN calendar ON time_ms // {QUARTER_HOUR_MS} = quarter" if unit else "")
     key_names = [f"key{index}" for index in range(len(by))]
     shown = ["name" if key == "account" else name for key, name in zip(by, key_names, strict=True)]
+    listed, leaders = "".join(f"{name}, " for name in key_names), ""
+    if top and by and measure is CHARGES:
+        leaders = f"NATURAL SEMI JOIN ({_leaders(listed, top)})"
+    order = [key_names[by.index(unit)]] if unit else []
+    order.append(f"{measure.top_by if top else measure.largest_by} DESC")
+    sums = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in measure.totals)
     sql = f"""
         WITH calendar AS (SELECT unnest(?::BIGINT[]) AS quarter, unnest(?::BIGINT[]) AS period),
-        chosen AS NOT MATERIALIZED (SELECT {keys} {measure.table}.* FROM {source} WHERE {where.sql}),
-        parts AS ({measure.sums.format(keys=", ".join([*key_names, ""]), through=through)})
-        SELECT {", ".join([*shown, *(f"coalesce(sum({name}), 0) AS {name}" for name in measure.totals)])}
-        FROM parts {f"JOIN accounts ON number = key{by.index('account')}" if "account" in by else ""} GROUP BY ALL
-        ORDER BY {", ".join([*([key_names[by.index(unit)]] if unit else []), f"{measure.largest_by} DESC", *shown])}
-        LIMIT {top or MAX_ROWS + 1:d}
+        returns AS (SELECT receipt, quota AS returned FROM movements WHERE receipt > 0 AND sequence <= {through:d}),
+        matching AS NOT MATERIALIZED (SELECT {keys} {measure.table}.* FROM {source} WHERE {where.sql}),
+        chosen AS {"" if leaders else "NOT"} MATERIALIZED (FROM matching {leaders}),
+        parts AS ({measure.sums.format(keys=listed, through=through)})
+        SELECT {", ".join([*shown, *measure.totals])} FROM (SELECT {listed} {sums} FROM parts GROUP BY ALL)
+        {f"JOIN accounts ON number = key{by.index('account')}" if "account" in by else ""}
+        ORDER BY {", ".join([*order, *shown])} LIMIT {top or MAX_ROWS + 1:d}
     """
     tag_keys = [key.removeprefix("tag:") for key in by if key.startswith("tag:")]
     rows = view.rows(sql, [*(calendar or ("[]", "[]")), *tag_keys, *where.parameters])
@@ -167,6 +135,14 @@ def _aggregate(
         return rows
     at = by.index(unit)
     return [(*row[:at], periods[row[at]], *row[at + 1 :]) for row in rows]
+
+
+def _leaders(keys: str, top: int) -> str:
+    """The keys with the most revenue. Only for these is the rest added up, which is several times quicker."""
+    return f"""SELECT {keys} FROM (
+        SELECT {keys} quota FROM matching
+        UNION ALL SELECT {keys} -returned FROM matching JOIN returns ON receipt = sequence
+    ) GROUP BY {keys} ORDER BY sum(quota) DESC, {keys.removesuffix(", ")} LIMIT {top:d}"""
 
 
 def _calendar(view: View, table: str, where: Where, unit: str, zone: tzinfo) -> tuple[list[str], tuple[str, str]]:
@@ -181,12 +157,3 @@ def _calendar(view: View, table: str, where: Where, unit: str, zone: tzinfo) -> 
         name = local.strftime(_PERIODS[unit]) + (local.isoformat()[19:] if unit == "hour" else "")
         periods.append(numbers.setdefault(name, len(numbers)))
     return list(numbers), (json.dumps(quarters), json.dumps(periods))
-
-
-def _totals_of(measure: _Measure, sums: Sequence[int]) -> UsageTotals:
-    """One tenant's vast amount must not keep the report from the others."""
-    totals = dict(zip(measure.totals, sums, strict=True))
-    return UsageTotals(
-        **{name: max(-MAX_INT64, min(sum, MAX_INT64)) for name, sum in totals.items()},
-        oversized={name: str(sum) for name, sum in totals.items() if abs(sum) > MAX_INT64 and name.endswith("_quota")},
-    )

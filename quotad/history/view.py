@@ -1,20 +1,19 @@
 """What every query works with: one unchanging state of history, as one caller may see it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from google.protobuf.timestamp_pb2 import Timestamp
-
-from quotad.constants import LAST_SECOND, MAX_NAME_BYTES
+from quotad.history.conditions import Where, among, check_size
 from quotad.history.database import Cursor, Database
 from quotad.paging import read_page
 from quotad.refusals import Refused, invalid
-from quotad.v1.history_pb2 import ChargeFilter, GetStatementRequest, HistoryStatus
+from quotad.v1.history_pb2 import ChargeFilter, HistoryStatus
 
 MAX_TAGS = 32
 MAX_INT64 = 2**63 - 1
-END_OF_TIME_MS = (LAST_SECOND + 1) * 1000
+# What charges can be selected and totalled by, and its column.
+NAMED_COLUMNS = {"model": "model", "group": "group_name", "channel": "channel", "session": "session", "node": "node"}
 TAG_VALUE = "tag_values[list_position(tag_keys, ?)]"
 # The numbers of an account and of those beneath it, as far down as a condition on `child` holds.
 _FAMILY = """
@@ -33,17 +32,6 @@ class Account(NamedTuple):
     has_wallet: int
     test: int
     name: str
-
-
-@dataclass(frozen=True)
-class Where:
-    """A condition on rows, with its parameters. Nothing that a caller wrote is ever part of the SQL."""
-
-    sql: str = "true"
-    parameters: tuple[object, ...] = field(default=())
-
-    def also(self, sql: str, *parameters: object) -> Self:
-        return type(self)(f"{self.sql} AND {sql}", self.parameters + parameters)
 
 
 @dataclass(frozen=True)
@@ -69,6 +57,10 @@ class View:
             raise self.behind(f'account "{name}"')
         raise Refused("UNKNOWN_ACCOUNT", f'unknown account "{name}"')
 
+    def check_sees_costs(self) -> None:
+        if self.scope:
+            raise Refused("TOKEN_CONFINED", "a confined token may not select or total charges by channel")
+
     def behind(self, sought: str) -> Refused:
         lag = self.status.lag_records
         return Refused("HISTORY_UNAVAILABLE", f"history has no {sought} so far, and is {lag:,} records behind")
@@ -80,7 +72,9 @@ class View:
     def matching(self, chosen: ChargeFilter) -> Where:
         """The condition on `receipts` for a filter, within the scope."""
         where = self._on_accounts(chosen)
-        for column, name in (("model", "model"), ("group_name", "group"), ("node", "node")):
+        if chosen.channel:
+            self.check_sees_costs()
+        for name, column in NAMED_COLUMNS.items():
             if value := getattr(chosen, name):
                 where = where.also(f"{column} = ?", check_size(name, value))
         if len(chosen.tags) > MAX_TAGS:
@@ -89,8 +83,7 @@ class View:
             where = where.also(f"{TAG_VALUE} = ?", check_size("a tag's key", key), check_size("a tag's value", value))
         if chosen.marked:
             where = where.also("marks != 0")
-        period = period_ms(chosen)
-        return where if period == (0, END_OF_TIME_MS) else where.also("time_ms >= ? AND time_ms < ?", *period)
+        return where.during(chosen)
 
     def _on_accounts(self, chosen: ChargeFilter) -> Where:
         where, top = Where(), None
@@ -115,36 +108,19 @@ class View:
         return size, skipped, last
 
 
-def among(column: str, numbers: Sequence[int]) -> Where:
-    """The bounds let DuckDB skip most of the table."""
-    listed = ", ".join(f"{number:d}" for number in sorted(set(numbers))) or "NULL"
-    return Where(f"{column} BETWEEN {min(numbers, default=0):d} AND {max(numbers, default=0):d}").also(
-        f"{column} IN ({listed})"
-    )
-
-
-def check_size(what: str, text: str) -> str:
-    if len(text.encode()) > MAX_NAME_BYTES:
-        raise invalid(f"{what} is longer than {MAX_NAME_BYTES} bytes")
-    return text
-
-
-def period_ms(request: ChargeFilter | GetStatementRequest) -> tuple[int, int]:
-    start = _time_ms("start_time", request.start_time)
-    end = _time_ms("end_time", request.end_time) if request.HasField("end_time") else END_OF_TIME_MS
-    if end <= start:
-        raise invalid("the period must end after it starts")
-    return start, end
-
-
-def _time_ms(name: str, time: Timestamp) -> int:
-    """Rounded up, since records are timed in whole milliseconds."""
-    if not (0 <= time.seconds <= LAST_SECOND and 0 <= time.nanos < 10**9):
-        raise invalid(f"{name} must be between the years 1970 and 9998")
-    return time.seconds * 1000 - time.nanos // -1_000_000
-
-
 def fitting(quota: int) -> int:
     if abs(quota) > MAX_INT64:
         raise Refused("AMOUNT_OVERFLOW", f"a total of {quota} does not fit in 64 bits. Ask for a shorter period")
     return quota
+
+
+def clamped(number: int) -> int:
+    return max(-MAX_INT64, min(number, MAX_INT64))
+
+
+def bounded(sums: dict[str, int]) -> dict[str, Any]:
+    """Fields for a message with `oversized`. One tenant's vast amount must not keep a report from the others."""
+    if max(map(abs, sums.values())) <= MAX_INT64:
+        return sums
+    oversized = {name: str(sum) for name, sum in sums.items() if abs(sum) > MAX_INT64 and name.endswith("_quota")}
+    return {**{name: clamped(sum) for name, sum in sums.items()}, "oversized": oversized}

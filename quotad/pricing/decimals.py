@@ -49,6 +49,10 @@ def plain(number: Decimal) -> str:
     return format(EXACT.normalize(number), "f")
 
 
+def points_text(picos: int) -> str:
+    return plain(EXACT.scaleb(Decimal(picos), -12))
+
+
 def six_places(dollars: Decimal) -> str:
     return format(dollars.quantize(Decimal("0.000001"), decimal.ROUND_HALF_UP, EXACT), "f")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from google.protobuf.message import Message
 
-from quotad.admin import repricing
+from quotad.admin import recosting, repricing
 from quotad.admin.actor import Actor
 from quotad.history.link import HistoryLink
 from quotad.refusals import Refused, invalid
@@ -28,6 +28,14 @@ class HistoryCalls:
         actor.check_token()
         response: Message = getattr(history_pb2, query.removesuffix("Request") + "Response").FromString(answer)
         return response
+
+    async def recost(self, actor: Actor, request: history_pb2.RecostRequest) -> Message:
+        """History checks the period as it previews, and follows the record as it does any other."""
+        recosting.check(actor, request.recosting)
+        preview = await self.ask(actor, request)
+        if request.apply:
+            recosting.record(resume(actor), request.recosting)
+        return preview
 
     def rebuild(self, actor: Actor, request: history_pb2.RebuildHistoryRequest) -> history_pb2.RebuildHistoryResponse:
         self._link().rebuild()

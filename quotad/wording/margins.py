@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from quotad.constants import QUOTA_PER_DOLLAR
-from quotad.pricing.decimals import EXACT, product, six_places
+from quotad.pricing.decimals import EXACT, plain, product, six_places
 from quotad.wording.values import dollars, sign
 
 if TYPE_CHECKING:
@@ -13,13 +13,16 @@ if TYPE_CHECKING:
 UNKNOWN = "unknown"
 
 
-def in_units(points: str) -> Decimal:
-    """Exactly, in the ledger's currency."""
+def _in_units(points: str) -> Decimal:
     return EXACT.scaleb(product(points, 10**6 // QUOTA_PER_DOLLAR), -6)
 
 
+def exact_cost(points: str) -> str:
+    return plain(_in_units(points))
+
+
 def plain_cost(points: str) -> str:
-    return six_places(in_units(points)) if points else UNKNOWN
+    return six_places(_in_units(points)) if points else UNKNOWN
 
 
 def cost_text(points: str) -> str:
@@ -35,4 +38,4 @@ def share(margin: "Margin") -> str:
 def left_out(margin: "Margin") -> str:
     count = margin.unknown_charges
     charges = f"{count:,} charge{'s' * (count != 1)}, worth {dollars(margin.unknown_revenue_quota)},"
-    return f"Cost and margin leave out {charges} whose cost is unknown." if count else ""
+    return f"cost and margin leave out {charges} whose cost is unknown." if count else ""

@@ -34,3 +34,21 @@ def test_a_receipt_has_its_nodes_name_and_the_ids_that_its_caller_saw(tmp_path):
         assert found(authority, before.receipt_id).refunds[0].receipt_id == before.receipt_id
         authority.cli("prices", "set", "unit", "model_ratio=0.5")
         assert caught_up(authority).cli_json("reprice", "unit", "--since", "1h", "--apply")["refunded_quota"] == 150
+
+
+def test_a_hold_keeps_its_id_if_it_is_reported_after_a_restart_or_taken_over(tmp_path):
+    with fleet_in(tmp_path, "--history", "eager") as fleet:
+        authority, sidecar = fleet.authority, fleet.sidecar("relay-1")
+        lease(sidecar, authority.create("acme", 10**6))
+        fleet.link.cut()
+        late, adopted = (sidecar.quota.Reserve(reserve("acme", 1)) for _ in range(2))
+        sidecar.kill()
+        fleet.link.heal()
+        restarted = fleet.sidecar("relay-1")
+        restarted.quota.Commit(commit(late, 20))
+        fleet.await_balance("acme", 10**6 - 20)
+        restarted.process.terminate()
+        restarted.process.wait(30)
+        authority.cli("node", "retire", "relay-1")
+        authority.quota.Commit(commit(adopted, 1))
+        assert [each.reservation_id for each in listed(authority)] == [adopted.reservation_id, late.reservation_id]

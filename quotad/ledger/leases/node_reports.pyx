@@ -5,10 +5,11 @@ that the authority can settle it once the node is retired. A lapse at the node h
 """
 
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from quotad.codec.memory cimport Arena, Buffer, Text, allocate, append, literal, text_at, text_of
 from quotad.codec.messages cimport (
+    EndedStart,
     FleetChange,
     Hold,
     NodeAccount,
@@ -118,8 +119,19 @@ cdef class Booking:
         elif record.account_created:
             self.add_account(record.account_created.name)
         elif record.started:
-            self.reported.start = record.started.nonce
+            self.begin_start(record.started.nonce)
         self.reported.through = sequence
+        return 0
+
+    cdef int begin_start(self, uint64_t nonce) except -1:
+        """A reservation's id names its start, so history needs to know where each one ends."""
+        cdef void* ended
+        if self.reported.through >= self.first:
+            ended = add_item(
+                <void**>&self.reported.ended_starts, &self.reported.ended_starts_count, sizeof(EndedStart), report_arena
+            )
+            (<EndedStart*>ended)[0] = EndedStart(self.reported.start, self.reported.through)
+        self.reported.start = nonce
         return 0
 
     cdef int add_account(self, Text name) except -1:
