@@ -46,6 +46,7 @@ FOLLOWED = {
     "grpc": [SERVE],
     "http": ["quotad serve --http 127.0.0.1:8050", "quotad account create alice --credit 5usd"],
     "imports": [SERVE],
+    "keys": [SERVE, ACME],
     "limits": [SERVE, ACME, "quotad account create acme/ci --parent acme --spend 10usd --per month"],
     "litellm": [SERVE],
     "moving": [SERVE],
@@ -67,7 +68,7 @@ FOLLOWED = {
 IN_TEST_EXAMPLES = {"python", "recipes"}
 # These need root, other machines, other programs or minutes. test_commands.py still checks their `quotad` commands,
 # and tests/relays and tests/deploy run the examples of Go, Node and deployment.
-NOT_FOLLOWED = {"architecture", "deploying", "go-and-node", "postgres", "sidecars"}
+NOT_FOLLOWED = {"architecture", "deploying", "envoy", "go-and-node", "postgres", "sidecars"}
 
 
 def test_no_page_with_code_is_overlooked():
