@@ -19,7 +19,7 @@ class Bill:
         self.readers = 1  # The task that serves the request, and a stream while it is read.
         self.streamed_chunks = 0
         self.charged = False
-        self.attempt_model = ""  # Empty until a provider is called.
+        self.attempt: wire.Attempt | None = None  # Until a provider is called.
         self._client = client
         self._account = account
         self._tags = {"litellm_call_id": str(request.get("litellm_call_id", ""))[:64]}
@@ -64,20 +64,20 @@ class Bill:
 
     def expect(self, api: Api) -> wire.Answer | None:
         """For a provider's response that is about to be read."""
-        if not self.attempt_model:
+        if self.attempt is None:
             return None
-        self._unbilled.append(wire.Answer(api, self.attempt_model, self._estimate))
+        self._unbilled.append(wire.Answer(api, self.attempt, self._estimate))
         return self._unbilled[-1]
 
     async def charge_as_reported(self) -> bool:
         """Books each response that had the provider's own counts. Returns whether the latest had."""
         answers, self._unbilled = self._unbilled, []
-        outcomes = [(answer.model, answer.outcome()) for answer in answers]
+        outcomes = [(answer.attempt, answer.outcome()) for answer in answers]
         is_covered = bool(outcomes and outcomes[-1][1])
         was_charged, self.charged = self.charged, self.charged or is_covered
-        for index, (model, outcome) in reversed(list(enumerate(outcomes, 1))):
+        for index, (attempt, outcome) in reversed(list(enumerate(outcomes, 1))):
             if outcome:
-                await self._book(model, outcome, commit=index == len(outcomes) and not was_charged)
+                await self._book(attempt, outcome, commit=index == len(outcomes) and not was_charged)
         return is_covered
 
     async def charge(self, response: Any) -> None:
@@ -85,13 +85,13 @@ class Bill:
         await self.charge_as_reported()
         if not self.charged:
             self.charged = True
-            await self._book(self.reservation.model, self._outcome_of(response), commit=True)
+            await self._book(self.attempt, self._outcome_of(response), commit=True)
 
     async def charge_answer(self, response: Any) -> None:
         """Every answer from a provider counts: LiteLLM may ask for another, as after a guardrail or a tool call."""
         if not await self.charge_as_reported():
             was_charged, self.charged = self.charged, True
-            await self._book(self.attempt_model, self._outcome_of(response), commit=not was_charged)
+            await self._book(self.attempt, self._outcome_of(response), commit=not was_charged)
 
     async def waive(self) -> None:
         """For an answer that no provider was asked for."""
@@ -110,14 +110,17 @@ class Bill:
             await self.charge(None)
         await self.release()
 
-    async def _book(self, model: str, outcome: Outcome, *, commit: bool) -> None:
+    async def _book(self, attempt: wire.Attempt | None, outcome: Outcome, *, commit: bool) -> None:
+        model, channel = attempt or (self.reservation.model, "")
         used, estimated = outcome
         tags = {"usage": "estimated"} if estimated else {}
         with contextlib.suppress(QuotadError):  # The SDK has logged it, and the caller has its answer.
             if commit:
-                await self.reservation.commit(used, model=model, tags=tags, estimated=estimated)
+                await self.reservation.commit(used, model=model, channel=channel, tags=tags, estimated=estimated)
             else:
-                await self._client.charge(self._account, used, model=model, tags=self._tags | tags, estimated=estimated)
+                await self._client.charge(
+                    self._account, used, model=model, channel=channel, tags=self._tags | tags, estimated=estimated
+                )
 
     def _outcome_of(self, response: Any) -> Outcome:
         """From LiteLLM's answer, where the provider's own could not be read."""

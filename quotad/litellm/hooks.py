@@ -97,12 +97,13 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
             if (visit := visits.current.get()) and not visit.may_call_a_model():
                 raise _refused_attempt("this proxy cannot bill calls on this route", kwargs)
             return kwargs
+        attempt = _attempt_of(kwargs, bill)
         if not bill.charged:
             try:
-                await bill.switch_to(_model_of(kwargs, bill))
+                await bill.switch_to(attempt.model)
             except QuotadError as error:
                 raise _refused_attempt(str(refusals.as_openai_error(error)), kwargs) from None
-        bill.attempt_model = _model_of(kwargs, bill)
+        bill.attempt = attempt
         limit = bill.output_limit
         if not bill.states_limit:
             limit = min(limit, _largest_output(kwargs.get("model", "")) or limit)
@@ -212,10 +213,11 @@ def _key_in(request: dict[str, Any]) -> str:
     return next((str(metadata[BILL_KEY]) for metadata in _metadata_of(request) if BILL_KEY in metadata), "")
 
 
-def _model_of(attempt: dict[str, Any], bill: Bill) -> str:
-    """The public name of the model that the router chose."""
+def _attempt_of(attempt: dict[str, Any], bill: Bill) -> wire.Attempt:
     ours = next(metadata for metadata in _metadata_of(attempt) if BILL_KEY in metadata)
-    return str(ours.get("model_group") or bill.reservation.model)
+    deployment = ours.get("model_info")
+    channel = routes.field_of(deployment, "channel") or routes.field_of(deployment, "id") or ""
+    return wire.Attempt(str(ours.get("model_group") or bill.reservation.model), str(channel))
 
 
 def _largest_output(model: str) -> int | None:

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from quotad.client import Usage, provider_usage
 from quotad.litellm import visits
@@ -37,12 +37,19 @@ _PATHS = [(re.compile(f"(?:{ending})$"), api) for ending, api in _APIS.items()]
 is_own_call: ContextVar[bool] = ContextVar("quotad_is_own_call", default=False)
 
 
+class Attempt(NamedTuple):
+    """The public name of the model that the router chose, and the channel of its deployment."""
+
+    model: str
+    channel: str = ""
+
+
 class Answer:
     """One response of a provider."""
 
-    def __init__(self, api: Api, model: str, estimate: Usage) -> None:
-        self.model = model
-        self.meter = Meter(Plan(api, model, estimate), time.monotonic())
+    def __init__(self, api: Api, attempt: Attempt, estimate: Usage) -> None:
+        self.attempt = attempt
+        self.meter = Meter(Plan(api, attempt.model, estimate), time.monotonic())
         self._api, self._estimate = api, estimate
 
     def outcome(self) -> Outcome | None:

@@ -54,7 +54,7 @@ def config(upstream):
         model = LISTED.get(name) or f"{PROVIDERS.get(name, 'openai')}/{name}"
         base = upstream.url.removesuffix("/v1") if model.startswith(("anthropic", "cohere")) else upstream.url
         route = {"model": model, "api_base": base, "api_key": "-", "max_retries": 0}
-        return {"model_name": name, "litellm_params": route}
+        return {"model_name": name, "litellm_params": route, "model_info": {"channel": f"via-{name}"}}
 
     openai_account = {"api_base": upstream.url, "api_key": "-"}
     return {
@@ -92,7 +92,9 @@ class Authority:
 
     def start(self, *flags):
         listen = f"unix:{self.directory}/gateway.sock"
-        self.daemon = self.stack.enter_context(running("--listen", listen, *flags, data=self.directory / "data"))
+        self.daemon = self.stack.enter_context(
+            running("--listen", listen, "--history", "eager", *flags, data=self.directory / "data")
+        )
 
 
 @pytest.fixture(scope="package")

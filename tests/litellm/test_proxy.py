@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from quotad.client import provider_usage
+from quotad.v1.history_pb2 import ListReceiptsRequest
 from quotad.v1.quota_pb2 import QuoteRequest
+from tests.support.calls import eventually
 from tests.support.upstream import CACHED, Reply, recorded_usages
 
 openai = pytest.importorskip("openai", reason="the litellm extra is not installed")
@@ -95,6 +97,15 @@ def test_a_fallback_is_billed_as_the_model_that_ran(caller, upstream, model, str
     text_of(caller.chat(prompt, model, stream=stream))
     assert [call.body["model"] for call in upstream.calls(prompt)] == [model, "tenfold"]
     assert caller.spent() == 10 * PLAIN_COST
+
+
+@either_way
+def test_a_charge_names_the_channel_that_served_it(caller, upstream, authority, stream):
+    forged = {"metadata": {"model_info": {"channel": "mine"}}}
+    text_of(caller.chat(upstream.plan(Reply(status=500), Reply()), "flaky", stream=stream, extra_body=forged))
+    listed = ListReceiptsRequest(filter={"account": caller.account})
+    eventually(lambda: authority.daemon.admin.ListReceipts(listed).receipts)
+    assert [receipt.channel for receipt in authority.daemon.admin.ListReceipts(listed).receipts] == ["via-tenfold"]
 
 
 def test_a_dearer_fallback_gets_the_output_that_is_affordable(new_caller, upstream):
