@@ -99,6 +99,7 @@ def test_a_fleet_of_sidecars(stack, tmp_path):
     fleet.start_authority()
     east.quota.Commit(commit(holds[1], 2))
     fleet.await_balance("ann", 997)
+    fleet.authority.cli("prices", "set", "speaker", "characters=15")  # A book of format 2.
     lease(east, fleet.authority.create("bob", 1000))
 
     stop(east)
