@@ -20,7 +20,7 @@ from quotad.store.store import anchor_of
 log = logging.getLogger(__name__)
 
 # Of the memory setting, what is not the database's: the process itself, and a batch of blocks in its various forms.
-BASE_MB = 112
+BASE_MB = 124
 BATCHES_PER_MEMORY = 32
 COPIES_OF_A_BATCH = 3
 DATABASE_NAME = "history.duckdb"

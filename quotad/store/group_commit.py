@@ -5,9 +5,12 @@ the disk, the larger the blocks.
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 
 from quotad.ledger.ledger import Ledger
+from quotad.ledger.records.block import Block
+from quotad.store.gathering import Gathering
 from quotad.store.journal import Appender
 
 Callback = Callable[[], None]
@@ -20,6 +23,7 @@ class GroupCommit:
         journal: Appender,
         fail: Callable[[BaseException], None],
         confirm: Callback | None = None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`fail` must end the process: after a failed write, memory is ahead of the disk.
 
@@ -29,17 +33,26 @@ class GroupCommit:
         self._ledger = ledger
         self._journal = journal
         self._fail = fail
-        self._call_soon = asyncio.get_running_loop().call_soon
+        self._clock = clock
+        self._loop = asyncio.get_running_loop()
+        self._call_soon = self._loop.call_soon
         self._is_advancing = False  # Whether `_advance` is going to be called.
         self._in_flight: list[Callback] = []
         self._waiting: list[Callback] = []
-        self._alerts_in_flight = False
+        self._block: Block | None = None  # In flight.
+        self._begun_s = 0.0
+        self._gathering = Gathering()
+        self._gathering_until: asyncio.TimerHandle | None = None
+        self._gathered_at = 0  # The sequence number at which all are back.
         self.new_alerts = asyncio.Event()
         """Set, and replaced, each time alerts or admin changes reach the disk."""
 
     def after_sync(self, callback: Callback) -> None:
         self._waiting.append(callback)
-        if not self._is_advancing:
+        if self._gathering_until:
+            if self._ledger.state.sequence >= self._gathered_at:
+                self._stop_gathering(all_came=True)
+        elif not self._is_advancing:
             self._is_advancing = True
             self._call_soon(self._advance)
 
@@ -63,19 +76,29 @@ class GroupCommit:
             self._journal.finish_append()
             if self._confirm:
                 self._confirm()
-            if self._alerts_in_flight:
+            written, durable, self._block, self._in_flight = self._block, self._in_flight, None, []
+            if written and written.has_alerts:
                 self._announce_alerts()
-            durable, self._in_flight, self._waiting = self._in_flight, self._waiting, []
-            if (block := self._ledger.take_block()) is not None:
-                self._alerts_in_flight = block.has_alerts
+            if written and (patience_s := self._gathering.patience_s(self._clock() - self._begun_s)):
+                self._gathered_at = self._ledger.state.sequence + written.last - written.first + 1
+                self._gathering_until = self._loop.call_later(patience_s, self._stop_gathering, False)
+            elif (block := self._ledger.take_block()) is not None:
+                self._block, self._begun_s, self._in_flight, self._waiting = block, self._clock(), self._waiting, []
                 self._journal.begin_append(block, self._advance)
             else:
-                durable += self._in_flight
-                self._in_flight, self._alerts_in_flight, self._is_advancing = [], False, False
+                durable += self._waiting
+                self._waiting, self._is_advancing = [], False
             for callback in durable:
                 callback()
         except Exception as error:
             self._fail(error)
+
+    def _stop_gathering(self, all_came: bool) -> None:
+        assert self._gathering_until
+        self._gathering_until.cancel()
+        self._gathering_until = None
+        self._gathering.note(all_came)
+        self._call_soon(self._advance)
 
     def _announce_alerts(self) -> None:
         self.new_alerts.set()

@@ -67,7 +67,7 @@ class Node:
 
     def start(self, state, limits, now_ms):
         async def group_commit():
-            return GroupCommit(self.ledger, self, self._fail)
+            return GroupCommit(self.ledger, self, self._fail, clock=lambda: 0)
 
         read, self._in_flight = partial(read_record, self), None
         self.ledger = start_ledger(state, limits, read, now_ms, self._random.randbytes)
