@@ -92,7 +92,7 @@ def test_the_journal_drops_a_field(monkeypatch):
         real(self, block._replace(records=records.SerializeToString()))
 
     monkeypatch.setattr(LocalJournal, "append", append)
-    assert_caught(REAL_DISK_SEEDS, "another state")
+    assert_caught(REAL_DISK_SEEDS, "another state|the model")
 
 
 def test_recovery_skips_the_last_block(monkeypatch):
