@@ -18,10 +18,12 @@ from tests.simulation.disks import SNAPSHOT_STEPS, WRITE_STEPS, Crash, MemoryDis
 from tests.simulation.model.books import Books
 from tests.simulation.model.judge import judge
 from tests.simulation.node import Node
+from tests.simulation.selling import SellingWorkload
 from tests.simulation.workload import Workload
 
 TURNS = 50
 REAL_DISK_EVERY = 8
+SELLING_EVERY = 5
 HOUR_MS = 3_600_000
 # Just before clocks change in Berlin, Santiago and Lord Howe, a leap day, and a month's end.
 STARTS_MS = (1_806_190_000_000, 1_806_796_000_000, 1_820_100_000_000, 1_835_390_000_000, 1_801_439_000_000)
@@ -52,7 +54,8 @@ class Simulation:
         self.random, self.trace, self.event = Random(seed), trace, ()
         disk = (MemoryDisk if seed % REAL_DISK_EVERY else RealDisk)(Random(seed))
         self.node, self.books = Node(disk, Random(seed)), Books()
-        self.workload = Workload(self.random, careful=self.chance(0.2))
+        self.selling = seed % SELLING_EVERY == 1
+        self.workload = SellingWorkload(self.random) if self.selling else Workload(self.random, self.chance(0.2))
         self.within_holds = self.workload.careful
         self.now_ms = self.random.choice(STARTS_MS)
         self.sent, self.delayed, self.answered, self.reached = [], [], [], Counter()
@@ -77,9 +80,8 @@ class Simulation:
     # Time
 
     def move_clock(self):
-        if self.chance(0.04) and not self.workload.careful:
-            # The ledger turns a period when it next looks, and the model at once. Looking makes them agree.
-            self.call(ListAccountsRequest(), self.hear)
+        if self.chance(0.04) and not (self.workload.careful or self.selling):
+            self.look()
             self.node.finish_turn()
             self.now_ms -= self.random.choice(STEPS_MS + LEAPS_MS)
             self.reached["fault", "clock set back"] += 1
@@ -93,6 +95,12 @@ class Simulation:
         self.workload.now_ms = self.now_ms
         self.node.tend(self.now_ms)
         self.books.advance(self.now_ms)
+        if self.selling:
+            self.look()
+
+    def look(self):
+        """The ledger turns a period, or follows a plan, when it next looks, and the model at once. Now they agree."""
+        self.call(ListAccountsRequest(), self.hear)
 
     # Requests
 
@@ -150,6 +158,8 @@ class Simulation:
             invariants.check_limits(response)
             self.reached["check", "limits"] += 1
         self.reached["calls",] += 1
+        if self.selling and not isinstance(request, ListAccountsRequest):
+            self.look()
 
     def hear(self, request, response):
         self.workload.hear(request, response)
@@ -183,6 +193,7 @@ class Simulation:
             default_ttl_ms=choice([20_000, 600_000]),
             late_commit_ms=choice([5000, 60_000, 24 * HOUR_MS]),
             charge_id_ms=choice([5000, HOUR_MS]),
+            session_idle_ms=choice([3000, HOUR_MS]) if self.selling else HOUR_MS,
             max_reservations=choice([4, 400, 400, 400]),
             max_charge_ids=choice([2, 400, 400]),
             remembered_settlements=choice([1, 3, 100]),

@@ -7,6 +7,7 @@ import pytest
 from quotad.ledger.commands.clock import trusted_now_ms
 from quotad.v1.account_pb2 import ALERT_KIND_CLOCK_JUMPED, PERIOD_UNIT_DAY, PERIOD_UNIT_MONTH
 from quotad.v1.admin_pb2 import CreateGrantRequest
+from quotad.v1.plan_pb2 import SetPlanRequest
 from tests.ledger.desk import DAY_MS, HOUR_MS, START_MS, Desk, charge, commit, reserve
 
 JUMP_MS = 60_000
@@ -73,6 +74,23 @@ def test_a_clock_that_is_wrong_for_a_while_changes_nothing(seed):
             desk.run_for(step_ms)
         assert wrong.shown() == right.shown()
     wrong.restart()
+
+
+@pytest.mark.parametrize("at_a_start", [False, True])
+@pytest.mark.parametrize("error_ms", [6 * HOUR_MS, DAY_MS, YEAR_MS, -DAY_MS, -YEAR_MS])
+def test_a_plan_and_its_window_come_through_a_wrong_clock(error_ms, at_a_start):
+    desk = Desk(clock_jump_ms=JUMP_MS)
+    window = {"limit_quota": 500, "period": {"every": {"seconds": 5 * 3600}, "from_first_use": True}}
+    grant = {"quota": 300, "renewal": {"unit": PERIOD_UNIT_DAY, "start_time": {}}, "rollover_quota": 50}
+    desk.ask(SetPlanRequest(plan={"name": "pro", "grant": grant, "rules": {"budgets": {"5h": window}}}))
+    desk.create("a", rules={"plan": "pro", "paid_until_time": {"seconds": (START_MS + 30 * DAY_MS) // 1000}})
+    desk.ask(charge("first", 100, "a"))
+    before = desk.standing("a")
+    for by_ms in (error_ms, -error_ms):
+        jump(desk, by_ms, at_a_start)
+        after = desk.standing("a")
+    assert (after.account.balance_quota, after.grants[0].end_time) == (200, before.grants[0].end_time)
+    assert after.budgets == before.budgets
 
 
 def test_what_is_spent_while_the_clock_is_ahead_is_not_granted_again():

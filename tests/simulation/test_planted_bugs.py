@@ -27,7 +27,14 @@ def assert_caught(seeds, complaint):
 
 @pytest.mark.parametrize(
     ("verb", "field"),
-    [("reserve", "request_id"), ("reserve", "fit_output"), ("commit", "model"), ("extend", "ttl"), ("charge", "group")],
+    [
+        ("reserve", "request_id"),
+        ("reserve", "fit_output"),
+        ("reserve", "session"),
+        ("commit", "model"),
+        ("extend", "ttl"),
+        ("charge", "group"),
+    ],
 )
 def test_the_ledger_ignores_a_field(monkeypatch, verb, field):
     def decide(ledger, encoded, now_ms, real=operations.decide):

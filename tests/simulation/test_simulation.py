@@ -39,14 +39,11 @@ NOT_SIMULATED = {
     "INTERNAL",
     "NOT_SERVED_ON_HTTP",
     "UNKNOWN_WEBHOOK",
-    "UNKNOWN_PLAN",
-    "PLAN_IN_USE",
     "KEY_EXISTS",
     "UNKNOWN_KEY",
 }
 # test_clock_jumps.py and tests/ledger have these.
 RECORDS_NOT_SIMULATED = {"fleet", "charges_forgotten", "clock_jumped", "reopened", "grant_resumed", "grant_shelved"}
-RECORDS_NOT_SIMULATED |= {"sessions_forgotten", "rules_derived", "grant_amended", "rolled_over", "labelled"}
 
 
 @pytest.fixture(scope="module")

@@ -29,6 +29,8 @@ class _Present(NamedTuple):
     renewal: bytes
     end_ms: int
     given_quota: int
+    goes_on: bool
+    """Whether the last period's credit is also this one's."""
 
 
 def paid_until_ms(rules: AccountRules) -> int:
@@ -62,7 +64,7 @@ def follow(ledger: Ledger, wallet: Account, plan: Plan, paid_ms: int, membership
     change = min(terms.quota - present.given_quota, MAX_QUOTA)
     if change > 0 and not funds.can_gain(wallet, change):
         change = 0
-    if pot is not None and last.end_ms > now_ms:
+    if pot is not None and present.goes_on:
         change = _amend(ledger, wallet, pot, terms, end_ms, change)
         last.given_quota += min(change, 0)
     else:
@@ -70,7 +72,7 @@ def follow(ledger: Ledger, wallet: Account, plan: Plan, paid_ms: int, membership
         _issue(ledger, wallet, pot, terms, end_ms, change)
         if pot is not None:
             last.given_quota -= _end(ledger, wallet, pot, last)
-    _move_on(membership, present, change, now_ms)
+    _move_on(ledger, membership, present, change)
     held_above_plan = pot is not None and not pot.ended and pot.held and membership.period.given_quota > terms.quota
     return min(end_ms, now_ms + RECHECK_MS) if held_above_plan else end_ms
 
@@ -90,23 +92,35 @@ def _present(plan: Plan, membership: Membership, now_ms: int) -> _Present:
     renewal = terms.renewal.SerializeToString()
     end_ms = period_end_ms(renewal, now_ms)
     given = max((period.given_quota for period in running if period.end_ms in (end_ms, last.end_ms)), default=0)
-    if end_ms == membership.ended.end_ms < last.end_ms:  # The clock was set back, so the two periods are one.
+    returns = end_ms == membership.ended.end_ms != last.end_ms
+    if returns:  # The clock is back in a period that it had left, so the two are one.
         given = min(last.given_quota + membership.ended.given_quota, MAX_QUOTA)
-    return _Present(terms, anchor_ms, renewal, end_ms, given)
+    return _Present(terms, anchor_ms, renewal, end_ms, given, returns or last.end_ms > now_ms)
 
 
-def _move_on(membership: Membership, present: _Present, change: int, now_ms: int) -> None:
-    last = membership.period
+def _left_by_clock(ledger: Ledger, membership: Membership, present: _Present) -> GivenPeriod | None:
+    """The period that a wrong clock may have taken it out of. Going back takes the credit along."""
+    last, left = membership.period, membership.ended
+    if present.renewal != membership.renewal or present.end_ms == left.end_ms:
+        return None
+    if last.end_ms <= ledger.now_ms:
+        return last if ledger.state.timeline.jumped_over(last.end_ms) else None
+    if present.end_ms < last.end_ms and left.end_ms < last.end_ms:
+        return GivenPeriod(end_ms=last.end_ms)
+    return left if left.end_ms else None
+
+
+def _move_on(ledger: Ledger, membership: Membership, present: _Present, change: int) -> None:
+    now_ms = ledger.now_ms
     kept = list(membership.earlier) if present.renewal == membership.renewal else _running(membership, now_ms)
     earlier = {period.end_ms: period for period in kept if now_ms < period.end_ms != present.end_ms}
-    ended = last if last.end_ms <= now_ms else membership.ended
     membership.CopyFrom(
         Membership(
             anchor_ms=present.anchor_ms,
             renewal=present.renewal,
             period=GivenPeriod(end_ms=present.end_ms, given_quota=present.given_quota + change),
             earlier=earlier.values(),
-            ended=ended if 0 < ended.end_ms <= now_ms else None,
+            ended=_left_by_clock(ledger, membership, present),
         )
     )
 

@@ -122,14 +122,15 @@ cdef int turn_period(Ledger ledger, Account account, Meter meter) except -1:
     cdef int64_t end_ms = window_end_ms(ledger, meter) if meter.window_ms else period_end_ms(meter.period, now_ms)
     if end_ms == meter.current.end_ms:
         return 0
-    cdef bint continued = end_ms < meter.current.end_ms or (end_ms == meter.resume_end_ms and not meter.window_ms)
+    cdef bint continued = end_ms < meter.current.end_ms or end_ms == meter.resume_end_ms
     return open_period(ledger, account, meter, end_ms, continued)
 
 
 cdef int64_t window_end_ms(Ledger ledger, Meter meter) except? -1:
     """For a budget whose periods start at first use."""
     if meter.current.end_ms <= ledger.now_ms:
-        return INT64_MAX
+        resumes = ledger.now_ms < meter.resume_end_ms <= ledger.now_ms + meter.window_ms
+        return meter.resume_end_ms if resumes else INT64_MAX
     for past in meter.past[:meter.past_count]:
         if past.interrupted and ledger.now_ms < past.end_ms <= ledger.now_ms + meter.window_ms:
             return past.end_ms

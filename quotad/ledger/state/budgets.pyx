@@ -53,7 +53,7 @@ cdef class Meter:
         cdef size_t first = 0
         while first < self.past_count and not (self.past[first].interrupted and self.past[first].end_ms == end_ms):
             first += 1
-        if first < self.past_count or end_ms == self.resume_end_ms:
+        if first < self.past_count or end_ms == self.resume_end_ms or awaits_use(self):
             self.resume_end_ms = 0
         else:
             self.resume_end_ms = self.resume_end_ms or self.current.end_ms

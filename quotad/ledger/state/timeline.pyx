@@ -34,6 +34,9 @@ cdef class Timeline:
                 return True
         return False
 
+    def jumped_over(self, int64_t time_ms):
+        return self.was_skipped(time_ms)
+
     cdef int64_t trusted(self, int64_t now_ms) except? -1:
         """The time, less the jumps that are not yet believed."""
         cdef int64_t doubted_ms = 0, run_ms = 0, until_ms = now_ms

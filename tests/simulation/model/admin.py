@@ -4,12 +4,12 @@ from copy import copy
 from zoneinfo import available_timezones
 
 from quotad.v1.account_pb2 import AccountRules
+from quotad.v1.plan_pb2 import Plan
 from tests.simulation.model.books import expiry_ms
-from tests.simulation.model.entities import Account, Budget, Span
-from tests.simulation.model.periods import next_boundary_ms
+from tests.simulation.model.entities import Account
+from tests.simulation.model.plans import put_in_effect
 from tests.simulation.model.prices import Refusal, refuse_if
 from tests.simulation.model.reads import describe, listed_pots
-from tests.simulation.model.window import Window
 from tests.simulation.price_books import BOOK_OF
 
 MAX_DEPTH = 8
@@ -52,7 +52,7 @@ def set_account_template(books, request):
 
 def update_account(books, request):
     account = books.account(request.account)
-    rules = copy(account.rules)
+    rules = copy(account.own)
     for path in request.update_mask.paths:
         field, _, key = path.partition(".")
         if key in request.rules.budgets:
@@ -68,33 +68,79 @@ def update_account(books, request):
     refuse_if(ACCOUNT_CLOSED=account.rules.closed and not rules.closed)
     old_mark = account.rules.low_balance_quota
     _set_rules(books, account, rules)
+    if request.HasField("label"):
+        account.label = request.label
     if rules.low_balance_quota not in (0, old_mark) and account.balance <= rules.low_balance_quota:
         books.alerts.append(("LOW_BALANCE", account.name, ""))
     return {"account": describe(books, account)}
 
 
 def _set_rules(books, account, rules):
+    own, plan = account.own, books.plans.get(rules.plan)
+    if own.plan and not rules.plan and own.paid_until_time == rules.paid_until_time:
+        rules.ClearField("paid_until_time")
+    stale = {
+        name
+        for name, raised in rules.raises.items()
+        if expiry_ms(raised) <= books.now_ms or not (name in rules.budgets or (plan and name in plan.rules.budgets))
+    }
+    needs_wallet = rules.credit_line_quota or rules.unlimited or rules.low_balance_quota
     refuse_if(
-        NO_WALLET=not account.has_wallet and (rules.credit_line_quota or rules.unlimited or rules.low_balance_quota),
-        UNKNOWN_GROUP=rules.group not in ("", account.rules.group, *books.price_books[-1]["groups"]),
-        INVALID_FIELD=any(b.limit_quota < 0 or b.period.time_zone not in ZONES for b in rules.budgets.values()),
+        NO_WALLET=not account.has_wallet
+        and (needs_wallet or (plan and plan.HasField("grant") and plan.name != own.plan)),
+        UNKNOWN_PLAN=rules.plan and not plan,
+        UNKNOWN_GROUP=_is_unknown_group(books, rules, own),
+        INVALID_FIELD=_has_bad_budget(rules)
+        or (rules.HasField("paid_until_time") and not rules.plan)
+        or any(raised.extra_quota <= 0 for raised in rules.raises.values())
+        or any(own.raises.get(name) != rules.raises[name] for name in stale),
     )
-    account.budgets = {name: _budget(books, account.budgets.get(name), rules.budgets[name]) for name in rules.budgets}
-    account.window = (account.window or Window()) if rules.requests_per_minute or rules.tokens_per_minute else None
-    account.rules = rules
+    for name in stale:
+        del rules.raises[name]
+    for name, terms in rules.budgets.items():
+        old = own.budgets[name].period if name in own.budgets else None
+        same_grid = old and old.every == terms.period.every and not old.from_first_use
+        _default_start(terms.period, old.start_time.ToMilliseconds() if same_grid else books.now_ms)
+    if rules != own or account.rules is None:
+        account.own = rules
+        put_in_effect(books, account)
 
 
-def _budget(books, old, terms):
-    same_length = old and old.terms.period.every == terms.period.every
-    _default_start(terms.period, old.terms.period.start_time.ToMilliseconds() if same_length else books.now_ms)
-    if old and (old.terms.period, set(old.terms.models)) == (terms.period, set(terms.models)):
-        return Budget(copy(terms), old.spans, old.taken_in)
-    return Budget(copy(terms), [Span(next_boundary_ms(terms.period, books.now_ms))])
+def _is_unknown_group(books, rules, before):
+    return rules.group not in ("", before.group, *books.price_books[-1]["groups"])
+
+
+def _has_bad_budget(rules):
+    return any(budget.limit_quota < 0 or budget.period.time_zone not in ZONES for budget in rules.budgets.values())
 
 
 def _default_start(period, start_ms):
-    if period.HasField("every") and not period.HasField("start_time"):
+    if period.HasField("every") and not (period.HasField("start_time") or period.from_first_use):
         period.start_time.FromMilliseconds(start_ms)
+
+
+def set_plan(books, request):
+    plan, before = copy(request.plan), books.plans.get(request.plan.name, Plan())
+    has_bad_grant = plan.HasField("grant") and (plan.grant.quota <= 0 or plan.grant.renewal.time_zone not in ZONES)
+    refuse_if(
+        UNKNOWN_GROUP=_is_unknown_group(books, plan.rules, before.rules),
+        INVALID_FIELD=_has_bad_budget(plan.rules) or has_bad_grant,
+    )
+    for budget in plan.rules.budgets.values():
+        _default_start(budget.period, 0)
+    books.plans[plan.name] = plan
+    members = [account for account in books.accounts.values() if account.own.plan == plan.name]
+    for account in members if plan != before else ():
+        put_in_effect(books, account)
+    return {"plan": {"accounts": len(members)}}
+
+
+def delete_plan(books, request):
+    users = [account.own for account in books.accounts.values()] + [books.template.rules if books.template else None]
+    refuse_if(UNKNOWN_PLAN=request.name not in books.plans)
+    refuse_if(PLAN_IN_USE=any(rules and rules.plan == request.name for rules in users))
+    del books.plans[request.name]
+    return {}
 
 
 def credit(books, request):

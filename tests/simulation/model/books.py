@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
-from tests.simulation.model import prices
+from tests.simulation.model import plans, prices, sessions
 from tests.simulation.model.entities import Bunch, Pot, Span, Terms, allows
 from tests.simulation.model.periods import NEVER, next_boundary_ms
 from tests.simulation.model.prices import MAX, refuse_if
@@ -33,6 +33,7 @@ class Books:
         self.now_ms, self.limits, self.template = 0, None, None
         self.accounts, self.holds, self.receipts, self.charge_ids = {}, {}, {}, {}
         self.unsettled, self.remembered, self.price_books, self.alerts = [], [], [], []
+        self.plans, self.sessions, self.rolled = {}, {}, []
         self.id_bunches, self.hold_bunches, self.ids_forgotten_ms = [], [], 0
 
     def start(self, limits):
@@ -87,6 +88,9 @@ class Books:
             if hold is not own and budget.span_of(hold) is span and allows(budget.terms.models, hold.terms.model)
         )
 
+    def is_used(self, level, budget):
+        return budget.spans[-1].spent or self.held_of_budget(level, budget, budget.spans[-1])
+
     def free_plain(self, wallet, own=None):
         on_grants = sum(min(pot.remaining, self.held_of_pot(pot, own)) for pot in wallet.pots)
         return sum(wallet.plain) + on_grants - sum(hold.quota for hold in self.holds_on(wallet, own))
@@ -124,25 +128,37 @@ class Books:
         wallet.pay_out(quota, shares)
         return shares
 
-    def rooms(self, account, model, group, own=None):
+    def rooms(self, account, model, group, own=None, session=None):
         """What the wallet and each budget leave, as (the reason that it would refuse with, the amount)."""
         wallet = account.wallet
         free = self.free_plain(wallet, own) + sum(self.free_pots(wallet, model, group, own).values())
         rooms = [("INSUFFICIENT_QUOTA", MAX if wallet.rules.unlimited else free + wallet.rules.credit_line_quota)]
+        if session is not None and session.id:
+            rooms.append(("BUDGET_EXCEEDED", sessions.room(self, account, session, own)))
         for level in account.path:
             for budget in level.budgets.values():
-                if allows(budget.terms.models, model or ""):
+                if allows(budget.terms.models, model or "") and not budget.dormant:
                     span = budget.span_of(own)
                     left = budget.terms.limit_quota - span.spent - self.held_of_budget(level, budget, span, own)
                     rooms.append(("soft" if budget.terms.soft else "BUDGET_EXCEEDED", left))
         return rooms
 
-    def available(self, account, model, group):
-        return clamped(min(left for reason, left in self.rooms(account, model, group) if reason != "soft"))
+    def available(self, account, model, group, session=None):
+        rooms = self.rooms(account, model, group, None, session)
+        return clamped(min(left for reason, left in rooms if reason != "soft"))
 
-    def faults(self, account, model, group, quota, tokens, own=None):
+    def available_on_settling(self, *purpose):
+        """The answer is made before what the hold has freed rolls over."""
+        for heir, rolled in self.rolled:
+            heir.moves.append(-rolled)
+        available = self.available(*purpose)
+        for heir, _ in self.rolled:
+            heir.moves.pop()
+        return available
+
+    def faults(self, account, model, group, quota, tokens, own=None, session=None):
         """Every reason not to hold `quota`, and to count `tokens` more."""
-        faults = {reason for reason, left in self.rooms(account, model, group, own) if quota > max(left, 0)}
+        faults = {reason for reason, left in self.rooms(account, model, group, own, session) if quota > max(left, 0)}
         for level in account.path:
             rules = level.rules
             found = {
@@ -186,12 +202,18 @@ class Books:
     @contextmanager
     def falling(self, wallet):
         """Around whatever frees or spends money: ended grants lose what is not held, and crossed lines raise alerts."""
-        before = wallet.balance
+        before, self.rolled = wallet.balance, []
         yield
         for pot in wallet.pots:
             if pot.ended:
                 freed = max(0, pot.remaining - self.held_of_pot(pot))
                 pot.moves.append(-freed)
+                for heir in wallet.pots:
+                    if heir.follows is pot and not heir.ended:
+                        rolled = max(0, min(freed, heir.terms.rollover_quota - heir.rolled_in))
+                        heir.moves.append(rolled)
+                        self.rolled.append((heir, rolled))
+                        heir.rolled_in, freed = heir.rolled_in + rolled, freed - rolled
                 pot.lapsed += freed * pot.kept
         wallet.pots = [pot for pot in wallet.pots if pot.remaining or pot.kept or not pot.ended]
         after, mark = wallet.balance, wallet.rules.low_balance_quota
@@ -220,6 +242,7 @@ class Books:
     def expire(self, hold):
         with self.falling(hold.account.wallet):
             hold.state, hold.deadline_ms = "expired", self.now_ms + self.limits.late_commit_ms
+        sessions.use(self, hold.account, hold.request.session, expired=1)
         if not hold.extended:
             hold.deadline_ms = NEVER
             self.bunch(self.hold_bunches, self.limits.late_commit_ms // 24, hold)
@@ -242,17 +265,25 @@ class Books:
         self.pay_debt_from_grants(wallet)
         for other in wallet.pots:
             too_old = other.end_ms < self.now_ms - LONGEST_HOLD_MS - self.limits.late_commit_ms
-            if other.terms.id == pot.terms.id if cancelled else too_old:
+            if other.terms == pot.terms if cancelled else too_old:
                 other.kept, other.lapsed = False, 0
         with self.falling(wallet):
             pot.ended, pot.kept = True, not cancelled
 
-    def issue(self, wallet, terms):
+    def issue(self, wallet, terms, follows=None, quota=None):
         self.pay_debt_from_grants(wallet)
         pot = Pot(terms, min(expiry_ms(terms), next_boundary_ms(terms.renewal, self.now_ms)), [])
-        pot.earlier_holds = len(self.holds)
+        pot.earlier_holds, pot.follows = len(self.holds), follows
         wallet.pots.append(pot)
-        wallet.pay_into(pot, terms.quota)
+        wallet.pay_into(pot, terms.quota if quota is None else quota)
+        return pot
+
+    def start_windows(self):
+        for account in self.accounts.values():
+            for budget in account.budgets.values():
+                period, span = budget.terms.period, budget.spans[-1]
+                if period.from_first_use and span.end_ms == NEVER and self.is_used(account, budget):
+                    span.end_ms = self.now_ms + period.every.ToMilliseconds()
 
     # Time
 
@@ -266,13 +297,16 @@ class Books:
                 hold.state = "forgotten"
                 self.unsettled.remove(hold)
         self._forget_bunches()
+        sessions.forget_idle(self)
         for account in self.accounts.values():
+            if account.member.due_ms <= now_ms:
+                plans.put_in_effect(self, account)
             for budget in account.budgets.values():
                 if budget.spans[-1].end_ms <= now_ms:
                     budget.spans.append(Span(next_boundary_ms(budget.terms.period, now_ms)))
             for pot in [pot for pot in account.pots if not pot.ended and pot.end_ms <= now_ms]:
                 if expiry_ms(pot.terms) > now_ms and account.can_gain(pot.terms.quota):
-                    self.issue(account, pot.terms)
+                    self.issue(account, pot.terms, pot)
                 self.end(account, pot)
 
     def _id_life_ms(self):
@@ -295,7 +329,7 @@ class Books:
         found += [bunch.last_ms + self._id_life_ms() for bunch in self.id_bunches]
         found += [bunch.last_ms + self.limits.late_commit_ms for bunch in self.hold_bunches]
         for account in self.accounts.values():
-            found += [expiry_ms(account.rules), *(pot.end_ms for pot in account.pots)]
+            found += [expiry_ms(account.rules), account.member.due_ms, *(pot.end_ms for pot in account.pots)]
             found += [budget.spans[-1].end_ms for budget in account.budgets.values()]
             found += [max(second.times_ms) + 60_000 for second in account.window.seconds] if account.window else []
         return sorted(instant for instant in found if self.now_ms < instant < NEVER)

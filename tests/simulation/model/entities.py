@@ -31,6 +31,9 @@ class Pot:
     earlier_holds: int = 0  # How many reservations were made before it.
     kept: bool = False  # It ran out of time, and was not cancelled.
     lapsed: int = 0
+    by_plan: bool = False
+    follows: object = None
+    rolled_in: int = 0
 
     @property
     def remaining(self):
@@ -55,9 +58,31 @@ class Budget:
     spans: list
     # The period that each hold was taken in. One that is older than the budget belongs to the first.
     taken_in: dict = field(default_factory=dict)
+    dormant: bool = False  # An earlier plan had it, so it only counts.
 
     def span_of(self, hold):
         return self.taken_in.get(hold, self.spans[0]) if hold else self.spans[-1]
+
+
+@entity
+class Member:
+    """What an account has had from plans."""
+
+    derived: bool = False
+    plan: str = ""
+    paused: bool = True
+    anchor_ms: int = 0
+    end_ms: int = 0
+    due_ms: int = MAX
+    given: dict = field(default_factory=dict)
+
+
+@entity
+class Session:
+    limit: int
+    charges: list = field(default_factory=list)
+    expired: int = 0
+    used_ms: int = 0
 
 
 @entity
@@ -66,7 +91,10 @@ class Account:
     above: list
     has_wallet: bool
     plain: list
-    rules: object = None
+    own: object = None
+    rules: object = None  # Those in effect.
+    label: str = ""
+    member: Member = field(default_factory=Member)
     window: object = None
     pots: list = field(default_factory=list)
     budgets: dict = field(default_factory=dict)

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from contextlib import suppress
 from copy import copy
 
+from tests.simulation.model import sessions
 from tests.simulation.model.admin import add_account
 from tests.simulation.model.entities import ChargeId, Hold, Receipt, allows
 from tests.simulation.model.prices import MAX, Refusal, refuse_if
@@ -22,12 +23,12 @@ def reserve(books, request, seen):
     if first := _first_answer(books, account, request):
         return first
     refuse_if(OVERLOADED=len(books.in_memory()) >= books.limits.max_reservations)
-    terms = books.terms_for(account, request.model, request.group, books.now_ms)
+    terms, session = books.terms_for(account, request.model, request.group, books.now_ms), request.session
     quota = books.hold_for(terms, estimate)
     if request.fit_output and not account.in_shadow:
-        estimate = _fitted(books, terms, estimate, books.available(account, terms.model, terms.group))
+        estimate = _fitted(books, terms, estimate, books.available(account, terms.model, terms.group, session))
         quota = books.hold_for(terms, estimate)
-    faults = books.faults(account, terms.model, terms.group, quota, tokens_in(estimate))
+    faults = books.faults(account, terms.model, terms.group, quota, tokens_in(estimate), None, session)
     waived = faults - {"soft"}
     if waived and not account.in_shadow:
         raise Refusal(*waived)
@@ -38,6 +39,7 @@ def reserve(books, request, seen):
     assert hold.id not in books.holds, "a reservation id was issued twice"
     books.holds[hold.id] = hold
     books.unsettled.append(hold)
+    sessions.use(books, account, session)
     for level in account.path:
         level.waived += [seen.waived_reason] if waived else []
         for budget in level.budgets.values():
@@ -47,7 +49,7 @@ def reserve(books, request, seen):
     answer = {
         "reservation_id": hold.id,
         "held_quota": quota,
-        "available_quota": books.available(account, terms.model, terms.group),
+        "available_quota": books.available(account, terms.model, terms.group, session),
         "max_output_tokens": estimate.output_tokens,
     }
     hold.answer = answer | {"waived_reason": seen.waived_reason}
@@ -77,7 +79,8 @@ def extend(books, request, seen):
     if not needs_money and (quota, tokens_in(estimate)) <= (hold.quota, tokens_in(hold.estimate)):
         terms, quota, estimate = hold.terms, hold.quota, hold.estimate
     more_tokens = tokens_in(estimate) - tokens_in(hold.estimate)
-    faults = books.faults(account, terms.model, terms.group, quota * needs_money, more_tokens, hold) - {"soft"}
+    session = hold.request.session
+    faults = books.faults(account, terms.model, terms.group, quota * needs_money, more_tokens, hold, session) - {"soft"}
     if faults and not account.in_shadow:
         raise Refusal(*faults)
     refuse_if(AMOUNT_OVERFLOW=books.held(account.wallet) - hold.quota + quota > MAX)
@@ -92,7 +95,7 @@ def extend(books, request, seen):
     hold.deadline_ms = max(hold.deadline_ms, books.now_ms + ttl_ms)
     return {
         "held_quota": quota,
-        "available_quota": books.available(account, terms.model, terms.group),
+        "available_quota": books.available(account, terms.model, terms.group, session),
         "expire_time": hold.deadline_ms,
     }
 
@@ -105,7 +108,7 @@ def commit(books, request, seen):
     terms, repriced = _used_terms(books, hold, request)
     quota = books.cost(terms, request.usage)
     marks = ["late"] * (hold.state == "expired") + ["repriced"] * repriced + _stated_marks(request)
-    answer = _book(books, hold.account, quota, terms, request.usage, hold, seen.receipt_id)
+    answer = _book(books, hold.account, quota, terms, request.usage, hold, seen.receipt_id, hold.request.session)
     books.count_tokens(hold, tokens_in(request.usage))
     return _settle(books, hold, request, answer | {"adjustment_quota": quota - hold.quota, "marks": marks})
 
@@ -115,10 +118,15 @@ def release(books, request, seen):
         return first
     hold = books.find_unsettled(request.reservation_id)
     freed = hold.quota if hold.state == "open" else 0
+    session = hold.request.session
+    if hold.state == "open" or (hold.account, session.id) in books.sessions:
+        sessions.use(books, hold.account, session, expired=-(hold.state == "expired"))
+    else:
+        session = None
     with books.falling(hold.account.wallet):
         hold.state = "settled"
     books.count_tokens(hold, 0)
-    available = books.available(hold.account, hold.terms.model, hold.terms.group)
+    available = books.available_on_settling(hold.account, hold.terms.model, hold.terms.group, session)
     return _settle(books, hold, request, {"released_quota": freed, "available_quota": available})
 
 
@@ -135,11 +143,11 @@ def charge(books, request, seen):
         refuse_if(CHARGE_TOO_OLD=age_ms >= books.limits.charge_id_ms or books.now_ms - age_ms <= books.ids_forgotten_ms)
     refuse_if(OVERLOADED=len(books.charge_ids) >= books.limits.max_charge_ids)
     if is_flat:
-        answer = _book(books, account, flat.quota, None, None, None, seen.receipt_id)
+        answer = _book(books, account, flat.quota, None, None, None, seen.receipt_id, request.session)
     else:
         terms = books.terms_for(account, request.model, request.group, books.now_ms)
         quota = books.cost(terms, request.usage)
-        answer = _book(books, account, quota, terms, request.usage, None, seen.receipt_id)
+        answer = _book(books, account, quota, terms, request.usage, None, seen.receipt_id, request.session)
     for level in account.path:
         if level.window and tokens_in(request.usage):
             level.window.add(books.now_ms, tokens_in(request.usage))
@@ -148,10 +156,11 @@ def charge(books, request, seen):
     return answer
 
 
-def _book(books, account, quota, terms, usage, hold, receipt_id):
+def _book(books, account, quota, terms, usage, hold, receipt_id, session):
     wallet, (model, group) = account.wallet, (terms.model, terms.group) if terms else ("", "")
     refuse_if(AMOUNT_OVERFLOW=not wallet.can_lose(quota))
     assert receipt_id not in books.receipts, "a receipt id was issued twice"
+    sessions.use(books, account, session, quota, -bool(hold and hold.state == "expired"))
     with books.falling(wallet):
         if hold:
             hold.state = "settled"
@@ -162,9 +171,10 @@ def _book(books, account, quota, terms, usage, hold, receipt_id):
             if allows(budget.terms.models, model):
                 receipt.spans.append(span := budget.span_of(hold))
                 span.moves.append(quota)
-                if span is budget.spans[-1]:
+                if span is budget.spans[-1] and not budget.dormant:
                     books.alerts += [(kind, level.name, name) for kind in _lines_crossed(budget.terms, span, quota)]
-    return {"charged_quota": quota, "available_quota": books.available(account, model, group), "receipt_id": receipt_id}
+    available = books.available_on_settling(account, model, group, session)
+    return {"charged_quota": quota, "available_quota": available, "receipt_id": receipt_id}
 
 
 def _lines_crossed(budget, span, quota):

@@ -21,6 +21,8 @@ ADMIN = {
     "CreateAccountsRequest": admin.create_accounts,
     "UpdateAccountRequest": admin.update_account,
     "SetAccountTemplateRequest": admin.set_account_template,
+    "SetPlanRequest": admin.set_plan,
+    "DeletePlanRequest": admin.delete_plan,
     "CreditRequest": admin.credit,
     "DebitRequest": admin.debit,
     "CreateGrantRequest": admin.create_grant,
@@ -45,6 +47,7 @@ def judge(books, request, seen):
             expected = command(books, request, blank if refused else seen)
         else:
             expected = ADMIN[kind](books, request)
+        books.start_windows()
     except Refusal as refusal:
         assert refused and seen.reason in refusal.reasons, f"the model refuses with one of {refusal.reasons}"
         if outcome := seen.metadata.get("outcome"):

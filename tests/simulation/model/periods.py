@@ -9,6 +9,8 @@ NEVER = 2**63 - 1
 
 
 def next_boundary_ms(period, now_ms):
+    if period.from_first_use:
+        return NEVER
     start_ms = period.start_time.ToMilliseconds()
     if period.HasField("every"):
         every_ms = period.every.ToMilliseconds()

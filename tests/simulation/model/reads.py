@@ -12,6 +12,7 @@ def describe(books, account, model=None, group=None):
     wallet = account.wallet
     return {
         "name": account.name,
+        "label": account.label,
         "wallet": wallet.name,
         "group": account.group,
         "balance_quota": wallet.balance,
@@ -34,11 +35,15 @@ def get_account(books, request):
     return {
         "account": describe(books, account, model, group),
         "grants": [_grant(books, pot) for pot in listed_pots(account.wallet)],
-        "budgets": [_budget(books, level, name) for level in account.path for name in sorted(level.budgets)],
+        "budgets": [_budget(books, level, name) for level in account.path for name in _shown(level.budgets)],
         "rates": [_rates(books, level) for level in account.path if level.window or level.rules.max_open_reservations],
         "refusal": {"reason": books.faults(account, model, group, 1, 1) - {"soft"} or ""},
         "shadow_refusals": Counter(account.waived),
     }
+
+
+def _shown(budgets):
+    return sorted(name for name in budgets if not budgets[name].dormant)
 
 
 def _grant(books, pot):
