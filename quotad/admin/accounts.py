@@ -15,9 +15,12 @@ from quotad.ledger.state.accounts import Account
 from quotad.refusals import Refused, invalid
 from quotad.v1 import admin_pb2
 from quotad.v1.account_pb2 import AccountRules, AccountSpec
+from quotad.v1.token_pb2 import ROLE_ADMIN
 
 MAX_DEPTH = 8
 MAX_CREATED_AT_ONCE = 10_000
+MAX_CREATED_BY_A_TENANT = 250  # Other tenants wait meanwhile.
+MAX_TENANT_REQUEST_BYTES = 512 << 10
 MAP_RULES = ("budgets", "raises", "ratios")
 
 
@@ -93,8 +96,12 @@ def may_name(top: Account | None, name: str) -> bool:
 
 
 def create_accounts(actor: Actor, request: admin_pb2.CreateAccountsRequest) -> admin_pb2.CreateAccountsResponse:
-    if len(request.accounts) > MAX_CREATED_AT_ONCE:
-        raise invalid(f"there are {len(request.accounts)} accounts, and {MAX_CREATED_AT_ONCE} at most")
+    is_operator = actor.token is None or (actor.token.role == ROLE_ADMIN and not actor.token.account)
+    most = MAX_CREATED_AT_ONCE if is_operator else MAX_CREATED_BY_A_TENANT
+    if len(request.accounts) > most:
+        raise invalid(f"there are {len(request.accounts)} accounts, and {most} at most")
+    if not is_operator and request.ByteSize() > MAX_TENANT_REQUEST_BYTES:
+        raise invalid(f"the accounts are {request.ByteSize():,} bytes, and may be {MAX_TENANT_REQUEST_BYTES:,} at most")
     planner = Planner(actor)
     actor.emit([Record(account_created=planner.plan(spec)) for spec in request.accounts], request.reason)
     return admin_pb2.CreateAccountsResponse()

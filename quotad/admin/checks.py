@@ -17,6 +17,8 @@ from quotad.v1.plan_pb2 import Plan
 
 MAX_PATTERNS = 1000
 MAX_BUDGETS = 16
+MAX_RULES_BYTES = 256 << 10
+MAX_GRANT_BYTES = 32 << 10
 MAX_RATE = 10**15
 MAX_PERIOD_SECONDS = 100 * 366 * 86_400
 
@@ -54,6 +56,8 @@ def check_positive(field: str, quota: int) -> None:
 def checked_rules(actor: Actor, rules: AccountRules, has_wallet: bool, before: AccountRules | None = None) -> bytes:
     """The stored form of an account's rules. It completes `rules` in place; `before` is what they replace."""
     rules.DiscardUnknownFields()
+    # Rules from before this limit can still be changed, and the account stopped.
+    _check_size("the rules are", rules.ByteSize(), _most_rules_bytes(rules, before))
     for descriptor, value in rules.ListFields():
         field = descriptor.name
         if field in WALLET_RULES and not has_wallet:
@@ -83,6 +87,7 @@ def checked_rules(actor: Actor, rules: AccountRules, has_wallet: bool, before: A
 
 def complete_grant(actor: Actor, grant: Grant) -> None:
     check_positive("grant.quota", grant.quota)
+    _check_size("the grant is", grant.ByteSize(), MAX_GRANT_BYTES)
     check_reason(grant.reason)
     _check_patterns("grant.models", grant.models)
     _check_patterns("grant.groups", grant.groups)
@@ -136,6 +141,18 @@ def _complete_raises(actor: Actor, rules: AccountRules, before: AccountRules | N
             if not (before and before.raises.get(name) == raised):
                 raise invalid(f"{field}: {'expire_time must be ahead' if has_budget else 'there is no such budget'}")
             del rules.raises[name]
+
+
+def _most_rules_bytes(rules: AccountRules, before: AccountRules | None) -> int:
+    stops = AccountRules(disabled=rules.disabled, closed=rules.closed).ByteSize()
+    had = before.ByteSize() - AccountRules(disabled=before.disabled, closed=before.closed).ByteSize() if before else 0
+    return max(MAX_RULES_BYTES, had) + stops
+
+
+def _check_size(subject: str, size: int, most: int) -> None:
+    """Every call on the account matches its patterns, while other tenants wait."""
+    if size > most:
+        raise invalid(f"{subject} {size:,} bytes, and may be {most:,} at most")
 
 
 def _check_group(actor: Actor, group: str) -> None:

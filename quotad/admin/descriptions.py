@@ -18,6 +18,9 @@ from quotad.v1 import account_pb2, admin_pb2
 from quotad.v1.errors_pb2 import ErrorReason
 
 NEVER = 2**63 - 1
+# A page ends early once it has taken about as long as reading this much, so that billing does not wait for it.
+MAX_PAGE_BYTES = 256 << 10
+ENTRY_BYTES = 128
 
 
 def timestamp(time_ms: int) -> Timestamp | None:
@@ -145,25 +148,33 @@ def page_of_accounts(actor: Actor, request: admin_pb2.ListAccountsRequest) -> tu
     size, after = read_page(request.page_size, request.page_token)
     top = actor.subtree(request.under)
     after = max(after, top.number - 1 if top else 0)
-    page = []
+    page, weight = [], 0
     for account in actor.state.accounts[after : after + MAX_SCANNED_PER_PAGE]:
         after = account.number
         if (request.include_test or not account.test or (top and top.test)) and account.within(top):
             page.append(account)
-            if len(page) == size:
+            weight += _weight_of(account)
+            if len(page) == size or weight >= MAX_PAGE_BYTES:
                 break
     return page, str(after) if after < len(actor.state.accounts) else ""
+
+
+def _weight_of(account: Account) -> int:
+    grants = account.wallet.grants.spendable if account.wallet.grants else ()
+    rules = sum(len(level.rules.encoded) for level in account.path())
+    return ENTRY_BYTES + (rules + sum(len(pot.encoded) for pot in grants)) // 2
 
 
 def list_reservations(actor: Actor, request: admin_pb2.ListReservationsRequest) -> admin_pb2.ListReservationsResponse:
     size, after = read_page(request.page_size, request.page_token)
     top = actor.subtree(request.under)
-    response = admin_pb2.ListReservationsResponse()
+    response, weight = admin_pb2.ListReservationsResponse(), 0
     for reservation in actor.state.reservations.after(after, MAX_SCANNED_PER_PAGE):
         after = reservation.key
         if not reservation.expired and reservation.account.within(top):
             response.reservations.append(_reservation(actor, reservation))
-            if len(response.reservations) == size:
+            weight += ENTRY_BYTES + len(reservation.carried) // 8
+            if len(response.reservations) == size or weight >= MAX_PAGE_BYTES:
                 break
     if actor.state.reservations.after(after, 1):
         response.next_page_token = str(after)

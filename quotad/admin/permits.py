@@ -39,10 +39,11 @@ def permitted(state: State, token: Token, now_ms: int, records: Sequence[Record]
 
 
 def day_of(state: State, name: str, now_ms: int) -> TokenDay:
-    """Setting the clock back does not start a new day."""
+    """Setting the clock back does not start a new day, nor put the next one off."""
     setting = state.settings.get(DAY_KEY_PREFIX + name)
     if setting and setting.token_day.day >= now_ms // DAY_MS:
-        return setting.token_day
+        day = setting.token_day.day if setting.token_day.day <= now_ms // DAY_MS + 1 else now_ms // DAY_MS
+        return TokenDay(day=day, created_quota=setting.token_day.created_quota)
     return TokenDay(day=now_ms // DAY_MS)
 
 
