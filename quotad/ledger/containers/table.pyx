@@ -8,8 +8,14 @@ cimport cython
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport calloc, free, realloc
 
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept
+
+
 cdef enum:
     FIRST_BUCKETS = 64
+    SPLITS_AHEAD = 16
 
 
 @cython.no_gc
@@ -38,7 +44,7 @@ cdef class Table:
         free(self.buckets)
 
     cdef int add(self, Entry entry) except -1:
-        if 2 * self.size >= self.bucket_count:
+        if 3 * self.size >= 2 * self.bucket_count:
             self.split_bucket()
             self.split_bucket()
         cdef PyObject** bucket = bucket_of(self, entry.key)
@@ -70,6 +76,7 @@ cdef class Table:
         cdef PyObject** bucket = &self.buckets[self.bucket_count & self.low_mask]
         cdef PyObject* following = bucket[0]
         cdef PyObject* entry
+        prefetch(self.buckets[(self.bucket_count + SPLITS_AHEAD) & self.low_mask])
         bucket[0] = self.buckets[self.bucket_count] = NULL
         self.bucket_count += 1
         while following != NULL:

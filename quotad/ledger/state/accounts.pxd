@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t, uint16_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from quotad.codec.memory cimport Text, text_at
 from quotad.ledger.containers.table cimport Entry
@@ -16,8 +16,8 @@ cdef extern from *:
 
 # It runs on past the end of its account. Read it with `name_of`.
 cdef struct Name:
-    uint16_t size
-    char[6] start
+    uint8_t last  # The index of its last byte.
+    char[7] start
 
 
 @cython.no_gc
@@ -53,7 +53,7 @@ cdef Tariff tariff_for(Account account, Book book, Text model, Text group)
 
 
 cdef inline Text name_of(Account account) noexcept:
-    return text_at(account.name.start, account.name.size)
+    return text_at(account.name.start, <size_t>account.name.last + 1)
 
 
 cdef inline Account wallet_of(Account account):

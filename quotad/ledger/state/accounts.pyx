@@ -46,18 +46,17 @@ cdef Account new_account(Text name):
     cdef Account account = Account.__new__(Account)
     cdef PyObject* block = <PyObject*>account
     cdef size_t name_offset = <char*>account.name.start - <char*>block
-    if name.size > 0xFFFF:
+    if not 0 < name.size <= 256:
         raise RuntimeError(f"an account's name cannot have {name.size} bytes")
     Py_INCREF(account)
     account = None
-    block = <PyObject*>PyObject_Realloc(block, name_offset + max(name.size, sizeof(Name) - 2))
+    block = <PyObject*>PyObject_Realloc(block, name_offset + max(name.size, sizeof(Name) - 1))
     if block == NULL:
         raise MemoryError
     account = <Account>block
     Py_DECREF(account)
-    account.name.size = name.size
-    if name.size:
-        memcpy(<char*>block + name_offset, name.data, name.size)
+    account.name.last = name.size - 1
+    memcpy(<char*>block + name_offset, name.data, name.size)
     return account
 
 

@@ -8,8 +8,14 @@ cimport cython
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept
+
+
 cdef enum:
     FIRST_SIZE = 64
+    SPLITS_AHEAD = 8
     IN_TURN = 0x7FFFFFFF
     # A longer hold, if it stood in turn, would send every later one to the heap while it lasted.
     LONGEST_TURN_MS = 3_600_000
@@ -143,6 +149,10 @@ cdef class Slots:
             index.low_mask = index.bucket_count - 1
         cdef uint32_t* bucket = &index.buckets[index.bucket_count & index.low_mask]
         cdef uint32_t slot, following = bucket[0]
+        # Two links of the chains that are split soon, which would otherwise each wait for memory.
+        prefetch(&self.at[index.buckets[(index.bucket_count + 2 * SPLITS_AHEAD) & index.low_mask]])
+        slot = index.buckets[(index.bucket_count + SPLITS_AHEAD) & index.low_mask]
+        prefetch(&self.at[self.at[slot].next_in_bucket[<int>key]])
         bucket[0] = index.buckets[index.bucket_count] = 0
         index.bucket_count += 1
         while following:
