@@ -30,6 +30,7 @@ from quotad.rpc import listeners
 from quotad.rpc.auth import TokenAuthenticator
 from quotad.rpc.connect.api import Api
 from quotad.rpc.sidecar_service import sidecar_handlers
+from quotad.rpc.turns import Turns
 from quotad.sidecar.node import Diverged, Sidecar
 from quotad.store.archives import WithArchives
 from quotad.store.directory import DataDirectory
@@ -170,7 +171,9 @@ async def _listen(
     api: Api,
 ) -> None:
     authenticator = TokenAuthenticator(sidecar.ledger.state)
-    service = listeners.Service(sidecar_handlers(sidecar), authenticator, commits.after_sync, fail)
+    turns = Turns(asyncio.get_running_loop().call_soon, fail)
+    serving.callback(turns.stop)
+    service = listeners.Service(sidecar_handlers(sidecar, turns), authenticator, commits.after_sync, fail)
     gateway = await open_gateway_port(serving, settings, service, tls)
     api.serve(service)
     serving.callback(api.stop_serving)

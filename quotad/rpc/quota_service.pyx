@@ -1,6 +1,7 @@
 """QuotaService's table of handlers, which both listeners serve: decode, let the ledger decide, encode."""
 
 cimport cython
+from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
 from quotad.clock cimport now_ms
@@ -12,6 +13,7 @@ from quotad.codec.messages cimport (
     ROLE_GATEWAY,
     ROLE_NODE,
     ROLE_VIEWER,
+    BatchRequest,
     GetBalanceResponse,
     GetLedgerResponse,
     Operation,
@@ -41,11 +43,14 @@ from quotad.ledger.commands.upkeep cimport advance
 from quotad.ledger.ledger cimport Ledger
 from quotad.rpc.auth cimport Bearer
 from quotad.rpc.handler cimport Caller, Handler, Reply
+from quotad.rpc.turns cimport SLICE_NS, Job, Turns, monotonic_ns
 
 from functools import partial
 
 from quotad.ledger.commands.balances cimport get_balance
+from quotad.deferred import Deferred, gathered
 from quotad.ledger.commands.gate import follow
+from quotad.rpc.faults import refusal_for
 from quotad.rpc.handler import Outcome
 from quotad.rpc.key_service import answer_resolve_key
 
@@ -57,28 +62,76 @@ cdef int READERS = BILLERS | 1 << ROLE_ACCOUNTS | 1 << ROLE_VIEWER
 ctypedef bint (*Serve)(Ledger ledger, Text request, Arena arena, Buffer out) except -1
 
 
+cdef int64_t pause_ns = 0
+
+
+cdef bint is_time_to_pause() noexcept:
+    return monotonic_ns() >= pause_ns
+
+
 @cython.final
 cdef class QuotaHandler(Handler):
     cdef Ledger ledger
     cdef Arena arena
-    cdef Serve serve
+    cdef Turns turns  # None lets every call run to its end.
+    cdef Serve serve  # NULL for Batch, which can pause.
     cdef int roles
 
     cdef int handle(self, Caller caller, Text request, Reply reply) except -1:
         cdef Bearer bearer = <Bearer?>caller
         if not self.roles & bearer.role_bit:
             return refuse_role(bearer, reply)
+        if self.turns is None:
+            return self.begin(bearer, request, INT64_MAX, reply)
+        if self.turns.spent_ns >= SLICE_NS:
+            self.turns.check_room(bearer.token.name, request.size)
+            return self.put_off(bearer, request, 0, reply)
+        cdef int64_t started_ns = monotonic_ns()
+        try:
+            return self.begin(bearer, request, started_ns + SLICE_NS - self.turns.spent_ns, reply)
+        finally:
+            self.turns.note(started_ns)
+
+    cdef int begin(self, Bearer bearer, Text request, int64_t until_ns, Reply reply) except -1:
         self.arena.reset()
-        self.ledger.errands = None  # Those of a call that broke off.
-        advance(self.ledger, now_ms(), bearer.scope)
+        if self.serve != NULL:
+            return self.answer_one(bearer, request, reply)
+        cdef const BatchRequest* batch = decode_BatchRequest(request, self.arena)
+        cdef Py_ssize_t done = self.run_slice(bearer, batch, 0, until_ns, reply.body)
+        if done < <Py_ssize_t>batch.operations_count:
+            return reply.refuse(self.ledger.refusal) if done < 0 else self.put_off(bearer, request, done, reply)
+        if self.ledger.errands is not None:
+            reply.deferred = follow(self.ledger, reply.body.take(), bearer.token.name).map(success)
+        return 0
+
+    cdef int answer_one(self, Bearer bearer, Text request, Reply reply) except -1:
+        self.start_call(bearer)
         cdef bint served = self.serve(self.ledger, request, self.arena, reply.body)
         if self.ledger.errands is None:
             return 0 if served else reply.refuse(self.ledger.refusal)
-        if served:
-            reply.deferred = follow(self.ledger, reply.body.take(), bearer.token.name).map(success)
-        else:
-            reply.deferred = follow(self.ledger, None, bearer.token.name).map(outcome_of_one)
+        reply.deferred = follow(self.ledger, None, bearer.token.name).map(outcome_of_one)
         return 0
+
+    cdef Py_ssize_t run_slice(
+        self, Bearer bearer, const BatchRequest* batch, size_t first, int64_t until_ns, Buffer out
+    ) except -2:
+        global pause_ns
+        self.start_call(bearer)
+        pause_ns = until_ns
+        return run_batch(self.ledger, batch, first, is_time_to_pause, out)
+
+    cdef int start_call(self, Bearer bearer) except -1:
+        self.ledger.errands = None  # Those of a call that broke off.
+        return advance(self.ledger, now_ms(), bearer.scope)
+
+    cdef int put_off(self, Bearer bearer, Text request, size_t done, Reply reply) except -1:
+        """`reply` has the results of the first `done` operations."""
+        cdef Waiting call = Waiting()
+        call.handler, call.bearer, call.request, call.done = self, bearer, to_bytes(request), done
+        call.overload, call.outcome = self.ledger.overload, Deferred()
+        call.parts = [follow(self.ledger, reply.body.take(), bearer.token.name)] if done else []
+        reply.deferred = call.outcome
+        return self.turns.add(bearer.token.name, request.size, call, done != 0)
 
     cdef int shed(self, Caller caller, Text request, Reply reply) except -1:
         """Refuses new Reserves and Charges alone. Retries get their answers, and the rest of a Batch runs."""
@@ -88,6 +141,56 @@ cdef class QuotaHandler(Handler):
             return self.handle(caller, request, reply)
         finally:
             self.ledger.overload = standing
+
+
+@cython.final
+cdef class Waiting(Job):
+    """A call that has not had its turn, or the rest of a Batch."""
+
+    cdef QuotaHandler handler
+    cdef Bearer bearer
+    cdef bytes request, overload
+    cdef Arena arena
+    cdef const BatchRequest* batch
+    cdef Py_ssize_t done
+    cdef list parts  # For each slice so far, a Deferred of its BatchResponse.
+    cdef object outcome
+
+    cdef bint step(self, int64_t until_ns) except -1:
+        cdef Ledger ledger = self.handler.ledger
+        cdef Reply reply = Reply()
+        cdef bytes standing = ledger.overload
+        ledger.overload = standing or self.overload
+        try:
+            if self.handler.serve != NULL:
+                self.handler.begin(self.bearer, text_of(self.request), until_ns, reply)
+            elif not self.run_more(until_ns, reply):
+                return False
+        except Exception as error:
+            reply.refuse(reply.adopted.adopt(refusal_for(error)))
+        finally:
+            ledger.overload = standing
+        (reply.deferred or Deferred(reply.take())).then(self.outcome.give)
+        return True
+
+    cdef bint run_more(self, int64_t until_ns, Reply reply) except -1:
+        if self.batch == NULL:
+            self.arena = Arena()
+            self.batch = decode_BatchRequest(text_of(self.request), self.arena)
+        self.done = self.handler.run_slice(self.bearer, self.batch, self.done, until_ns, reply.body)
+        if self.done < 0:
+            raise self.handler.ledger.refusal.as_exception()
+        self.parts.append(follow(self.handler.ledger, reply.body.take(), self.bearer.token.name))
+        if self.done < <Py_ssize_t>self.batch.operations_count:
+            return False
+        reply.deferred = gathered(self.parts).map(b"".join).map(success)
+        return True
+
+    cdef int abandon(self, object refusal) except -1:
+        cdef Reply reply = Reply()
+        reply.refuse(reply.adopted.adopt(refusal))
+        self.outcome.give(reply.take())
+        return 0
 
 
 @cython.final
@@ -205,30 +308,25 @@ cdef bint serve_get_ledger(Ledger ledger, Text request, Arena arena, Buffer out)
     return get_ledger(ledger, &response) and encode_GetLedgerResponse(&response, out) == 0
 
 
-cdef bint serve_batch(Ledger ledger, Text request, Arena arena, Buffer out) except -1:
-    return run_batch(ledger, decode_BatchRequest(request, arena), out)
-
-
-cdef QuotaHandler handler(Ledger ledger, Arena arena, Serve serve, int roles, bint sheddable=False):
+cdef QuotaHandler handler(Ledger ledger, Turns turns, Serve serve, int roles, bint sheddable=False):
     cdef QuotaHandler made = QuotaHandler()
-    made.ledger, made.arena, made.serve, made.roles, made.sheddable = ledger, arena, serve, roles, sheddable
-    made.timed = True
+    made.ledger, made.turns, made.serve, made.roles, made.sheddable = ledger, turns, serve, roles, sheddable
+    made.arena, made.timed = Arena(), True
     return made
 
 
-def quota_handlers(Ledger ledger not None):
-    cdef Arena arena = Arena()
+def quota_handlers(Ledger ledger not None, Turns turns=None):
     # A new RPC also needs a row in tests/access/test_roles.py.
     by_method = {
-        "Reserve": handler(ledger, arena, serve_reserve, BILLERS, True),
-        "Commit": handler(ledger, arena, serve_commit, BILLERS),
-        "Release": handler(ledger, arena, serve_release, BILLERS),
-        "Extend": handler(ledger, arena, serve_extend, BILLERS),
-        "Charge": handler(ledger, arena, serve_charge, BILLERS),
-        "Quote": handler(ledger, arena, serve_quote, READERS),
-        "GetBalance": handler(ledger, arena, serve_get_balance, READERS),
-        "GetLedger": handler(ledger, arena, serve_get_ledger, READERS),
+        "Reserve": handler(ledger, turns, serve_reserve, BILLERS, True),
+        "Commit": handler(ledger, turns, serve_commit, BILLERS),
+        "Release": handler(ledger, turns, serve_release, BILLERS),
+        "Extend": handler(ledger, turns, serve_extend, BILLERS),
+        "Charge": handler(ledger, turns, serve_charge, BILLERS),
+        "Quote": handler(ledger, turns, serve_quote, READERS),
+        "GetBalance": handler(ledger, turns, serve_get_balance, READERS),
+        "GetLedger": handler(ledger, turns, serve_get_ledger, READERS),
         "ResolveKey": DeferredHandler(partial(answer_resolve_key, ledger), [ROLE_GATEWAY, ROLE_NODE, ROLE_ADMIN]),
-        "Batch": handler(ledger, arena, serve_batch, BILLERS, True),
+        "Batch": handler(ledger, turns, NULL, BILLERS, True),
     }
     return {f"/quotad.v1.QuotaService/{method}": made for method, made in by_method.items()}

@@ -10,14 +10,15 @@ from quotad.rpc.auth import Bearer
 from quotad.rpc.handler import Handler, Outcome
 from quotad.rpc.link_service import QUOTA, refusal_outcome
 from quotad.rpc.quota_service import DeferredHandler, quota_handlers
+from quotad.rpc.turns import Turns
 from quotad.sidecar.forwarding import UNREACHABLE
 from quotad.sidecar.node import Sidecar
 from quotad.v1.quota_pb2 import QuoteRequest
 from quotad.v1.token_pb2 import Role
 
 
-def sidecar_handlers(sidecar: Sidecar) -> dict[str, Handler]:
-    handlers = quota_handlers(sidecar.ledger)
+def sidecar_handlers(sidecar: Sidecar, turns: Turns | None = None) -> dict[str, Handler]:
+    handlers = quota_handlers(sidecar.ledger, turns)
     local_quote = handlers[QUOTA + "Quote"]
 
     def forward(method: str, bearer: Bearer, request: bytes) -> Deferred[Outcome]:

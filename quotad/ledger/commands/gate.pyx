@@ -74,14 +74,14 @@ def split_results(bytes response not None):
 
 def follow(Ledger ledger not None, bytes response, str token not None):
     """The final BatchResponse of the call that just ran. `response` is None if it was one operation, and an errand."""
-    cdef list errands = ledger.errands or []
+    if ledger.errands is None:
+        return Deferred(response)
+    cdef list errands = ledger.errands
     cdef Errand errand
     cdef Call call = Call()
     ledger.errands = None
     call.results = [None] if response is None else split_results(response)
     call.waiting, call.deferred = len(errands), Deferred()
-    if not errands:
-        call.deferred.give(response)
     for errand in errands:
         errand.call, errand.token = call, token
         if response is None:

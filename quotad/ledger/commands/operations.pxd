@@ -9,8 +9,12 @@ from quotad.codec.messages cimport (
 )
 from quotad.ledger.ledger cimport Ledger
 
+ctypedef bint (*MustPause)() noexcept
+
 cdef bint run(Ledger ledger, const Operation* operation, Result* result) except -1
 cdef bint run_here(Ledger ledger, const Operation* operation, Result* result) except -1
-cdef bint run_batch(Ledger ledger, const BatchRequest* batch, Buffer out) except -1
+cdef Py_ssize_t run_batch(
+    Ledger ledger, const BatchRequest* batch, size_t first, MustPause must_pause, Buffer out
+) except -2
 cdef bint quote(Ledger ledger, const QuoteRequest* request, QuoteResponse* response) except -1
 cdef bint get_ledger(Ledger ledger, GetLedgerResponse* response) except -1

@@ -35,6 +35,7 @@ from quotad.pricing.book cimport Book, Tariff
 
 cdef enum:
     MAX_OPERATIONS = 8192
+    PAUSE_EVERY = 2  # Asking costs a reading of the clock.
     # gRPC status codes
     INVALID_ARGUMENT = 3
     NOT_FOUND = 5
@@ -82,28 +83,35 @@ cdef bint report_unbooked(Ledger ledger, const CommitRequest* request) except -1
     return False
 
 
-cdef bint run_batch(Ledger ledger, const BatchRequest* batch, Buffer out) except -1:
-    """Writes the BatchResponse to `out`. The request must not live in the ledger's arena."""
+cdef Py_ssize_t run_batch(
+    Ledger ledger, const BatchRequest* batch, size_t first, MustPause must_pause, Buffer out
+) except -2:
+    """Runs the operations from `first`, until any `must_pause` says so. The request must not be in the ledger's arena.
+
+    Writes their BatchResponse to `out`, and returns the index of the next. -1 refuses the whole Batch.
+    """
     if batch.operations_count > MAX_OPERATIONS:
-        return refused(
-            ledger.refusal.start(ERROR_REASON_INVALID_FIELD, "the batch has {count} operations, and 8192 at most")
-            .number(batch.operations_count)
-        )
+        ledger.refusal.start(ERROR_REASON_INVALID_FIELD, "the batch has {count} operations, and 8192 at most")
+        ledger.refusal.number(batch.operations_count)
+        return -1
+    cdef const Operation* operations = batch.operations + first
     cdef Result result
-    cdef size_t index
-    for index in range(batch.operations_count):
+    cdef size_t index, count = batch.operations_count - first
+    for index in range(count):
         if index % LOOKAHEAD == 0:
-            prefetch_for(ledger.state, &batch.operations[index], batch.operations_count - index)
+            prefetch_for(ledger.state, &operations[index], count - index)
         ledger.arena.reset()
         ledger.operation_index = index
-        if not run(ledger, &batch.operations[index], &result):
+        if not run(ledger, &operations[index], &result):
             memset(&result, 0, sizeof(Result))
             result.status = <Status*>ledger.refusal.status()
             # One that was sent elsewhere is not refused yet.
             if ledger.errands is None or (<Errand>ledger.errands[-1]).index != index:
                 counters.refusals[ledger.refusal.reason] += 1
         append_to_BatchResponse(&result, out)
-    return True
+        if index % PAUSE_EVERY == 0 and must_pause != NULL and must_pause():
+            return first + index + 1
+    return batch.operations_count
 
 
 cdef bint quote(Ledger ledger, const QuoteRequest* request, QuoteResponse* response) except -1:
@@ -147,7 +155,7 @@ def decide(Ledger ledger not None, bytes batch not None, int64_t now_ms, Account
     cdef Buffer out = Buffer()
     request_arena.reset()
     advance(ledger, now_ms, scope)
-    if not run_batch(ledger, decode_BatchRequest(text_of(batch), request_arena), out):
+    if run_batch(ledger, decode_BatchRequest(text_of(batch), request_arena), 0, NULL, out) < 0:
         raise ledger.refusal.as_exception()
     return out.take()
 
