@@ -1,5 +1,7 @@
 """Credits, debits, grants and refunds: the changes to a balance that are not charges. Each id takes effect once."""
 
+import re
+
 from google.protobuf.message import Message
 
 from quotad.admin.actor import Actor, spends_from
@@ -17,11 +19,14 @@ from quotad.v1 import admin_pb2
 from quotad.v1.account_pb2 import Grant
 
 MAX_GRANTS = 100
+_PAID = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})? [A-Z]{3}")
 
 
 def credit(actor: Actor, request: admin_pb2.CreditRequest) -> admin_pb2.CreditResponse:
     check_positive("quota", request.quota)
     check_reason(request.reason)
+    if request.HasField("paid") and not _PAID.fullmatch(f"{request.paid.amount} {request.paid.currency}"):
+        raise invalid('paid needs a decimal amount, such as "14.50", and a currency of three capitals, such as "EUR"')
     wallet = own_wallet(actor, request.account)
     fingerprint, first = _first_answer(actor, wallet, request.id, request)
     if first:
@@ -30,6 +35,8 @@ def credit(actor: Actor, request: admin_pb2.CreditRequest) -> admin_pb2.CreditRe
     adjusted = Adjusted(
         account=wallet.number, id=request.id, fingerprint=fingerprint, quota=request.quota, reason=request.reason
     )
+    if request.HasField("paid"):
+        adjusted.paid.CopyFrom(request.paid)
     actor.emit([Record(adjusted=adjusted)])
     return admin_pb2.CreditResponse(balance_quota=wallet.balance)
 

@@ -10,12 +10,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from quotad.audit.costs import CostSums
 from quotad.audit.sums import Sums, WalletSums
+from quotad.currency import DOLLARS
 from quotad.journal.v1.journal_pb2 import Record
 from quotad.ledger.records.block import Block
 from quotad.ledger.records.snapshot_write import save
 from quotad.ledger.state.state import State
 from quotad.pricing.book import Book
+from quotad.pricing.decimals import points_text
 from quotad.store import files
 from quotad.store.archives import archived_blocks
 from quotad.store.directory import DataDirectory
@@ -24,6 +27,7 @@ from quotad.store.journal import JournalReader, read_record
 from quotad.store.readers import open_reader
 from quotad.store.snapshots import Anchor, read_snapshot
 from quotad.store.store import anchor_of, blocks_to_end, check_directory, load_checked, price_records, replay_block
+from quotad.v1.cost_pb2 import Recosting
 
 MAX_LISTED_FAULTS = 100
 TOTALS = ("opening", "credits", "debits", "charges", "refunds", "expired", "balance")
@@ -36,6 +40,8 @@ class Report:
     wallets: int = 0
     charges_checked: int = 0
     totals: Counter[str] = field(default_factory=Counter)
+    currency: str = DOLLARS
+    channels: dict[str, dict[str, int | str]] = field(default_factory=dict)
     fault_count: int = 0
     faults: list[str] = field(default_factory=list)
 
@@ -53,6 +59,7 @@ class Auditor:
             return Book(record.prices_set.document, version)
 
         self.state = checkpoint or State()
+        self._book_at = book_at
         self.report = Report(checkpoint=self.state.sequence)
         self._sums = Sums(book_at, self.report.add_fault)
         self._sums.start_from(self.state, price_records(self.state))
@@ -60,6 +67,14 @@ class Auditor:
     def add(self, block: Block) -> None:
         replay_block(self.state, block)
         self._sums.add(block.records)
+
+    def cost_again(self, blocks: Iterable[Block]) -> None:
+        """A Recosting comes after the receipts that it mends, so if there was one they are read a second time."""
+        if self._sums.recostings:
+            recostings = [(sequence, Recosting.FromString(encoded)) for sequence, encoded in self._sums.recostings]
+            self._sums.costs = CostSums(self._book_at, recostings)
+            for block in blocks:
+                self._sums.costs.add(block)
 
     def finish(self) -> Report:
         report, sums = self.report, self._sums
@@ -78,6 +93,11 @@ class Auditor:
         report.totals = Counter({name: sum(getattr(wallet, name) for wallet in wallets) for name in TOTALS})
         report.totals["held"] = held.total()
         report.records, report.charges_checked = self.state.sequence, sums.charge_count
+        report.currency = self.state.book.currency.code if self.state.book else DOLLARS
+        for name, costs in sorted(sums.costs.channels.items()):
+            known = points_text(costs.picos) if costs.charges > costs.unknown_charges else ""
+            counts = {"charges": costs.charges, "unknown_charges": costs.unknown_charges}
+            report.channels[name.decode()] = {**counts, "cost_quota": known}
         return report
 
 
@@ -113,6 +133,7 @@ def audit_directory(directory: DataDirectory, watch: Watch = unwatched, archives
             for block in watch(_history(journal, start, archives), journal.last - start):
                 auditor.add(block)
                 pending = [saved for saved in pending if not _compared(auditor, saved, block)]
+            auditor.cost_again(_history(journal, start, archives))
     for saved in pending:
         auditor.report.add_fault(f"{saved.path} was not taken from this journal")
     return auditor.finish()

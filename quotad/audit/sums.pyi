@@ -1,5 +1,6 @@
 from collections.abc import Callable
 
+from quotad.audit.costs import CostSums
 from quotad.ledger.state.state import State
 from quotad.pricing.book import Book
 
@@ -13,6 +14,8 @@ class WalletSums:
     balance: int
 
 class Sums:
+    costs: CostSums
+    recostings: list[tuple[int, bytes]]
     wallets: list[WalletSums]
     holds: dict[int, list[int]]
     leases: dict[tuple[int, int], list[int]]

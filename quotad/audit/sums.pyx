@@ -4,7 +4,8 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from quotad.audit.session_sums cimport SessionSums
-from quotad.codec.memory cimport Arena, Text, text_of, to_str
+from quotad.audit.costs cimport CostSums
+from quotad.codec.memory cimport Arena, Buffer, Text, text_of, to_str
 from quotad.codec.messages cimport (
     AccountCreated,
     Correction,
@@ -16,6 +17,7 @@ from quotad.codec.messages cimport (
     Terms,
     Usage,
     decode_Record,
+    encode_Recosting,
     next_in_Records,
 )
 from quotad.codec.refusal cimport Refusal
@@ -51,6 +53,8 @@ cdef class Sums:
     cdef dict last_receipts  # Node -> the sequence number there of its last receipt.
     cdef readonly dict price_records  # Version -> sequence number.
     cdef readonly int64_t charge_count
+    cdef public CostSums costs
+    cdef readonly list recostings  # The sequence number of each, and its encoded Recosting.
     cdef dict corrected  # Receipt -> the price version of its last correction.
     cdef int64_t sequence
     cdef bint from_checkpoint
@@ -62,7 +66,7 @@ cdef class Sums:
 
     def __init__(self, book_at, on_fault):
         self.wallets, self.holds, self.price_records = [], {}, {}
-        self.corrected = {}
+        self.corrected, self.costs, self.recostings = {}, CostSums(book_at), []
         self.leases, self.last_receipts = {}, {}
         self.book_at, self.on_fault = book_at, on_fault
         self.sessions = SessionSums(on_fault)
@@ -139,6 +143,13 @@ cdef class Sums:
             self.add_fleet_change(record.fleet)
         elif record.prices_set:
             self.price_records[record.prices_set.version] = self.sequence
+        elif record.setting and record.setting.recosting:
+            if record.setting.recosting.price_version in self.price_records:
+                encoded = Buffer()
+                encode_Recosting(record.setting.recosting, encoded)
+                self.recostings.append((self.sequence, encoded.take()))
+            else:
+                self.on_fault(f"record {self.sequence} costs charges again at a price version that does not exist")
         return 0
 
     cdef int add_fleet_change(self, const FleetChange* change) except -1:
@@ -182,6 +193,8 @@ cdef class Sums:
             if receipt.origin.sequence <= self.last_receipts.get(receipt.origin.node, 0):
                 self.on_fault(f"record {self.sequence} repeats a receipt of node {receipt.origin.node:08x}")
             self.last_receipts[receipt.origin.node] = receipt.origin.sequence
+        if receipt.channel.size:
+            self.costs.add_receipt(receipt, self.sequence, time_ms)
         if receipt.terms != NULL:
             self.check_price(receipt.terms, receipt.usage, time_ms - receipt.age_ms, receipt.quota)
         return 0

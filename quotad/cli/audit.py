@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +10,9 @@ from quotad.cli._output import print_table
 from quotad.cli._values import dollars
 from quotad.currency import Currency
 from quotad.store.directory import DataDirectory
+
+if TYPE_CHECKING:
+    from quotad.audit.audit import Report
 
 LABELS = {
     "opening": "  At the checkpoint",
@@ -45,9 +49,21 @@ def audit(data: Path, archives: tuple[Path, ...], store: str | None, as_json: bo
         raise click.ClickException(f"there is no *{SUFFIX} file in {archives[0]}")
     with store_errors():
         report = audit_directory(DataDirectory(data, store), with_progress, paths)
-    use_currency(Currency())
+    use_currency(Currency(report.currency))
     if not as_json:
         names = [name for name in LABELS if name != "opening" or report.checkpoint]
         rows = [(LABELS[name], f"{report.totals[name]:,}", dollars(report.totals[name])) for name in names]
         print_table(rows, right_aligned=(1, 2))
+        _print_costs(report)
     exit_with_verdict(report, as_json)
+
+
+def _print_costs(report: "Report") -> None:
+    from quotad.wording.margins import cost_text
+
+    rows = [
+        (name, f"{sums['charges']:,}", f"{sums['unknown_charges']:,}", cost_text(str(sums["cost_quota"])))
+        for name, sums in report.channels.items()
+    ]
+    if rows:
+        print_table([("CHANNEL", "CHARGES", "COST UNKNOWN", "COST"), *rows], right_aligned=(1, 2, 3))

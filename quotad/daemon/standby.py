@@ -18,6 +18,7 @@ import uvloop
 from quotad.admin import first_use
 from quotad.admin.starting import draw_start
 from quotad.clock import now_ms
+from quotad.currency import Exchange
 from quotad.daemon import periodic
 from quotad.daemon.gateway_port import publish_address
 from quotad.daemon.housekeeper import Housekeeper
@@ -235,8 +236,10 @@ class Candidate:
         try:
             upkeep.advance(self._ledger, now_ms(), None)
             if self._prices and self._has_stood_by:
-                self._prices.load(self._ledger)
+                self._prices.load(self._ledger, self._settings.exchange)
                 self._prices = None
+            if self._has_stood_by:  # The ledger has its currency, and a flag that differs must not stop a takeover.
+                self._settings = replace(self._settings, exchange=Exchange())
             prepare_ledger(self._settings, self._ledger, self._prices.file if self._prices else None)
         except Unreachable as error:
             self._fail(error)

@@ -7,7 +7,7 @@ from pathlib import Path
 from quotad.admin.actor import Actor
 from quotad.daemon.settings import StartError
 from quotad.daemon.starting_prices import LAST_LOADED, load_starting_prices
-from quotad.importers.prices.files import PriceFile
+from quotad.importers.prices.files import Exchange, PriceFile
 from quotad.ledger.ledger import Ledger
 from quotad.refusals import Refused
 
@@ -25,7 +25,7 @@ class StandbyPrices:
         """Not by the time of modification, which images and copying tools set as they please."""
         return cls(file, path, path.stat().st_ctime_ns // 1_000_000)
 
-    def load(self, ledger: Ledger) -> None:
+    def load(self, ledger: Ledger, into: Exchange) -> None:
         """The takeover goes on whatever comes of it."""
         settings = ledger.state.settings
         if last := settings.get(LAST_LOADED):
@@ -35,6 +35,6 @@ class StandbyPrices:
                     log.warning("%s is older than the last price file loaded, and is passed over", self.path)
                 return
         try:
-            load_starting_prices(Actor(ledger, "serve"), self.file)
+            load_starting_prices(Actor(ledger, "serve"), self.file, into)
         except (StartError, Refused) as error:
             log.error("%s is not loaded: %s", self.path, error)

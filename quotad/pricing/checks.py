@@ -104,7 +104,7 @@ def check_sections(contents: Contents[Entry]) -> Iterator[None]:
     """Checks all but the models themselves. Like the functions below, raises ValueError."""
     yield from _check_prices(contents)
     _check_count(len(contents.rates), MAX_RATES, "rates")
-    checked = Currency(currency_code(contents.currency)).with_rates(contents.rates.items())
+    checked: Currency = Currency(currency_code(contents.currency)).with_rates(contents.rates.items())
     if checked != schema.currency_of(contents):
         raise ValueError("its currency or a rate is not in canonical form")
     _check_count(len(contents.channels), MAX_CHANNELS, "channels")

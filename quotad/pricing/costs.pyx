@@ -23,6 +23,7 @@ cdef enum:
     MAX_REMEMBERED = 4096
 
 cdef Text DEFAULT_GROUP = literal("default"), NO_RATIO = literal("")
+cdef int64_t MOST_QUOTA = 10**14  # The kernel holds little more. A greater cost is taken for unknown.
 cdef fixed128 TRILLION = <int64_t>PICOS_PER_POINT
 
 
@@ -36,11 +37,10 @@ cdef bint find_cost(Book book, Text channel, Text model, const Usage* usage, int
         add_times(&total, &terms.picodollar, usage.stated_cost_picodollars)
     elif not terms.add_model(terms.purchase(model), usage, time_ms, &total):
         return False
-    cdef fixed128 picos = total.low + TRILLION // 2
-    picos = picos // TRILLION
+    cdef fixed128 picos = total.low // TRILLION + (total.low % TRILLION >= TRILLION // 2)
     cdef fixed128 whole = picos // TRILLION
     cost[0] = Cost(<int64_t>whole, <int64_t>(picos - whole * TRILLION), fixed_points(total.low))
-    return not total.overflowed
+    return not total.overflowed and cost.quota < MOST_QUOTA
 
 
 cdef Channel channel_in(Book book, bytes name):

@@ -102,6 +102,8 @@ class AdminService:
             "FindReceipts": Method(history.ask, VIEWERS, confinable=True),
             "ReportUsage": Method(history.ask, VIEWERS, confinable=True),
             "GetStatement": Method(history.ask, VIEWERS, confinable=True),
+            "ListStatements": Method(history.ask, VIEWERS, confinable=True),
+            "Recost": Method(history.recost, ADMINS),
             "GetHistoryStatus": Method(history.ask, VIEWERS, confinable=True),
             "RebuildHistory": Method(history.rebuild, ADMINS),
             "Reprice": Method(reprice, ADMINS),

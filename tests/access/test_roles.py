@@ -67,6 +67,8 @@ ALLOWED = {
     "FindReceipts": ("viewer admin", True),
     "ReportUsage": ("viewer admin", True),
     "GetStatement": ("viewer admin", True),
+    "ListStatements": ("viewer admin", True),
+    "Recost": ("admin", False),
     "GetHistoryStatus": ("viewer admin", True),
     "RebuildHistory": ("admin", False),
     "Reprice": ("admin", False),

@@ -11,6 +11,7 @@ from quotad.cli._output import plain
 from quotad.cli._values import Amount, money
 from quotad.cli.account import flags as flag_sets
 from quotad.cli.account.command import command, report
+from quotad.currency import split_amount
 
 id_option = click.option("--id", metavar="ID", help="The same id takes effect once, for ever. By default a fresh one.")
 
@@ -18,13 +19,18 @@ id_option = click.option("--id", metavar="ID", help="The same id takes effect on
 @command("credit")
 @click.argument("name")
 @click.argument("amount", type=Amount())
+@click.option(
+    "--paid", metavar="MONEY", help="What the customer paid, in any currency, as 14.50eur. For the statement."
+)
 @id_option
 @flag_sets.reason_flag
-def credit(name: str, amount: int, id: str | None, reason: str, data: Path, as_json: bool) -> None:
+def credit(name: str, amount: int, paid: str | None, id: str | None, reason: str, data: Path, as_json: bool) -> None:
     """Add money that never expires."""
     from quotad.v1.admin_pb2 import CreditRequest
 
     request = CreditRequest(id=_given_or_fresh(id), account=name, quota=amount, reason=reason)
+    if paid is not None:
+        request.paid.amount, request.paid.currency = split_amount(paid.strip())
     with admin_service(data) as admin:
         reply = admin.Credit(request)
     _report(as_json, reply, f"Credited {money(amount)} to {name}.", id=request.id, account=name, quota=amount)

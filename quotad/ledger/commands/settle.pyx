@@ -45,6 +45,7 @@ from quotad.ledger.commands.lookup cimport (
     read_usage,
     refuse_conflict,
 )
+from quotad.ledger.commands.losses cimport alert_on_loss
 from quotad.ledger.commands.marks cimport marks_of, name_marks, report_marks
 from quotad.ledger.commands.remembering cimport FirstCharge, could_be_forgotten, find_charge, make_room_for_id, revive
 from quotad.ledger.commands.session_caps cimport check_session
@@ -189,6 +190,8 @@ cdef int64_t book(Ledger ledger, Account account, Receipt* receipt, Reservation 
     alert_on_budgets(ledger, account, purpose.model, receipt.reservation or sequence, receipt.quota)
     alert_on_fall(ledger, wallet, before - balance_of(wallet))
     report_marks(ledger, receipt)
+    if receipt.channel.size:
+        alert_on_loss(ledger, receipt)
     lapse_freed(ledger, wallet)
     return sequence
 

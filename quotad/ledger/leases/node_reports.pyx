@@ -30,6 +30,7 @@ from quotad.codec.messages cimport (
 from quotad.codec.wire cimport add_item
 from quotad.ledger.commands.alerts cimport alert_on_budgets, alert_on_fall
 from quotad.ledger.commands.grant_life cimport lapse_freed, pay
+from quotad.ledger.commands.losses cimport alert_on_loss
 from quotad.ledger.commands.marks cimport report_marks
 from quotad.ledger.commands.upkeep cimport refresh
 from quotad.ledger.containers.numbers cimport counted
@@ -250,6 +251,8 @@ cdef class Booking:
         alert_on_budgets(ledger, account, purpose.model, counted_at, receipt.quota)
         alert_on_fall(ledger, wallet, before - balance_of(wallet))
         report_marks(ledger, receipt)
+        if receipt.channel.size:
+            alert_on_loss(ledger, receipt)
         return lapse_freed(ledger, wallet)
 
     cdef bint prices_the_same(self, const Receipt* receipt, int64_t time_ms) except -1:
