@@ -9,7 +9,7 @@ import { Unavailable, fromStatus } from "./errors.js";
 import { Reader, Writer } from "./wire.js";
 
 const LANES = 3; // So that one batch is built while the daemon syncs another.
-const FULL_ENOUGH = 96;
+const FULL_ENOUGH = 128;
 const BATCH_OPERATIONS = 1024;
 const BATCH_BYTES = 1 << 20;
 const OPERATION_TAG = tagOf(BatchRequestSchema.field.operations);
