@@ -3,11 +3,11 @@
 import functools
 import hashlib
 from collections.abc import Sequence
-from os import urandom
 from pathlib import Path
 from typing import Any, Self
 
 from quotad.client.endpoints import Endpoints, Tls
+from quotad.client.ids import new_id
 from quotad.client.links import Link
 from quotad.client.reservation import AsyncReservation, Receipt, Tags, as_text, duration_of, tags_as_text
 from quotad.client.spool import Spool
@@ -59,7 +59,7 @@ class Calls:
         if estimate is not None:
             counts.CopyFrom(estimate)
         try:
-            request.request_id, request.account, request.model = urandom(16).hex(), account, model
+            request.request_id, request.account, request.model = new_id(), account, model
             counts.output_tokens = max_output_tokens
             if input_tokens:
                 counts.input_tokens = input_tokens
@@ -94,7 +94,7 @@ class Calls:
         """Books usage, or a flat amount, that had no hold. None means that it waits in the spool."""
         field: dict[str, Any] = {"flat": used} if isinstance(used, FlatAmount) else used_field(used)
         request = quota_pb2.ChargeRequest(
-            request_id=request_id or urandom(16).hex(),
+            request_id=request_id or new_id(),
             account=account,
             model=model,
             group=group,

@@ -99,7 +99,8 @@ class Hold:
         elif state == "new":
             raise RuntimeError("nothing was reserved: `await` the call to reserve(), or use it in `async with`")
         if type(used) is Usage and not (tags or itemise or estimated):
-            request = CommitRequest(usage=used)
+            request = CommitRequest()
+            request.usage.CopyFrom(used)  # Passing it takes twice as long.
         else:
             request = CommitRequest(tags=tags_as_text(tags), itemise=itemise, estimated=estimated, **used_field(used))
         # An Extend may have run although its reply was lost, so the Commit names what the caller believes it used.
