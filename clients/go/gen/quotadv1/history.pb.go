@@ -875,8 +875,8 @@ type ReportUsageRequest struct {
 	// 1,000 by default and at most. A report has at most 200,000 rows, and all its pages cover the same records.
 	PageSize  int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Keeps only this many rows, those that were charged most, however many there are. `total` is still of them all.
-	// It cannot go with a period in `by`.
+	// Keeps only this many rows, those with the most revenue (charged less refunded), most first. `total` is still of
+	// them all. It cannot go with a period in `by`.
 	Top int32 `protobuf:"varint,6,opt,name=top,proto3" json:"top,omitempty"`
 	// Report revenue at risk in place of charges: holds that expired, and that no Commit or Release has settled since.
 	// They count at the time of their expiry. They can be selected and grouped by account, node and time only.
@@ -1699,6 +1699,8 @@ type WalletStatement struct {
 	ExpiredQuota  int64 `protobuf:"varint,9,opt,name=expired_quota,json=expiredQuota,proto3" json:"expired_quota,omitempty"`
 	ArchivedQuota int64 `protobuf:"varint,10,opt,name=archived_quota,json=archivedQuota,proto3" json:"archived_quota,omitempty"`
 	ClosingQuota  int64 `protobuf:"varint,11,opt,name=closing_quota,json=closingQuota,proto3" json:"closing_quota,omitempty"`
+	// As in UsageTotals.
+	Oversized     map[string]string `protobuf:"bytes,12,rep,name=oversized,proto3" json:"oversized,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1808,6 +1810,13 @@ func (x *WalletStatement) GetClosingQuota() int64 {
 		return x.ClosingQuota
 	}
 	return 0
+}
+
+func (x *WalletStatement) GetOversized() map[string]string {
+	if x != nil {
+		return x.Oversized
+	}
+	return nil
 }
 
 type RecostRequest struct {
@@ -2449,7 +2458,7 @@ const file_quotad_v1_history_proto_rawDesc = "" +
 	"\x05total\x18\x02 \x01(\v2\x1a.quotad.v1.WalletStatementR\x05total\x12\x18\n" +
 	"\awallets\x18\x03 \x01(\x03R\awallets\x12&\n" +
 	"\x0fnext_page_token\x18\x04 \x01(\tR\rnextPageToken\x120\n" +
-	"\x06status\x18\x05 \x01(\v2\x18.quotad.v1.HistoryStatusR\x06status\"\x92\x03\n" +
+	"\x06status\x18\x05 \x01(\v2\x18.quotad.v1.HistoryStatusR\x06status\"\x99\x04\n" +
 	"\x0fWalletStatement\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04test\x18\x02 \x01(\bR\x04test\x12#\n" +
@@ -2462,7 +2471,11 @@ const file_quotad_v1_history_proto_rawDesc = "" +
 	"\rexpired_quota\x18\t \x01(\x03R\fexpiredQuota\x12%\n" +
 	"\x0earchived_quota\x18\n" +
 	" \x01(\x03R\rarchivedQuota\x12#\n" +
-	"\rclosing_quota\x18\v \x01(\x03R\fclosingQuota\"Y\n" +
+	"\rclosing_quota\x18\v \x01(\x03R\fclosingQuota\x12G\n" +
+	"\toversized\x18\f \x03(\v2).quotad.v1.WalletStatement.OversizedEntryR\toversized\x1a<\n" +
+	"\x0eOversizedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Y\n" +
 	"\rRecostRequest\x122\n" +
 	"\trecosting\x18\x01 \x01(\v2\x14.quotad.v1.RecostingR\trecosting\x12\x14\n" +
 	"\x05apply\x18\x02 \x01(\bR\x05apply\"\xb0\x01\n" +
@@ -2506,7 +2519,7 @@ func file_quotad_v1_history_proto_rawDescGZIP() []byte {
 	return file_quotad_v1_history_proto_rawDescData
 }
 
-var file_quotad_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_quotad_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_quotad_v1_history_proto_goTypes = []any{
 	(*HistoryStatus)(nil),            // 0: quotad.v1.HistoryStatus
 	(*ChargeFilter)(nil),             // 1: quotad.v1.ChargeFilter
@@ -2538,25 +2551,26 @@ var file_quotad_v1_history_proto_goTypes = []any{
 	nil,                              // 27: quotad.v1.ChargeFilter.TagsEntry
 	nil,                              // 28: quotad.v1.ChargeReceipt.TagsEntry
 	nil,                              // 29: quotad.v1.UsageTotals.OversizedEntry
-	(*timestamppb.Timestamp)(nil),    // 30: google.protobuf.Timestamp
-	(*Usage)(nil),                    // 31: quotad.v1.Usage
-	(*Itemisation)(nil),              // 32: quotad.v1.Itemisation
-	(*Money)(nil),                    // 33: quotad.v1.Money
-	(*Margin)(nil),                   // 34: quotad.v1.Margin
-	(*Recosting)(nil),                // 35: quotad.v1.Recosting
+	nil,                              // 30: quotad.v1.WalletStatement.OversizedEntry
+	(*timestamppb.Timestamp)(nil),    // 31: google.protobuf.Timestamp
+	(*Usage)(nil),                    // 32: quotad.v1.Usage
+	(*Itemisation)(nil),              // 33: quotad.v1.Itemisation
+	(*Money)(nil),                    // 34: quotad.v1.Money
+	(*Margin)(nil),                   // 35: quotad.v1.Margin
+	(*Recosting)(nil),                // 36: quotad.v1.Recosting
 }
 var file_quotad_v1_history_proto_depIdxs = []int32{
-	30, // 0: quotad.v1.HistoryStatus.time:type_name -> google.protobuf.Timestamp
+	31, // 0: quotad.v1.HistoryStatus.time:type_name -> google.protobuf.Timestamp
 	27, // 1: quotad.v1.ChargeFilter.tags:type_name -> quotad.v1.ChargeFilter.TagsEntry
-	30, // 2: quotad.v1.ChargeFilter.start_time:type_name -> google.protobuf.Timestamp
-	30, // 3: quotad.v1.ChargeFilter.end_time:type_name -> google.protobuf.Timestamp
-	30, // 4: quotad.v1.ChargeReceipt.time:type_name -> google.protobuf.Timestamp
-	31, // 5: quotad.v1.ChargeReceipt.usage:type_name -> quotad.v1.Usage
+	31, // 2: quotad.v1.ChargeFilter.start_time:type_name -> google.protobuf.Timestamp
+	31, // 3: quotad.v1.ChargeFilter.end_time:type_name -> google.protobuf.Timestamp
+	31, // 4: quotad.v1.ChargeReceipt.time:type_name -> google.protobuf.Timestamp
+	32, // 5: quotad.v1.ChargeReceipt.usage:type_name -> quotad.v1.Usage
 	28, // 6: quotad.v1.ChargeReceipt.tags:type_name -> quotad.v1.ChargeReceipt.TagsEntry
-	32, // 7: quotad.v1.ChargeReceipt.itemisation:type_name -> quotad.v1.Itemisation
+	33, // 7: quotad.v1.ChargeReceipt.itemisation:type_name -> quotad.v1.Itemisation
 	3,  // 8: quotad.v1.ChargeReceipt.refunds:type_name -> quotad.v1.Movement
-	30, // 9: quotad.v1.Movement.time:type_name -> google.protobuf.Timestamp
-	33, // 10: quotad.v1.Movement.paid:type_name -> quotad.v1.Money
+	31, // 9: quotad.v1.Movement.time:type_name -> google.protobuf.Timestamp
+	34, // 10: quotad.v1.Movement.paid:type_name -> quotad.v1.Money
 	1,  // 11: quotad.v1.ListReceiptsRequest.filter:type_name -> quotad.v1.ChargeFilter
 	2,  // 12: quotad.v1.ListReceiptsResponse.receipts:type_name -> quotad.v1.ChargeReceipt
 	0,  // 13: quotad.v1.ListReceiptsResponse.status:type_name -> quotad.v1.HistoryStatus
@@ -2568,28 +2582,29 @@ var file_quotad_v1_history_proto_depIdxs = []int32{
 	0,  // 19: quotad.v1.ReportUsageResponse.status:type_name -> quotad.v1.HistoryStatus
 	11, // 20: quotad.v1.UsageRow.totals:type_name -> quotad.v1.UsageTotals
 	29, // 21: quotad.v1.UsageTotals.oversized:type_name -> quotad.v1.UsageTotals.OversizedEntry
-	34, // 22: quotad.v1.UsageTotals.margin:type_name -> quotad.v1.Margin
-	30, // 23: quotad.v1.GetStatementRequest.start_time:type_name -> google.protobuf.Timestamp
-	30, // 24: quotad.v1.GetStatementRequest.end_time:type_name -> google.protobuf.Timestamp
+	35, // 22: quotad.v1.UsageTotals.margin:type_name -> quotad.v1.Margin
+	31, // 23: quotad.v1.GetStatementRequest.start_time:type_name -> google.protobuf.Timestamp
+	31, // 24: quotad.v1.GetStatementRequest.end_time:type_name -> google.protobuf.Timestamp
 	14, // 25: quotad.v1.GetStatementResponse.charges:type_name -> quotad.v1.StatementCharges
 	3,  // 26: quotad.v1.GetStatementResponse.movements:type_name -> quotad.v1.Movement
 	0,  // 27: quotad.v1.GetStatementResponse.status:type_name -> quotad.v1.HistoryStatus
-	30, // 28: quotad.v1.ListStatementsRequest.start_time:type_name -> google.protobuf.Timestamp
-	30, // 29: quotad.v1.ListStatementsRequest.end_time:type_name -> google.protobuf.Timestamp
+	31, // 28: quotad.v1.ListStatementsRequest.start_time:type_name -> google.protobuf.Timestamp
+	31, // 29: quotad.v1.ListStatementsRequest.end_time:type_name -> google.protobuf.Timestamp
 	17, // 30: quotad.v1.ListStatementsResponse.statements:type_name -> quotad.v1.WalletStatement
 	17, // 31: quotad.v1.ListStatementsResponse.total:type_name -> quotad.v1.WalletStatement
 	0,  // 32: quotad.v1.ListStatementsResponse.status:type_name -> quotad.v1.HistoryStatus
-	35, // 33: quotad.v1.RecostRequest.recosting:type_name -> quotad.v1.Recosting
-	34, // 34: quotad.v1.RecostResponse.before:type_name -> quotad.v1.Margin
-	34, // 35: quotad.v1.RecostResponse.after:type_name -> quotad.v1.Margin
-	0,  // 36: quotad.v1.RecostResponse.status:type_name -> quotad.v1.HistoryStatus
-	0,  // 37: quotad.v1.GetHistoryStatusResponse.status:type_name -> quotad.v1.HistoryStatus
-	26, // 38: quotad.v1.RepriceResponse.repricings:type_name -> quotad.v1.Repricing
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	30, // 33: quotad.v1.WalletStatement.oversized:type_name -> quotad.v1.WalletStatement.OversizedEntry
+	36, // 34: quotad.v1.RecostRequest.recosting:type_name -> quotad.v1.Recosting
+	35, // 35: quotad.v1.RecostResponse.before:type_name -> quotad.v1.Margin
+	35, // 36: quotad.v1.RecostResponse.after:type_name -> quotad.v1.Margin
+	0,  // 37: quotad.v1.RecostResponse.status:type_name -> quotad.v1.HistoryStatus
+	0,  // 38: quotad.v1.GetHistoryStatusResponse.status:type_name -> quotad.v1.HistoryStatus
+	26, // 39: quotad.v1.RepriceResponse.repricings:type_name -> quotad.v1.Repricing
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_quotad_v1_history_proto_init() }
@@ -2608,7 +2623,7 @@ func file_quotad_v1_history_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quotad_v1_history_proto_rawDesc), len(file_quotad_v1_history_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

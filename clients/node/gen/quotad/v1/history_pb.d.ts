@@ -551,8 +551,8 @@ export declare type ReportUsageRequest = Message<"quotad.v1.ReportUsageRequest">
   pageToken: string;
 
   /**
-   * Keeps only this many rows, those that were charged most, however many there are. `total` is still of them all.
-   * It cannot go with a period in `by`.
+   * Keeps only this many rows, those with the most revenue (charged less refunded), most first. `total` is still of
+   * them all. It cannot go with a period in `by`.
    *
    * @generated from field: int32 top = 6;
    */
@@ -1035,6 +1035,13 @@ export declare type WalletStatement = Message<"quotad.v1.WalletStatement"> & {
    * @generated from field: int64 closing_quota = 11;
    */
   closingQuota: bigint;
+
+  /**
+   * As in UsageTotals.
+   *
+   * @generated from field: map<string, string> oversized = 12;
+   */
+  oversized: { [key: string]: string };
 };
 
 /**
