@@ -60,7 +60,7 @@ def build() -> None:
         packages=find_packages(include=["quotad*"]),
         package_data={
             "": ["*.pyi", "py.typed", "*.json", "*.toml"],
-            "quotad.console": ["static/*"],
+            "quotad.console": ["static/**/*"],
             "quotad.rpc.http2": ["carried/*"],
         },
         include_package_data=False,

@@ -1,1 +1,1 @@
-"""The web console. It runs in the history child, and words every amount itself: the browser does no sums."""
+"""The web console. Its pages, in static/, call the public API. Only work on whole price books is done here."""

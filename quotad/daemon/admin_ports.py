@@ -37,15 +37,6 @@ async def start_admin_port(
     log.info("the admin port is %s", address)
 
 
-async def start_viewer_socket(
-    running: contextlib.AsyncExitStack, service: AdminService, directory: DataDirectory
-) -> None:
-    """The console passes each visitor's token on here, so it can show only what that token may read."""
-    server, address = bind_grpcio_server(UnixAddress(directory.viewer_socket), None, PORT_LIMITS)
-    server.add_generic_rpc_handlers(grpc_handlers(service.calls(TokenAuthenticator(service.ledger.state))))
-    await _start(running, server, address)
-
-
 async def _start(running: contextlib.AsyncExitStack, server: grpc.aio.Server, address: Address) -> None:
     await server.start()
     running.callback(address.release)

@@ -12,13 +12,11 @@ from pathlib import Path
 
 import msgspec
 
-from quotad.console.link import ConsoleSettings
 from quotad.daemon.housekeeper import expired_before_ms
 from quotad.daemon.settings import Settings
 from quotad.history.link import MAX_LINE_BYTES, Answer, Call, ChildSettings, News, line_of
 from quotad.ledger.ledger import Ledger
 from quotad.refusals import Refused
-from quotad.rpc.listeners.address import UnixAddress
 from quotad.store.directory import DataDirectory
 from quotad.store.group_commit import GroupCommit
 
@@ -132,15 +130,6 @@ class HistoryChild:
         return process.returncode
 
 
-def _console_settings(settings: Settings, directory: DataDirectory) -> ConsoleSettings:
-    return ConsoleSettings(
-        socket=bytes(directory.console_socket),
-        viewer_target=UnixAddress(directory.viewer_socket).grpcio_form,
-        admin_target=directory.admin_target,
-        public_pricing=settings.http.public_pricing,
-    )
-
-
 def start_history(
     running: contextlib.AsyncExitStack,
     settings: Settings,
@@ -167,8 +156,7 @@ def start_history(
         keep_free_mb=2 * settings.min_free_mb,  # So that history stops well before billing does.
         store_url=directory.store_url,
         log_format=settings.log_format,
-        console=None if settings.http.address == "off" else _console_settings(settings, directory),
+        admin_target=directory.admin_target,
     )
-    running.callback(directory.console_socket.unlink, missing_ok=True)
     child = HistoryChild(child_settings, durable_sequence, lambda: expired_before_ms(settings, ledger))
     return running.enter_context(contextlib.closing(child))

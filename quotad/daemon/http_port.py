@@ -42,7 +42,7 @@ async def start_http(
         log.warning("there is no console, HTTP API or /metrics: %s. Choose a port with --http", error)
         return watched
     running.callback(address.release)
-    routes = running.enter_context(contextlib.closing(Routes(watched, api)))
+    routes = running.enter_context(contextlib.closing(Routes(watched, api, settings.http.public_pricing)))
     running.push_async_callback(HttpServer(listening, tls, routes).close)
     url = f"{'https' if tls else 'http'}://{address}"
     files.write_whole(directory.http_address_file, f"{url}\n".encode())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from quotad.admin import tokens
 from quotad.admin.actor import Actor
 from quotad.admin.prices import current_version
-from quotad.daemon.admin_ports import start_admin_port, start_admin_socket, start_viewer_socket
+from quotad.daemon.admin_ports import start_admin_port, start_admin_socket
 from quotad.daemon.gateway_port import open_gateway_port
 from quotad.daemon.history_child import HistoryChild, start_history
 from quotad.daemon.http_port import start_http
@@ -86,7 +86,6 @@ async def start_services(
         api.serve(service, admin.calls(TokenAuthenticator(ledger.state)))
         await start_admin_socket(running, admin, directory)
         if history and settings.http.address != "off":
-            await start_viewer_socket(running, admin, directory)
             watched.watch_history(history)
         if settings.admin_listen:
             await start_admin_port(running, admin, settings.admin_listen, tls)

@@ -14,6 +14,7 @@ from typing import BinaryIO, NoReturn
 import duckdb
 import msgspec
 
+from quotad.console.answers import Answers
 from quotad.history.database import UnusableHistory
 from quotad.history.follower import Follower
 from quotad.history.history import CATCH_UP_S, History
@@ -35,11 +36,8 @@ BRIEF_CATCH_UP_S = 0.5
 
 async def start_services(running: contextlib.AsyncExitStack, history: History, settings: ChildSettings) -> None:
     """Everything that the child serves starts here."""
-    running.callback((await start_socket_service(history, Path(os.fsdecode(settings.socket)))).close)
-    if settings.console:
-        from quotad.console.app import start_console
-
-        await start_console(running, settings.console)
+    socket = Path(os.fsdecode(settings.socket))
+    running.callback((await start_socket_service(history, Answers(settings.admin_target), socket)).close)
 
 
 def run(settings: ChildSettings, from_daemon: BinaryIO) -> NoReturn:

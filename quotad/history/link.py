@@ -10,8 +10,6 @@ from typing import Protocol
 
 import msgspec
 
-from quotad.console.link import ConsoleSettings
-
 MAX_LINE_BYTES = 256 << 20
 
 
@@ -23,7 +21,7 @@ class ChildSettings(msgspec.Struct, frozen=True):
     keep_free_mb: int
     store_url: str | None = None
     log_format: str = "text"
-    console: ConsoleSettings | None = None
+    admin_target: str = ""
     durable_sequence: int = 0
     rebuild: bool = False
 
@@ -35,7 +33,7 @@ class News(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Call(msgspec.Struct, frozen=True):
-    query: str  # The name of the request's message.
+    query: str  # The name of the request's message, or of one of the console's questions.
     request: bytes
     scope: str
     durable_sequence: int

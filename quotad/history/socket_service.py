@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from quotad.console.answers import Answers
 from quotad.history import margins, month_end, receipts, statements, usage
 from quotad.history.history import History, get_status
 from quotad.history.link import MAX_LINE_BYTES, Answer, Call, line_of
@@ -27,14 +28,16 @@ QUERIES: dict[str, Callable[[View, Any], Any]] = {
 }
 
 
-async def start_socket_service(history: History, path: Path) -> asyncio.Server:
-    return await asyncio.start_unix_server(partial(_serve, history), path, limit=MAX_LINE_BYTES)
+async def start_socket_service(history: History, console: Answers, path: Path) -> asyncio.Server:
+    return await asyncio.start_unix_server(partial(_serve, history, console), path, limit=MAX_LINE_BYTES)
 
 
-async def _serve(history: History, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _serve(
+    history: History, console: Answers, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     with contextlib.closing(writer), contextlib.suppress(ConnectionError, asyncio.IncompleteReadError):
         call = msgspec.json.decode(await reader.readuntil(), type=Call)
-        answering = asyncio.create_task(_answer(history, call))
+        answering = asyncio.create_task(_answer(history, console, call))
         caller_left = asyncio.create_task(reader.read(1))
         await asyncio.wait([answering, caller_left], return_when=asyncio.FIRST_COMPLETED)
         caller_left.cancel()
@@ -43,10 +46,12 @@ async def _serve(history: History, reader: asyncio.StreamReader, writer: asyncio
             await writer.drain()
 
 
-async def _answer(history: History, call: Call) -> Answer:
+async def _answer(history: History, console: Answers, call: Call) -> Answer:
     history.note_durable(call.durable_sequence)
-    request = getattr(history_pb2, call.query).FromString(call.request)
     try:
+        if call.query not in QUERIES:
+            return Answer(response=await console.answer(call.query, call.request))
+        request = getattr(history_pb2, call.query).FromString(call.request)
         response = await history.ask(QUERIES[call.query], request, call.scope)
     except Refused as refused:
         return Answer(reason=refused.reason, message=str(refused))

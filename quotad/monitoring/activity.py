@@ -45,14 +45,18 @@ class Activity:
 
 
 def _rate(old: _Sample, new: _Sample) -> float:
-    return (sum(new.counts.operations.values()) - sum(old.counts.operations.values())) / (new.at_s - old.at_s)
+    return (_answered(new.counts) - _answered(old.counts)) / (new.at_s - old.at_s)
 
 
-def _percentile(calls: list[int], percent: int) -> str:
+def _answered(counts: Counts) -> int:
+    return sum(counts.operations.values()) + sum(counts.refusals.values())
+
+
+def _percentile(calls: list[int], percent: int) -> dict[str, object] | None:
     """A bound, since only the bucket is known."""
     if not any(calls):
-        return ""
+        return None
     for end_ns, within in zip(BUCKET_ENDS_NS, itertools.accumulate(calls), strict=False):
         if 100 * within >= percent * sum(calls):
-            return f"≤ {end_ns / 1e6:g} ms"
-    return f"> {BUCKET_ENDS_NS[-1] / 1e6:g} ms"
+            return {"ms": end_ns / 1e6, "beyond": False}
+    return {"ms": BUCKET_ENDS_NS[-1] / 1e6, "beyond": True}

@@ -21,6 +21,8 @@ class WatchedHistory(Protocol):
     def sequence(self) -> int | None:
         """The last record that it has taken in. None unless it is running."""
 
+    async def ask(self, query: str, request: bytes, scope: str) -> bytes: ...
+
 
 @dataclass
 class Watched:
@@ -30,7 +32,7 @@ class Watched:
     max_reservations: int | None
     unready: str = "starting"
     """Why gateways should not be sent here. Empty when they should."""
-    has_console: bool = False
+    history: WatchedHistory | None = None
     gauges: list[Gauge] = field(default_factory=list)
     """Those of this kind of daemon alone."""
 
@@ -42,7 +44,7 @@ class Watched:
         def lag() -> int | None:
             return None if history.sequence is None else self.ledger.state.sequence - history.sequence
 
-        self.has_console = True
+        self.history = history
         self.gauges += [
             Gauge(
                 "history_up",

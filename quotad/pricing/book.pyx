@@ -303,6 +303,7 @@ cdef class Tariff:
     cdef Itemisation* itemise(self, const Usage* usage, int64_t time_ms, Arena arena) except NULL:
         message = costing.itemise(self.book.catalogue, self.parts(usage, time_ms), self.group_ratio)
         message.group = self.group.decode()
+        message.negotiated = bool(self.ratio)
         message.price_version = self.book.version
         message.quota = whole_points(Decimal(message.exact_quota))
         return decode_Itemisation(arena.keep(message.SerializeToString()), arena)

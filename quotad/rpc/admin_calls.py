@@ -18,7 +18,7 @@ from quotad.refusals import Refused
 from quotad.rpc.auth import Door, TokenAuthenticator
 from quotad.rpc.faults import FATAL, refusal_for
 from quotad.store.group_commit import GroupCommit
-from quotad.v1.token_pb2 import ROLE_VIEWER
+from quotad.v1.token_pb2 import ROLE_VIEWER, Token
 
 Write = Callable[[bytes], Awaitable[bool]]
 """Sends one response of a stream. False means that the reader has left."""
@@ -40,6 +40,13 @@ class Route(NamedTuple):
     @property
     def only_reads(self) -> bool:
         return ROLE_VIEWER in self.method.roles or self.rpc.name.startswith(("Get", "List"))
+
+    def refusal_of(self, token: Token) -> Refused | None:
+        if token.role not in self.method.roles:
+            return Refused("ROLE_NOT_ALLOWED", f'the role "{role_name(token.role)}" may not call {self.rpc.name}')
+        if token.account and not self.method.confinable:
+            return Refused("TOKEN_CONFINED", f'a token confined to "{token.account}" may not call {self.rpc.name}')
+        return None
 
 
 def resume(actor: Actor) -> Actor:
@@ -83,12 +90,9 @@ class AdminCalls:
         return Actor(self.ledger, f"token:{bearer.token.name}", bearer.token)
 
     def _admit(self, route: Route, authorization: bytes) -> Actor:
-        actor, name = self.identify(authorization), route.rpc.name
-        token = actor.token
-        if token and token.role not in route.method.roles:
-            raise Refused("ROLE_NOT_ALLOWED", f'the role "{role_name(token.role)}" may not call {name}')
-        if token and token.account and not route.method.confinable:
-            raise Refused("TOKEN_CONFINED", f'a token confined to "{token.account}" may not call {name}')
+        actor = self.identify(authorization)
+        if actor.token and (refusal := route.refusal_of(actor.token)):
+            raise refusal
         return actor
 
     async def _run(self, route: Route, actor: Actor, request: bytes, write: Write) -> bytes | None:

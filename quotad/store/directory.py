@@ -86,16 +86,6 @@ class DataDirectory:
         """The URL of the HTTP port, while there is one."""
         return self.path / "http.address"
 
-    @property
-    def console_socket(self) -> Path:
-        """Where the history child serves the console to the daemon."""
-        return self.admin_socket.with_name("console.sock")
-
-    @property
-    def viewer_socket(self) -> Path:
-        """AdminService for callers with a token, which the console reads through."""
-        return self.admin_socket.with_name("viewer.sock")
-
     @cached_property
     def admin_socket(self) -> Path:
         """A socket's path is limited in length, so a deep directory is reached through a link."""

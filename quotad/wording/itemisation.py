@@ -38,7 +38,7 @@ def worded(itemisation: "Itemisation") -> Worded:
     rows = [_row(line) for line in itemisation.lines]
     rows += [
         ("Subtotal", "", "", f"{sign()}{itemisation.subtotal_dollars}"),
-        ("Group ratio", "", "", f"x {itemisation.group_ratio}"),
+        ("Negotiated ratio" if itemisation.negotiated else "Group ratio", "", "", f"x {itemisation.group_ratio}"),
         ("Total", "", "", f"{sign()}{itemisation.total_dollars}"),
     ]
     rounding = "" if itemisation.exact_quota == str(itemisation.quota) else f" ({itemisation.exact_quota}, rounded)"
@@ -62,7 +62,8 @@ def _heading(itemisation: "Itemisation") -> tuple[str, str]:
         for name in ("model", "completion", "cache")
         if (ratio := getattr(itemisation, f"{name}_ratio"))
     ]
-    return ", ".join(filter(None, about)), "Ratios: " + ", ".join([*ratios, f"group {itemisation.group_ratio}"])
+    ratios.append(f"{'negotiated' if itemisation.negotiated else 'group'} {itemisation.group_ratio}")
+    return ", ".join(filter(None, about)), "Ratios: " + ", ".join(ratios)
 
 
 def _row(line: "ItemisedLine") -> tuple[str, str, str, str]:

@@ -15,3 +15,46 @@ CHECKS = {
     "two": ("small", "default", {"input_tokens": 827, "cache_read_tokens": 0, "output_tokens": 338}, "0.000883"),
     "three": ("large", "relay", {"input_tokens": 357360, "cache_read_tokens": 30208, "output_tokens": 100}, "0.270736"),
 }
+SHOP_PRICES = """
+[groups]
+default = 1
+vip = 0.5
+
+[tools]
+web_search = 10
+
+[models.unit]
+input = 2
+output = 2
+
+[models.thirds]
+input = 3
+output = 10
+audio_input = 10
+
+[[models.thirds.rules]]
+service_tier = "priority"
+input = 6
+output = 20
+reasoning = 40
+
+[models.raised]
+input = 0.135
+output = 1
+
+[[models.raised.rules]]
+name = "new list"
+since = 2025-01-01T00:00:00Z
+input = 55
+output = 60
+
+[models.film]
+per_second = 0.1
+
+[models.tiny]
+input = 0.4
+output = 0.4
+
+[channels.wholesaler]
+cost_ratio = 0.4
+"""

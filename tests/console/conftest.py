@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 
@@ -5,15 +6,17 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from quotad.v1 import admin_pb2, quota_pb2
-from tests.console.books import CHECKS, MARKUP, PRICES
+from tests.console.books import CHECKS, MARKUP, PRICES, SHOP_PRICES
+from tests.console.browsing import PATIENCE_MS, address_of, watched_page
 from tests.support.daemon import running
-from tests.support.web import HTTP, new_token, url_of, wait_for_console
+from tests.support.web import HTTP, new_token
 
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="package")
 def daemon(tmp_path_factory):
+    """No test changes its money."""
     prices = tmp_path_factory.mktemp("console") / "prices.json"
     prices.write_text(json.dumps(PRICES))
     with running(*HTTP, "--history", "eager", "--prices", prices) as daemon:
@@ -30,11 +33,19 @@ def daemon(tmp_path_factory):
         for number in range(60):
             charge(f"rival-{number}", "rival", "bulk-0001", {"input_tokens": 1000})
         for name, (model, group, usage, _) in CHECKS.items():
-            charge(name, "acme/key", model, usage, group=group, tags={"check": name})
+            charge(name, "acme/key", model, usage, group=group, tags={"check": name}, channel="wholesaler")
         charge(MARKUP, MARKUP, MARKUP, {"input_tokens": 10}, group=MARKUP, tags={MARKUP: MARKUP})
         for account, model in [("rival", "bulk-0001"), ("acme/key", "small")]:
             daemon.quota.Reserve(quota_pb2.ReserveRequest(account=account, model=model, estimate={"input_tokens": 800}))
-        wait_for_console(daemon)
+        yield daemon
+
+
+@pytest.fixture(scope="package")
+def shop(tmp_path_factory):
+    """One that the console may change."""
+    prices = tmp_path_factory.mktemp("shop") / "prices.toml"
+    prices.write_text(SHOP_PRICES)
+    with running(*HTTP, "--http-admin", "--history", "eager", "--prices", prices) as daemon:
         yield daemon
 
 
@@ -43,37 +54,51 @@ def viewer(daemon):
     return new_token(daemon)
 
 
+@pytest.fixture(scope="package")
+def admin(shop):
+    return new_token(shop, "admin", name="support")
+
+
 @pytest.fixture(scope="module")
-def browser():
-    """Playwright keeps an event loop running, which would break `asyncio.run` in any later module."""
+def playwright():
+    """It keeps an event loop running, which would break `asyncio.run` in any later module."""
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not installed")
-    expect.set_options(timeout=60_000)
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS) as it,
-    ):
-        yield it
+    with playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS) as launched:
+        yield launched
 
 
 @pytest.fixture
-def page(browser):
-    """Fails the test on a script's error, a breach of the content policy, or a request to another host."""
-    faults = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
-        yield page
-    assert not faults
+def new_page(browser):
+    with contextlib.ExitStack() as pages:
+        yield lambda **options: pages.enter_context(watched_page(browser, **options))
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
 
 
 @pytest.fixture
 def visit(page, daemon, viewer):
     def visit(address, token=viewer):
-        page.goto(f"{url_of(daemon)}/#{address}{'&' if '?' in address else '?'}token={token}")
+        page.goto(address_of(daemon, address, token))
         return page
 
     return visit
+
+
+@pytest.fixture
+def work(page, shop, admin):
+    def work(address, token=admin):
+        page.goto(address_of(shop, address, token))
+        return page
+
+    return work

@@ -1,21 +1,23 @@
-"""A token that is confined to a subtree, at every endpoint and on every page."""
+"""A token that is confined to a subtree, on every page and in all that the pages are sent."""
 
 import re
-from importlib import resources
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.browsing import button, charge, figure, panel
+from tests.support.access import unique
 from tests.support.web import fetch, new_token
 
-# What lies outside acme: its neighbours, and the model that only one of them uses.
-OUTSIDE = ["rival", "onerror", "bulk-0001"]
-# What else lies outside acme/key: its parent, and that one's grant, budget and balance.
-ABOVE = ['"acme"', "of acme,", "gift", "cap", "5,362,606"]
-ALLOWED = ["log", "log?test=1", "log?id=one", "receipt?id=one", "accounts", "account?name=acme/key", "spending"]
-BY_NAME = ["log?account=", "log?id=one&account=", "log?under=", "accounts?under=", "account?name=", "spending?under="]
-REFUSED = ["nodes", "activity"]
-THE_SAME_FOR_ALL = ["models", "quote?model=small&input=1"]
+# What lies outside acme/key: its neighbours, a model that only they use, the channel, and its parent's money.
+HIDDEN = ["rival", "onerror", "bulk-0001", "wholesaler", '"acme"', "gift", '"cap"', "5362606"]
+PAGES = {
+    "overview": "Top spenders",
+    "log": "Amount",
+    "log?id=one": "Subtotal",
+    "account": "acme/key",
+    "alerts": "none",
+}
 
 
 @pytest.fixture(scope="module")
@@ -23,52 +25,55 @@ def tokens(daemon):
     return {top: new_token(daemon, account=top) for top in ("acme", "acme/key")}
 
 
-def test_no_endpoint_is_left_out_here():
-    scripts = "".join(file.read_text() for file in resources.files("quotad.console").joinpath("static").iterdir())
-    listed = {path.partition("?")[0] for path in (*ALLOWED, *BY_NAME, *REFUSED, *THE_SAME_FOR_ALL, "session")}
-    assert set(re.findall(r'\bget\("(\w+)"', scripts)) == listed
+def test_each_page_shows_and_is_sent_only_the_subtree(page, visit, viewer, tokens):
+    def answers(token, pages):
+        found = []
+        with page.context.new_page() as tab:
+            tab.on("requestfinished", lambda sent: "/static/" in sent.url or found.append(sent.response().text()))
+            for address, last_to_load in pages.items():
+                tab.goto(f"{page.url.partition('#')[0]}#{address}{'&' if '?' in address else '?'}token={token}")
+                expect(tab.locator("main")).to_contain_text(last_to_load)
+                expect(tab.get_by_role("alert")).to_have_count(0)
+            return "".join(found)
 
-
-@pytest.mark.parametrize(("top", "hidden"), [("acme", OUTSIDE), ("acme/key", OUTSIDE + ABOVE)])
-def test_answers_hold_only_the_subtree(daemon, viewer, tokens, top, hidden):
-    in_full = "".join(fetch(daemon, f"/api/{path}", viewer).text for path in ALLOWED)
-    assert [word for word in hidden if word not in in_full] == []
-    for path in ALLOWED:
-        text = fetch(daemon, f"/api/{path}", tokens[top]).text
-        assert "acme/key" in text and [word for word in hidden if word in text] == []
-    assert fetch(daemon, "/api/spending", tokens[top]).json()["figures"][0][1] == "$0.274788"
-    assert fetch(daemon, "/api/session", tokens[top]).json()["scope"] == top
+    visit("pricing?search=large", tokens["acme/key"])
+    expect(page.locator(".card h2")).to_have_text(["large"])
+    expect(page.locator("nav a")).to_have_text(["Overview", "Accounts", "Log", "Pricing", "Alerts"])
+    in_full = answers(viewer, {"log": "Amount", "account?name=acme": "Top spenders"})
+    assert [word for word in HIDDEN if word not in in_full] == []
+    confined = answers(tokens["acme/key"], PAGES)
+    assert "acme/key" in confined and [word for word in HIDDEN if word in confined] == []
+    expect(visit("account?name=acme", tokens["acme/key"]).get_by_role("alert")).to_have_text('Unknown account "acme"')
 
 
 @pytest.mark.parametrize(("top", "other"), [("acme", "rival"), ("acme/key", "acme")])
-def test_another_account_is_as_unknown_as_one_that_does_not_exist(daemon, tokens, top, other):
-    for path in BY_NAME:
-        theirs, nobodys = (fetch(daemon, f"/api/{path}{name}", tokens[top]) for name in (other, "nobody"))
-        assert (theirs.status, theirs.text) == (404, nobodys.text.replace("nobody", other))
+def test_another_accounts_prices_are_as_unknown_as_those_of_nobody(daemon, tokens, top, other):
+    theirs, nobodys = (fetch(daemon, f"/api/models?account={name}", tokens[top]) for name in (other, "nobody"))
+    assert theirs.status == nobodys.status == 404
+    assert re.sub(r'"value":"[^"]*"', "", theirs.text) == re.sub(r'"value":"[^"]*"', "", nobodys.text).replace(
+        "nobody", other
+    )
+    assert {fetch(daemon, path, tokens[top]).status for path in ("/metrics", "/api/activity")} == {403}
 
 
-def test_others_receipts_and_the_daemons_figures_are_refused(daemon, viewer, tokens):
-    receipt_id = fetch(daemon, "/api/log?id=rival-1", viewer).json()["rows"][0]["id"]
-    for id in ("rival-1", receipt_id):
-        assert {fetch(daemon, f"/api/{name}?id={id}", tokens["acme"]).status for name in ("log", "receipt")} == {404}
-    assert fetch(daemon, "/api/log?model=bulk-0001", tokens["acme"]).json()["rows"] == []
-    for path in ("/metrics", *(f"/api/{name}" for name in REFUSED)):
-        assert fetch(daemon, path, tokens["acme"]).status == 403
-    for path in THE_SAME_FOR_ALL:
-        assert fetch(daemon, f"/api/{path}", tokens["acme"]).json() == fetch(daemon, f"/api/{path}", viewer).json()
+def test_a_customer_sees_balance_limits_own_prices_and_statement(shop, work):
+    budget = {"limit_quota": 2_000_000, "period": {"unit": "PERIOD_UNIT_MONTH"}}
+    name = shop.create(unique("customer"), 5_000_000, ratios={"un*": "0.25"}, budgets={"monthly": budget})
+    charge(shop, name, 2_000_000, channel="wholesaler")
+    page = work("overview", new_token(shop, account=name))
+    expect(figure(page, "Balance")).to_contain_text("$9.00")
+    expect(panel(page, "Limits")).to_contain_text(re.compile(r"monthly\$3.00 left of \$4.00 a month.*Resets \d+/1/"))
+    expect(figure(page, "Spent")).to_contain_text("$1.00")
+    expect(page.locator("main")).not_to_contain_text(re.compile("Margin|Cost|wholesaler|Credit"))
 
+    page.get_by_role("navigation").get_by_text("Pricing").click()
+    expect(page.locator(".card", has_text="unit")).to_contain_text(re.compile(r"negotiated.*Input\$0.50"))
+    expect(page.locator(".card", has_text="thirds")).to_contain_text("Input$3.00")
+    page.get_by_label("Calculate unit").click()
+    expect(page.locator("dialog")).to_contain_text("Negotiated ratio\u00d7 0.25")
 
-def test_each_page_shows_only_the_subtree(visit, tokens):
-    for address, last_to_load in {
-        "overview": "Top spenders",
-        "log": "Dollars",
-        "account": "Wallet",
-        "account?name=acme/key": "Top spenders",
-    }.items():
-        main = visit(address, tokens["acme/key"]).locator("main")
-        expect(main).to_contain_text(last_to_load)
-        expect(main).to_contain_text("acme/key")
-        expect(main).not_to_contain_text(re.compile("|".join([*OUTSIDE, *ABOVE, "Nodes", "latency", "Parent"])))
-        expect(main.get_by_role("alert")).to_have_count(0)
-    expect(visit("pricing?search=large", tokens["acme/key"]).locator(".card h2")).to_have_text(["large"])
-    expect(visit("account?name=acme", tokens["acme/key"]).get_by_role("alert")).to_have_text('Unknown account "acme"')
+    page.goto(f"{page.url.partition('#')[0]}#statement?account={name}")
+    expect(page.locator("tbody tr").last).to_contain_text("Closing balance$9.000000")
+    with page.expect_download() as download:
+        button(page, "Download CSV").click()
+    assert '"Charges","unit \u00d7 1",-500000,-1.000000' in download.value.path().read_text("utf-8-sig")

@@ -18,7 +18,7 @@ from quotad.v1 import quota_pb2
 from tests.support.calls import eventually, reserve
 from tests.support.daemon import refusal_of, run_cli, running
 from tests.support.fleet import fleet_in, lease
-from tests.support.web import HTTP, fetch, new_token, scrape, url_of, wait_for_console
+from tests.support.web import HTTP, fetch, new_token, scrape, url_of
 
 ROOT = Path(__file__).parents[2]
 needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
@@ -79,8 +79,7 @@ def test_a_sidecar_tells_how_it_stands(tmp_path):
         assert figures["quotad_upstream_connected"] == 1 and figures["quotad_operations_total reserve"] > 0
         assert not [name for name, count in figures.items() if name.startswith("quotad_refusals") and count]
         assert figures["process_resident_memory_bytes"] < 80e6
-        wait_for_console(fleet.authority)
-        assert fetch(fleet.authority, "/api/nodes", token).json()["rows"][0][:2] == ["edge", "serving"]
+        assert fetch(sidecar, "/").status == 404
 
         fleet.link.cut()
         eventually(lambda: scrape(sidecar, token)["quotad_upstream_connected"] == 0)

@@ -13,7 +13,7 @@ from tests.support.daemon import refusal_of, run_cli, running
 from tests.support.fleet import PRICES
 from tests.support.history import report
 from tests.support.postgres import WAIT_S, Billing, is_serving, logged
-from tests.support.web import HTTP, fetch, new_token, scrape, wait_for_console
+from tests.support.web import HTTP, fetch, new_token, scrape
 
 # So long that, in a test that passes, only a resignation can have moved the leader.
 PATIENT = ("--takeover-after", "10m")
@@ -31,8 +31,7 @@ def test_after_kill_9_the_standby_serves_with_history_and_the_console(cluster):
 
     assert (is_serving(second), fetch(second, "/readyz").status) == (True, 200)
     assert report(second).total.charged_quota == sum(receipt.charged_quota for receipt in billing.receipts)
-    wait_for_console(second)
-    assert "alice" in fetch(second, "/api/accounts", viewer).text
+    assert fetch(second, "/api/models", viewer).json()["cards"]
     assert "rebuilding" not in second.log.read_text()
 
 

@@ -10,7 +10,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from quotad.store.directory import DataDirectory
 from quotad.v1 import admin_pb2
 from tests.support.access import RPCS, unique
-from tests.support.calls import eventually
 
 HTTP = ("--http", "127.0.0.1:0")
 
@@ -40,10 +39,6 @@ def fetch(daemon, path, token=None, method="GET", headers=(), context=None, body
         return Fetched(response.status, response.headers, response.read().decode())
     finally:
         connection.close()
-
-
-def wait_for_console(daemon):
-    eventually(lambda: fetch(daemon, "/").status == 200, 90)
 
 
 def new_token(daemon, role="viewer", account="", name=None):

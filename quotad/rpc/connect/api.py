@@ -23,11 +23,13 @@ from quotad.rpc.listeners.open_files import http_connections
 from quotad.rpc.listeners.status import CallFailed, too_large, unknown_method
 from quotad.rpc.statuses import status_of
 from quotad.v1 import admin_pb2
+from quotad.v1.token_pb2 import Token
 
 PREFIX = b"/quotad.v1."
 QUOTA = PREFIX + b"QuotaService/"
 ADMIN_SERVICE = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
 ADMIN_CALLS_PER_TOKEN = 64
+NOT_ACTIVE = "the daemon is starting or stopping"
 
 
 class Api:
@@ -51,6 +53,15 @@ class Api:
 
     def stop_serving(self) -> None:
         self._service = None
+
+    def methods_for(self, token: Token | None) -> list[str]:
+        """Those of AdminService that the token may call on this port. Raises Refused until the daemon is serving."""
+        if not (self._service and self._admin):
+            raise Refused("NOT_ACTIVE", NOT_ACTIVE)
+        if self._admin.door:
+            self._admin.door.check_open()
+        served = (route for route in self._routes.values() if self._with_admin_writes or route.only_reads)
+        return [route.rpc.name for route in served if token and not route.refusal_of(token)]
 
     def screen(self, request: Request, size: int) -> Response | None:
         """Nobody without a token may have a large body buffered."""
@@ -165,7 +176,7 @@ def _failure(status: StatusCode, message: str) -> Outcome:
 
 
 def _not_active() -> Outcome:
-    return _outcome_of(Refused("NOT_ACTIVE", "the daemon is starting or stopping"))
+    return _outcome_of(Refused("NOT_ACTIVE", NOT_ACTIVE))
 
 
 def _not_served(why: str) -> Response:
