@@ -2930,7 +2930,7 @@ const file_quotad_v1_admin_proto_rawDesc = "" +
 	"\x06action\x18\x04 \x01(\tR\x06action\x12\x18\n" +
 	"\aaccount\x18\x05 \x01(\tR\aaccount\x12\x14\n" +
 	"\x05quota\x18\x06 \x01(\x03R\x05quota\x12\x16\n" +
-	"\x06detail\x18\a \x01(\tR\x06detail2\xba\x1c\n" +
+	"\x06detail\x18\a \x01(\tR\x06detail2\xd0\x1d\n" +
 	"\fAdminService\x12U\n" +
 	"\x0eCreateAccounts\x12 .quotad.v1.CreateAccountsRequest\x1a!.quotad.v1.CreateAccountsResponse\x12U\n" +
 	"\x0eImportAccounts\x12 .quotad.v1.ImportAccountsRequest\x1a!.quotad.v1.ImportAccountsResponse\x12U\n" +
@@ -2979,7 +2979,9 @@ const file_quotad_v1_admin_proto_rawDesc = "" +
 	"\fListReceipts\x12\x1e.quotad.v1.ListReceiptsRequest\x1a\x1f.quotad.v1.ListReceiptsResponse\x12O\n" +
 	"\fFindReceipts\x12\x1e.quotad.v1.FindReceiptsRequest\x1a\x1f.quotad.v1.FindReceiptsResponse\x12L\n" +
 	"\vReportUsage\x12\x1d.quotad.v1.ReportUsageRequest\x1a\x1e.quotad.v1.ReportUsageResponse\x12O\n" +
-	"\fGetStatement\x12\x1e.quotad.v1.GetStatementRequest\x1a\x1f.quotad.v1.GetStatementResponse\x12[\n" +
+	"\fGetStatement\x12\x1e.quotad.v1.GetStatementRequest\x1a\x1f.quotad.v1.GetStatementResponse\x12U\n" +
+	"\x0eListStatements\x12 .quotad.v1.ListStatementsRequest\x1a!.quotad.v1.ListStatementsResponse\x12=\n" +
+	"\x06Recost\x12\x18.quotad.v1.RecostRequest\x1a\x19.quotad.v1.RecostResponse\x12[\n" +
 	"\x10GetHistoryStatus\x12\".quotad.v1.GetHistoryStatusRequest\x1a#.quotad.v1.GetHistoryStatusResponse\x12U\n" +
 	"\x0eRebuildHistory\x12 .quotad.v1.RebuildHistoryRequest\x1a!.quotad.v1.RebuildHistoryResponse\x12@\n" +
 	"\aReprice\x12\x19.quotad.v1.RepriceRequest\x1a\x1a.quotad.v1.RepriceResponseB\x17P\x01Z\x13quotad/gen/quotadv1b\x06proto3"
@@ -3083,32 +3085,36 @@ var file_quotad_v1_admin_proto_goTypes = []any{
 	(*FindReceiptsRequest)(nil),        // 82: quotad.v1.FindReceiptsRequest
 	(*ReportUsageRequest)(nil),         // 83: quotad.v1.ReportUsageRequest
 	(*GetStatementRequest)(nil),        // 84: quotad.v1.GetStatementRequest
-	(*GetHistoryStatusRequest)(nil),    // 85: quotad.v1.GetHistoryStatusRequest
-	(*RebuildHistoryRequest)(nil),      // 86: quotad.v1.RebuildHistoryRequest
-	(*RepriceRequest)(nil),             // 87: quotad.v1.RepriceRequest
-	(*ImportAccountsResponse)(nil),     // 88: quotad.v1.ImportAccountsResponse
-	(*ExportAccountsResponse)(nil),     // 89: quotad.v1.ExportAccountsResponse
-	(*SetPlanResponse)(nil),            // 90: quotad.v1.SetPlanResponse
-	(*ListPlansResponse)(nil),          // 91: quotad.v1.ListPlansResponse
-	(*DeletePlanResponse)(nil),         // 92: quotad.v1.DeletePlanResponse
-	(*CreateWebhookResponse)(nil),      // 93: quotad.v1.CreateWebhookResponse
-	(*ListWebhooksResponse)(nil),       // 94: quotad.v1.ListWebhooksResponse
-	(*DeleteWebhookResponse)(nil),      // 95: quotad.v1.DeleteWebhookResponse
-	(*GetCurrencyResponse)(nil),        // 96: quotad.v1.GetCurrencyResponse
-	(*ListNodesResponse)(nil),          // 97: quotad.v1.ListNodesResponse
-	(*DrainNodeResponse)(nil),          // 98: quotad.v1.DrainNodeResponse
-	(*RetireNodeResponse)(nil),         // 99: quotad.v1.RetireNodeResponse
-	(*CreateKeyResponse)(nil),          // 100: quotad.v1.CreateKeyResponse
-	(*ImportKeysResponse)(nil),         // 101: quotad.v1.ImportKeysResponse
-	(*ListKeysResponse)(nil),           // 102: quotad.v1.ListKeysResponse
-	(*RevokeKeyResponse)(nil),          // 103: quotad.v1.RevokeKeyResponse
-	(*ListReceiptsResponse)(nil),       // 104: quotad.v1.ListReceiptsResponse
-	(*FindReceiptsResponse)(nil),       // 105: quotad.v1.FindReceiptsResponse
-	(*ReportUsageResponse)(nil),        // 106: quotad.v1.ReportUsageResponse
-	(*GetStatementResponse)(nil),       // 107: quotad.v1.GetStatementResponse
-	(*GetHistoryStatusResponse)(nil),   // 108: quotad.v1.GetHistoryStatusResponse
-	(*RebuildHistoryResponse)(nil),     // 109: quotad.v1.RebuildHistoryResponse
-	(*RepriceResponse)(nil),            // 110: quotad.v1.RepriceResponse
+	(*ListStatementsRequest)(nil),      // 85: quotad.v1.ListStatementsRequest
+	(*RecostRequest)(nil),              // 86: quotad.v1.RecostRequest
+	(*GetHistoryStatusRequest)(nil),    // 87: quotad.v1.GetHistoryStatusRequest
+	(*RebuildHistoryRequest)(nil),      // 88: quotad.v1.RebuildHistoryRequest
+	(*RepriceRequest)(nil),             // 89: quotad.v1.RepriceRequest
+	(*ImportAccountsResponse)(nil),     // 90: quotad.v1.ImportAccountsResponse
+	(*ExportAccountsResponse)(nil),     // 91: quotad.v1.ExportAccountsResponse
+	(*SetPlanResponse)(nil),            // 92: quotad.v1.SetPlanResponse
+	(*ListPlansResponse)(nil),          // 93: quotad.v1.ListPlansResponse
+	(*DeletePlanResponse)(nil),         // 94: quotad.v1.DeletePlanResponse
+	(*CreateWebhookResponse)(nil),      // 95: quotad.v1.CreateWebhookResponse
+	(*ListWebhooksResponse)(nil),       // 96: quotad.v1.ListWebhooksResponse
+	(*DeleteWebhookResponse)(nil),      // 97: quotad.v1.DeleteWebhookResponse
+	(*GetCurrencyResponse)(nil),        // 98: quotad.v1.GetCurrencyResponse
+	(*ListNodesResponse)(nil),          // 99: quotad.v1.ListNodesResponse
+	(*DrainNodeResponse)(nil),          // 100: quotad.v1.DrainNodeResponse
+	(*RetireNodeResponse)(nil),         // 101: quotad.v1.RetireNodeResponse
+	(*CreateKeyResponse)(nil),          // 102: quotad.v1.CreateKeyResponse
+	(*ImportKeysResponse)(nil),         // 103: quotad.v1.ImportKeysResponse
+	(*ListKeysResponse)(nil),           // 104: quotad.v1.ListKeysResponse
+	(*RevokeKeyResponse)(nil),          // 105: quotad.v1.RevokeKeyResponse
+	(*ListReceiptsResponse)(nil),       // 106: quotad.v1.ListReceiptsResponse
+	(*FindReceiptsResponse)(nil),       // 107: quotad.v1.FindReceiptsResponse
+	(*ReportUsageResponse)(nil),        // 108: quotad.v1.ReportUsageResponse
+	(*GetStatementResponse)(nil),       // 109: quotad.v1.GetStatementResponse
+	(*ListStatementsResponse)(nil),     // 110: quotad.v1.ListStatementsResponse
+	(*RecostResponse)(nil),             // 111: quotad.v1.RecostResponse
+	(*GetHistoryStatusResponse)(nil),   // 112: quotad.v1.GetHistoryStatusResponse
+	(*RebuildHistoryResponse)(nil),     // 113: quotad.v1.RebuildHistoryResponse
+	(*RepriceResponse)(nil),            // 114: quotad.v1.RepriceResponse
 }
 var file_quotad_v1_admin_proto_depIdxs = []int32{
 	50,  // 0: quotad.v1.CreateAccountsRequest.accounts:type_name -> quotad.v1.AccountSpec
@@ -3183,57 +3189,61 @@ var file_quotad_v1_admin_proto_depIdxs = []int32{
 	82,  // 69: quotad.v1.AdminService.FindReceipts:input_type -> quotad.v1.FindReceiptsRequest
 	83,  // 70: quotad.v1.AdminService.ReportUsage:input_type -> quotad.v1.ReportUsageRequest
 	84,  // 71: quotad.v1.AdminService.GetStatement:input_type -> quotad.v1.GetStatementRequest
-	85,  // 72: quotad.v1.AdminService.GetHistoryStatus:input_type -> quotad.v1.GetHistoryStatusRequest
-	86,  // 73: quotad.v1.AdminService.RebuildHistory:input_type -> quotad.v1.RebuildHistoryRequest
-	87,  // 74: quotad.v1.AdminService.Reprice:input_type -> quotad.v1.RepriceRequest
-	1,   // 75: quotad.v1.AdminService.CreateAccounts:output_type -> quotad.v1.CreateAccountsResponse
-	88,  // 76: quotad.v1.AdminService.ImportAccounts:output_type -> quotad.v1.ImportAccountsResponse
-	89,  // 77: quotad.v1.AdminService.ExportAccounts:output_type -> quotad.v1.ExportAccountsResponse
-	3,   // 78: quotad.v1.AdminService.GetAccount:output_type -> quotad.v1.GetAccountResponse
-	5,   // 79: quotad.v1.AdminService.ListAccounts:output_type -> quotad.v1.ListAccountsResponse
-	7,   // 80: quotad.v1.AdminService.FindAccounts:output_type -> quotad.v1.FindAccountsResponse
-	9,   // 81: quotad.v1.AdminService.GetLabels:output_type -> quotad.v1.GetLabelsResponse
-	11,  // 82: quotad.v1.AdminService.UpdateAccount:output_type -> quotad.v1.UpdateAccountResponse
-	13,  // 83: quotad.v1.AdminService.SetAccountTemplate:output_type -> quotad.v1.SetAccountTemplateResponse
-	15,  // 84: quotad.v1.AdminService.GetAccountTemplate:output_type -> quotad.v1.GetAccountTemplateResponse
-	90,  // 85: quotad.v1.AdminService.SetPlan:output_type -> quotad.v1.SetPlanResponse
-	91,  // 86: quotad.v1.AdminService.ListPlans:output_type -> quotad.v1.ListPlansResponse
-	92,  // 87: quotad.v1.AdminService.DeletePlan:output_type -> quotad.v1.DeletePlanResponse
-	17,  // 88: quotad.v1.AdminService.Credit:output_type -> quotad.v1.CreditResponse
-	19,  // 89: quotad.v1.AdminService.Debit:output_type -> quotad.v1.DebitResponse
-	21,  // 90: quotad.v1.AdminService.CreateGrant:output_type -> quotad.v1.CreateGrantResponse
-	23,  // 91: quotad.v1.AdminService.CancelGrant:output_type -> quotad.v1.CancelGrantResponse
-	25,  // 92: quotad.v1.AdminService.Refund:output_type -> quotad.v1.RefundResponse
-	27,  // 93: quotad.v1.AdminService.ListReservations:output_type -> quotad.v1.ListReservationsResponse
-	29,  // 94: quotad.v1.AdminService.ExpireReservation:output_type -> quotad.v1.ExpireReservationResponse
-	31,  // 95: quotad.v1.AdminService.WatchAlerts:output_type -> quotad.v1.WatchAlertsResponse
-	93,  // 96: quotad.v1.AdminService.CreateWebhook:output_type -> quotad.v1.CreateWebhookResponse
-	94,  // 97: quotad.v1.AdminService.ListWebhooks:output_type -> quotad.v1.ListWebhooksResponse
-	95,  // 98: quotad.v1.AdminService.DeleteWebhook:output_type -> quotad.v1.DeleteWebhookResponse
-	33,  // 99: quotad.v1.AdminService.SetPrices:output_type -> quotad.v1.SetPricesResponse
-	35,  // 100: quotad.v1.AdminService.GetPrices:output_type -> quotad.v1.GetPricesResponse
-	37,  // 101: quotad.v1.AdminService.ListPriceVersions:output_type -> quotad.v1.ListPriceVersionsResponse
-	96,  // 102: quotad.v1.AdminService.GetCurrency:output_type -> quotad.v1.GetCurrencyResponse
-	97,  // 103: quotad.v1.AdminService.ListNodes:output_type -> quotad.v1.ListNodesResponse
-	98,  // 104: quotad.v1.AdminService.DrainNode:output_type -> quotad.v1.DrainNodeResponse
-	99,  // 105: quotad.v1.AdminService.RetireNode:output_type -> quotad.v1.RetireNodeResponse
-	100, // 106: quotad.v1.AdminService.CreateKey:output_type -> quotad.v1.CreateKeyResponse
-	101, // 107: quotad.v1.AdminService.ImportKeys:output_type -> quotad.v1.ImportKeysResponse
-	102, // 108: quotad.v1.AdminService.ListKeys:output_type -> quotad.v1.ListKeysResponse
-	103, // 109: quotad.v1.AdminService.RevokeKey:output_type -> quotad.v1.RevokeKeyResponse
-	39,  // 110: quotad.v1.AdminService.CreateToken:output_type -> quotad.v1.CreateTokenResponse
-	41,  // 111: quotad.v1.AdminService.ListTokens:output_type -> quotad.v1.ListTokensResponse
-	44,  // 112: quotad.v1.AdminService.RevokeToken:output_type -> quotad.v1.RevokeTokenResponse
-	46,  // 113: quotad.v1.AdminService.ListChanges:output_type -> quotad.v1.ListChangesResponse
-	104, // 114: quotad.v1.AdminService.ListReceipts:output_type -> quotad.v1.ListReceiptsResponse
-	105, // 115: quotad.v1.AdminService.FindReceipts:output_type -> quotad.v1.FindReceiptsResponse
-	106, // 116: quotad.v1.AdminService.ReportUsage:output_type -> quotad.v1.ReportUsageResponse
-	107, // 117: quotad.v1.AdminService.GetStatement:output_type -> quotad.v1.GetStatementResponse
-	108, // 118: quotad.v1.AdminService.GetHistoryStatus:output_type -> quotad.v1.GetHistoryStatusResponse
-	109, // 119: quotad.v1.AdminService.RebuildHistory:output_type -> quotad.v1.RebuildHistoryResponse
-	110, // 120: quotad.v1.AdminService.Reprice:output_type -> quotad.v1.RepriceResponse
-	75,  // [75:121] is the sub-list for method output_type
-	29,  // [29:75] is the sub-list for method input_type
+	85,  // 72: quotad.v1.AdminService.ListStatements:input_type -> quotad.v1.ListStatementsRequest
+	86,  // 73: quotad.v1.AdminService.Recost:input_type -> quotad.v1.RecostRequest
+	87,  // 74: quotad.v1.AdminService.GetHistoryStatus:input_type -> quotad.v1.GetHistoryStatusRequest
+	88,  // 75: quotad.v1.AdminService.RebuildHistory:input_type -> quotad.v1.RebuildHistoryRequest
+	89,  // 76: quotad.v1.AdminService.Reprice:input_type -> quotad.v1.RepriceRequest
+	1,   // 77: quotad.v1.AdminService.CreateAccounts:output_type -> quotad.v1.CreateAccountsResponse
+	90,  // 78: quotad.v1.AdminService.ImportAccounts:output_type -> quotad.v1.ImportAccountsResponse
+	91,  // 79: quotad.v1.AdminService.ExportAccounts:output_type -> quotad.v1.ExportAccountsResponse
+	3,   // 80: quotad.v1.AdminService.GetAccount:output_type -> quotad.v1.GetAccountResponse
+	5,   // 81: quotad.v1.AdminService.ListAccounts:output_type -> quotad.v1.ListAccountsResponse
+	7,   // 82: quotad.v1.AdminService.FindAccounts:output_type -> quotad.v1.FindAccountsResponse
+	9,   // 83: quotad.v1.AdminService.GetLabels:output_type -> quotad.v1.GetLabelsResponse
+	11,  // 84: quotad.v1.AdminService.UpdateAccount:output_type -> quotad.v1.UpdateAccountResponse
+	13,  // 85: quotad.v1.AdminService.SetAccountTemplate:output_type -> quotad.v1.SetAccountTemplateResponse
+	15,  // 86: quotad.v1.AdminService.GetAccountTemplate:output_type -> quotad.v1.GetAccountTemplateResponse
+	92,  // 87: quotad.v1.AdminService.SetPlan:output_type -> quotad.v1.SetPlanResponse
+	93,  // 88: quotad.v1.AdminService.ListPlans:output_type -> quotad.v1.ListPlansResponse
+	94,  // 89: quotad.v1.AdminService.DeletePlan:output_type -> quotad.v1.DeletePlanResponse
+	17,  // 90: quotad.v1.AdminService.Credit:output_type -> quotad.v1.CreditResponse
+	19,  // 91: quotad.v1.AdminService.Debit:output_type -> quotad.v1.DebitResponse
+	21,  // 92: quotad.v1.AdminService.CreateGrant:output_type -> quotad.v1.CreateGrantResponse
+	23,  // 93: quotad.v1.AdminService.CancelGrant:output_type -> quotad.v1.CancelGrantResponse
+	25,  // 94: quotad.v1.AdminService.Refund:output_type -> quotad.v1.RefundResponse
+	27,  // 95: quotad.v1.AdminService.ListReservations:output_type -> quotad.v1.ListReservationsResponse
+	29,  // 96: quotad.v1.AdminService.ExpireReservation:output_type -> quotad.v1.ExpireReservationResponse
+	31,  // 97: quotad.v1.AdminService.WatchAlerts:output_type -> quotad.v1.WatchAlertsResponse
+	95,  // 98: quotad.v1.AdminService.CreateWebhook:output_type -> quotad.v1.CreateWebhookResponse
+	96,  // 99: quotad.v1.AdminService.ListWebhooks:output_type -> quotad.v1.ListWebhooksResponse
+	97,  // 100: quotad.v1.AdminService.DeleteWebhook:output_type -> quotad.v1.DeleteWebhookResponse
+	33,  // 101: quotad.v1.AdminService.SetPrices:output_type -> quotad.v1.SetPricesResponse
+	35,  // 102: quotad.v1.AdminService.GetPrices:output_type -> quotad.v1.GetPricesResponse
+	37,  // 103: quotad.v1.AdminService.ListPriceVersions:output_type -> quotad.v1.ListPriceVersionsResponse
+	98,  // 104: quotad.v1.AdminService.GetCurrency:output_type -> quotad.v1.GetCurrencyResponse
+	99,  // 105: quotad.v1.AdminService.ListNodes:output_type -> quotad.v1.ListNodesResponse
+	100, // 106: quotad.v1.AdminService.DrainNode:output_type -> quotad.v1.DrainNodeResponse
+	101, // 107: quotad.v1.AdminService.RetireNode:output_type -> quotad.v1.RetireNodeResponse
+	102, // 108: quotad.v1.AdminService.CreateKey:output_type -> quotad.v1.CreateKeyResponse
+	103, // 109: quotad.v1.AdminService.ImportKeys:output_type -> quotad.v1.ImportKeysResponse
+	104, // 110: quotad.v1.AdminService.ListKeys:output_type -> quotad.v1.ListKeysResponse
+	105, // 111: quotad.v1.AdminService.RevokeKey:output_type -> quotad.v1.RevokeKeyResponse
+	39,  // 112: quotad.v1.AdminService.CreateToken:output_type -> quotad.v1.CreateTokenResponse
+	41,  // 113: quotad.v1.AdminService.ListTokens:output_type -> quotad.v1.ListTokensResponse
+	44,  // 114: quotad.v1.AdminService.RevokeToken:output_type -> quotad.v1.RevokeTokenResponse
+	46,  // 115: quotad.v1.AdminService.ListChanges:output_type -> quotad.v1.ListChangesResponse
+	106, // 116: quotad.v1.AdminService.ListReceipts:output_type -> quotad.v1.ListReceiptsResponse
+	107, // 117: quotad.v1.AdminService.FindReceipts:output_type -> quotad.v1.FindReceiptsResponse
+	108, // 118: quotad.v1.AdminService.ReportUsage:output_type -> quotad.v1.ReportUsageResponse
+	109, // 119: quotad.v1.AdminService.GetStatement:output_type -> quotad.v1.GetStatementResponse
+	110, // 120: quotad.v1.AdminService.ListStatements:output_type -> quotad.v1.ListStatementsResponse
+	111, // 121: quotad.v1.AdminService.Recost:output_type -> quotad.v1.RecostResponse
+	112, // 122: quotad.v1.AdminService.GetHistoryStatus:output_type -> quotad.v1.GetHistoryStatusResponse
+	113, // 123: quotad.v1.AdminService.RebuildHistory:output_type -> quotad.v1.RebuildHistoryResponse
+	114, // 124: quotad.v1.AdminService.Reprice:output_type -> quotad.v1.RepriceResponse
+	77,  // [77:125] is the sub-list for method output_type
+	29,  // [29:77] is the sub-list for method input_type
 	29,  // [29:29] is the sub-list for extension type_name
 	29,  // [29:29] is the sub-list for extension extendee
 	0,   // [0:29] is the sub-list for field type_name

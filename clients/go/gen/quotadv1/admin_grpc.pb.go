@@ -62,6 +62,8 @@ const (
 	AdminService_FindReceipts_FullMethodName       = "/quotad.v1.AdminService/FindReceipts"
 	AdminService_ReportUsage_FullMethodName        = "/quotad.v1.AdminService/ReportUsage"
 	AdminService_GetStatement_FullMethodName       = "/quotad.v1.AdminService/GetStatement"
+	AdminService_ListStatements_FullMethodName     = "/quotad.v1.AdminService/ListStatements"
+	AdminService_Recost_FullMethodName             = "/quotad.v1.AdminService/Recost"
 	AdminService_GetHistoryStatus_FullMethodName   = "/quotad.v1.AdminService/GetHistoryStatus"
 	AdminService_RebuildHistory_FullMethodName     = "/quotad.v1.AdminService/RebuildHistory"
 	AdminService_Reprice_FullMethodName            = "/quotad.v1.AdminService/Reprice"
@@ -164,6 +166,10 @@ type AdminServiceClient interface {
 	ReportUsage(ctx context.Context, in *ReportUsageRequest, opts ...grpc.CallOption) (*ReportUsageResponse, error)
 	// Accounts for a wallet's balance over a period.
 	GetStatement(ctx context.Context, in *GetStatementRequest, opts ...grpc.CallOption) (*GetStatementResponse, error)
+	// Gives one row for each wallet, from its balance at the start of a period to its balance at the end.
+	ListStatements(ctx context.Context, in *ListStatementsRequest, opts ...grpc.CallOption) (*ListStatementsResponse, error)
+	// Works out what a channel's charges so far cost, at another price version. No balance changes. Safe to retry.
+	Recost(ctx context.Context, in *RecostRequest, opts ...grpc.CallOption) (*RecostResponse, error)
 	// Says how far history has followed the journal.
 	GetHistoryStatus(ctx context.Context, in *GetHistoryStatusRequest, opts ...grpc.CallOption) (*GetHistoryStatusResponse, error)
 	// Discards history, and starts to derive it from the journal again.
@@ -629,6 +635,26 @@ func (c *adminServiceClient) GetStatement(ctx context.Context, in *GetStatementR
 	return out, nil
 }
 
+func (c *adminServiceClient) ListStatements(ctx context.Context, in *ListStatementsRequest, opts ...grpc.CallOption) (*ListStatementsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStatementsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListStatements_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) Recost(ctx context.Context, in *RecostRequest, opts ...grpc.CallOption) (*RecostResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecostResponse)
+	err := c.cc.Invoke(ctx, AdminService_Recost_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) GetHistoryStatus(ctx context.Context, in *GetHistoryStatusRequest, opts ...grpc.CallOption) (*GetHistoryStatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetHistoryStatusResponse)
@@ -756,6 +782,10 @@ type AdminServiceServer interface {
 	ReportUsage(context.Context, *ReportUsageRequest) (*ReportUsageResponse, error)
 	// Accounts for a wallet's balance over a period.
 	GetStatement(context.Context, *GetStatementRequest) (*GetStatementResponse, error)
+	// Gives one row for each wallet, from its balance at the start of a period to its balance at the end.
+	ListStatements(context.Context, *ListStatementsRequest) (*ListStatementsResponse, error)
+	// Works out what a channel's charges so far cost, at another price version. No balance changes. Safe to retry.
+	Recost(context.Context, *RecostRequest) (*RecostResponse, error)
 	// Says how far history has followed the journal.
 	GetHistoryStatus(context.Context, *GetHistoryStatusRequest) (*GetHistoryStatusResponse, error)
 	// Discards history, and starts to derive it from the journal again.
@@ -901,6 +931,12 @@ func (UnimplementedAdminServiceServer) ReportUsage(context.Context, *ReportUsage
 }
 func (UnimplementedAdminServiceServer) GetStatement(context.Context, *GetStatementRequest) (*GetStatementResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatement not implemented")
+}
+func (UnimplementedAdminServiceServer) ListStatements(context.Context, *ListStatementsRequest) (*ListStatementsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListStatements not implemented")
+}
+func (UnimplementedAdminServiceServer) Recost(context.Context, *RecostRequest) (*RecostResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Recost not implemented")
 }
 func (UnimplementedAdminServiceServer) GetHistoryStatus(context.Context, *GetHistoryStatusRequest) (*GetHistoryStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetHistoryStatus not implemented")
@@ -1692,6 +1728,42 @@ func _AdminService_GetStatement_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ListStatements_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListStatementsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListStatements(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListStatements_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListStatements(ctx, req.(*ListStatementsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_Recost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecostRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).Recost(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_Recost_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).Recost(ctx, req.(*RecostRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_GetHistoryStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetHistoryStatusRequest)
 	if err := dec(in); err != nil {
@@ -1916,6 +1988,14 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetStatement",
 			Handler:    _AdminService_GetStatement_Handler,
+		},
+		{
+			MethodName: "ListStatements",
+			Handler:    _AdminService_ListStatements_Handler,
+		},
+		{
+			MethodName: "Recost",
+			Handler:    _AdminService_Recost_Handler,
 		},
 		{
 			MethodName: "GetHistoryStatus",

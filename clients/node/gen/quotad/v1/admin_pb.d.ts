@@ -15,7 +15,7 @@ import type { DeletePlanRequestSchema, DeletePlanResponseSchema, ListPlansReques
 import type { CreateWebhookRequestSchema, CreateWebhookResponseSchema, DeleteWebhookRequestSchema, DeleteWebhookResponseSchema, ListWebhooksRequestSchema, ListWebhooksResponseSchema } from "./webhook_pb.js";
 import type { DrainNodeRequestSchema, DrainNodeResponseSchema, ListNodesRequestSchema, ListNodesResponseSchema, RetireNodeRequestSchema, RetireNodeResponseSchema } from "./node_pb.js";
 import type { CreateKeyRequestSchema, CreateKeyResponseSchema, ImportKeysRequestSchema, ImportKeysResponseSchema, ListKeysRequestSchema, ListKeysResponseSchema, RevokeKeyRequestSchema, RevokeKeyResponseSchema } from "./key_pb.js";
-import type { FindReceiptsRequestSchema, FindReceiptsResponseSchema, GetHistoryStatusRequestSchema, GetHistoryStatusResponseSchema, GetStatementRequestSchema, GetStatementResponseSchema, ListReceiptsRequestSchema, ListReceiptsResponseSchema, RebuildHistoryRequestSchema, RebuildHistoryResponseSchema, ReportUsageRequestSchema, ReportUsageResponseSchema, RepriceRequestSchema, RepriceResponseSchema } from "./history_pb.js";
+import type { FindReceiptsRequestSchema, FindReceiptsResponseSchema, GetHistoryStatusRequestSchema, GetHistoryStatusResponseSchema, GetStatementRequestSchema, GetStatementResponseSchema, ListReceiptsRequestSchema, ListReceiptsResponseSchema, ListStatementsRequestSchema, ListStatementsResponseSchema, RebuildHistoryRequestSchema, RebuildHistoryResponseSchema, RecostRequestSchema, RecostResponseSchema, ReportUsageRequestSchema, ReportUsageResponseSchema, RepriceRequestSchema, RepriceResponseSchema } from "./history_pb.js";
 
 /**
  * Describes the file quotad/v1/admin.proto.
@@ -1718,6 +1718,26 @@ export declare const AdminService: GenService<{
     methodKind: "unary";
     input: typeof GetStatementRequestSchema;
     output: typeof GetStatementResponseSchema;
+  },
+  /**
+   * Gives one row for each wallet, from its balance at the start of a period to its balance at the end.
+   *
+   * @generated from rpc quotad.v1.AdminService.ListStatements
+   */
+  listStatements: {
+    methodKind: "unary";
+    input: typeof ListStatementsRequestSchema;
+    output: typeof ListStatementsResponseSchema;
+  },
+  /**
+   * Works out what a channel's charges so far cost, at another price version. No balance changes. Safe to retry.
+   *
+   * @generated from rpc quotad.v1.AdminService.Recost
+   */
+  recost: {
+    methodKind: "unary";
+    input: typeof RecostRequestSchema;
+    output: typeof RecostResponseSchema;
   },
   /**
    * Says how far history has followed the journal.
