@@ -1,6 +1,6 @@
 """Accounts' labels, for listings whose answers have only names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from quotad.paging import MAX_PAGE_SIZE
@@ -24,6 +24,10 @@ class Labels:
         for start in range(0, len(wanted), MAX_PAGE_SIZE):
             request = GetLabelsRequest(accounts=wanted[start : start + MAX_PAGE_SIZE])
             self._known.update(self._admin.GetLabels(request).labels)
+
+    def all_named(self, names: Sequence[str]) -> list[str]:
+        self.fetch(names)
+        return [self.named(name) for name in names]
 
     def named(self, name: str) -> str:
         self.fetch([name])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from quotad.cli._admin import NoDaemon, admin_service
+from quotad.cli._labels import Labels
 from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import print_json, printable, time_text
 from quotad.cli._values import money
@@ -48,19 +49,20 @@ def alerts(follow: bool, after: int, under: str, data: Path, as_json: bool) -> N
     request.under = under.encode(errors="replace").decode()
     try:
         with admin_service(data) as admin:
+            labels = Labels(admin)
             for reply in admin.WatchAlerts(request):
                 if as_json:
                     print_json(reply.alert)
                 else:
-                    click.echo(printable(_line(reply.alert)))
+                    click.echo(printable(_line(reply.alert, labels)))
                 after = reply.alert.sequence
     except NoDaemon as error:
         raise NoDaemon(error.message + f" Resume with --after {after}." * bool(after)) from None
 
 
-def _line(alert: "Alert") -> str:
+def _line(alert: "Alert", labels: Labels) -> str:
     from quotad.v1.account_pb2 import AlertKind
 
     sentence = _SENTENCES[AlertKind.Name(alert.kind)]
     told = sentence.format(alert=alert, quota=money(alert.quota), limit=money(alert.limit_quota))
-    return f"{alert.sequence}  {time_text(alert.time)}  {alert.account}: {told}"
+    return f"{alert.sequence}  {time_text(alert.time)}  {labels.named(alert.account)}: {told}"

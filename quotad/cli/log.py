@@ -18,6 +18,7 @@ from quotad.cli._history import (
     pages,
     period_flags,
 )
+from quotad.cli._labels import Labels
 from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import print_json
 from quotad.cli._progress import counted
@@ -72,6 +73,8 @@ def log(
     with admin_service(data) as admin:
         found = _listed(admin, chosen, 0 if everything else last, follow) if id is None else _found(admin, id, chosen)
         for number, receipts in enumerate(found):
+            if not (as_json or as_csv):
+                _add_labels(Labels(admin), receipts)
             if as_json:
                 for receipt in receipts:
                     print_json(receipt)
@@ -86,6 +89,12 @@ def log(
                 table.print(receipts)
             else:
                 click.echo("No charges match.", err=True)
+
+
+def _add_labels(labels: Labels, receipts: Sequence["ChargeReceipt"]) -> None:
+    labels.fetch(receipt.account for receipt in receipts)
+    for receipt in receipts:
+        receipt.account = labels.named(receipt.account)
 
 
 def _found(admin: "AdminServiceStub", id: str, chosen: "ChargeFilter") -> Iterator[Sequence["ChargeReceipt"]]:

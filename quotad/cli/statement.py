@@ -17,6 +17,7 @@ from quotad.cli._history import (
     plain_dollars,
     print_csv,
 )
+from quotad.cli._labels import Labels
 from quotad.cli._month_end import print_statements
 from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import plain, print_json, print_table, printable, time_text
@@ -70,6 +71,10 @@ def _print_all(data: Path, request: "ListStatementsRequest", as_json: bool, as_c
     with admin_service(data) as admin:
         listed = pages(admin.ListStatements, request)
         report = list(counted(listed, "wallets", lambda page: len(page.statements), lambda page: page.wallets))
+        if not (as_json or as_csv):
+            rows = [row for page in report for row in page.statements]
+            for row, named in zip(rows, Labels(admin).all_named([row.account for row in rows]), strict=True):
+                row.account = named
     print_statements(report, as_json, as_csv)
     note_lag(report[0].status)
 
@@ -77,6 +82,7 @@ def _print_all(data: Path, request: "ListStatementsRequest", as_json: bool, as_c
 def _print_one(data: Path, request: "GetStatementRequest", as_json: bool, as_csv: bool) -> None:
     with admin_service(data) as admin:
         whole, *rest = counted(pages(admin.GetStatement, request), "lines", lambda page: len(page.movements))
+        named = Labels(admin).named(request.account or request.under)
     for page in rest:
         whole.movements.extend(page.movements)
     lines = _lines(request, whole)
@@ -86,7 +92,7 @@ def _print_one(data: Path, request: "GetStatementRequest", as_json: bool, as_csv
         print_csv([[*_Line._fields, unit_name().lower()]])
         print_csv([*line, Number(plain_dollars(line.quota))] for line in lines)
     else:
-        click.echo(printable(f"Statement of {request.account or f'the wallets at or beneath {request.under}'}"))
+        click.echo(printable(f"Statement of {'the wallets at or beneath ' * bool(request.under)}{named}"))
         rows = [[*line[:3], f"{line.quota:,}", plain_dollars(line.quota)] for line in lines]
         print_table([["TIME", "", "", "QUOTA", unit_name().upper()], *rows], (3, 4))
     note_lag(whole.status)

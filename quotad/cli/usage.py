@@ -18,6 +18,7 @@ from quotad.cli._history import (
     plain_dollars,
     print_csv,
 )
+from quotad.cli._labels import Labels
 from quotad.cli._options import data_option, json_option, option
 from quotad.cli._output import plain, print_json, print_table
 from quotad.cli._progress import counted
@@ -97,7 +98,11 @@ def usage(
     request.at_risk, columns = at_risk, _AT_RISK if at_risk else _CHARGES
     with admin_service(data) as admin:
         report = list(counted(pages(admin.ReportUsage, request), "rows", lambda page: len(page.rows)))
-    rows, total = [row for page in report for row in page.rows], report[0].total
+        rows, total = [row for page in report for row in page.rows], report[0].total
+        if "account" in keys and not (as_json or as_csv):
+            at = keys.index("account")
+            for row, named_account in zip(rows, Labels(admin).all_named([row.keys[at] for row in rows]), strict=True):
+                row.keys[at] = named_account
     if as_json:
         named = [dict(zip(keys, row.keys, strict=True)) | plain(row.totals) for row in rows]
         print_json({"rows": named, "total": total, "status": report[0].status})

@@ -20,7 +20,7 @@ from quotad.client.errors import (
 )
 from quotad.client.reservation import AsyncReservation
 from quotad.client.usage import provider_usage
-from quotad.v1.quota_pb2 import FlatAmount
+from quotad.v1.quota_pb2 import FlatAmount, SessionBudget
 from quotad.v1.usage_pb2 import Usage
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "RateLimited",
     "Refusal",
     "Reservation",
+    "SessionBudget",
     "Tls",
     "Unauthenticated",
     "Unavailable",

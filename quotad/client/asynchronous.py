@@ -13,7 +13,7 @@ from quotad.client.reservation import AsyncReservation, Receipt, Tags, as_text, 
 from quotad.client.spool import Spool
 from quotad.client.usage import Used, used_field
 from quotad.v1 import key_pb2, quota_pb2
-from quotad.v1.quota_pb2 import ChargeResponse, FlatAmount, ReserveRequest
+from quotad.v1.quota_pb2 import ChargeResponse, FlatAmount, ReserveRequest, SessionBudget
 from quotad.v1.usage_pb2 import Usage
 
 DEFAULT_TTL_S = 600
@@ -48,6 +48,7 @@ class Calls:
         fit_output: bool = False,
         group: str = "",
         channel: str = "",
+        session: SessionBudget | None = None,
         tags: Tags = None,
         ttl_s: float = DEFAULT_TTL_S,
     ) -> AsyncReservation:
@@ -65,6 +66,8 @@ class Calls:
                 counts.input_tokens = input_tokens
             if fit_output or group or channel or tags:
                 request.MergeFrom(ReserveRequest(fit_output=fit_output, group=group, channel=channel, tags=tags))
+            if session is not None:
+                request.session.CopyFrom(session)
         except TypeError as error:  # Protobuf's message names no field.
             given = f"{account=}, {model=}, {group=}, {channel=}, {tags=}, {input_tokens=}, {max_output_tokens=}"
             raise TypeError(f"names and tags must be str, and counts int: {given}") from error
@@ -86,6 +89,7 @@ class Calls:
         model: str = "",
         group: str = "",
         channel: str = "",
+        session: SessionBudget | None = None,
         request_id: str = "",
         tags: Tags = None,
         itemise: bool = False,
@@ -99,6 +103,7 @@ class Calls:
             model=model,
             group=group,
             channel=as_text(channel),
+            session=session,
             tags=tags_as_text(tags),
             itemise=itemise,
             estimated=estimated,
@@ -117,9 +122,13 @@ class Calls:
         quote: quota_pb2.QuoteResponse = await self._link.call("quote", request.SerializeToString())
         return quote
 
-    async def _balance(self, account: str, *, model: str = "", group: str = "") -> quota_pb2.GetBalanceResponse:
-        """What the account has, holds and can spend."""
-        request = quota_pb2.GetBalanceRequest(account=account, model=model, group=group)
+    async def _balance(
+        self, account: str, *, model: str = "", group: str = "", session_id: str = "", itemise: bool = False
+    ) -> quota_pb2.GetBalanceResponse:
+        """What the account has, holds and can spend. `itemise` adds each budget and grant."""
+        request = quota_pb2.GetBalanceRequest(
+            account=account, model=model, group=group, session_id=session_id, itemise=itemise
+        )
         balance: quota_pb2.GetBalanceResponse = await self._link.call("get_balance", request.SerializeToString())
         return balance
 

@@ -7,8 +7,11 @@ from quotad.envoy.head import Changes, Head
 from quotad.envoy.keys import balance_json
 from quotad.envoy.routes import BALANCE_PATH
 from quotad.extproc.v1.extproc_pb2 import Metadata
+from quotad.metering import sessions
 from quotad.metering.apis import Api
+from quotad.metering.rejections import Rejection
 from quotad.metering.requests import Request
+from quotad.v1.quota_pb2 import SessionBudget
 
 
 class Admission:
@@ -18,7 +21,7 @@ class Admission:
         self._adapter, self._settings, self.head, self._metadata = adapter, adapter.settings, head, metadata
         self.account = self._key = self._model = ""
         self.api: Api | None = None
-        self.changes = Changes()
+        self.changes = Changes(remove=[name for name in sessions.HEADERS if name in head.values])
         if self._settings.uses_keys:
             credentials.hide_key(head, self._settings.issuer, self.changes)
         elif self._settings.account_header:
@@ -51,11 +54,19 @@ class Admission:
         """With the body to send, and the headers that go with it."""
         request = await self._adapter.requests.read(api, self.head.only("content-type"), body, self._model)
         if self._settings.observe:
-            bill: Bill = ObservedBill(self._adapter, request.plan, self._find_account)
+            bill: Bill = ObservedBill(self._adapter, request.plan, self._find_account, self._session())
         else:
             bill = await self._hold(request)
         body = request.body()
         return bill, body, Changes({"content-type": request.content_type, "content-length": str(len(body))})
+
+    def _session(self) -> SessionBudget | None:
+        try:
+            return sessions.session_in(self.head.only)
+        except Rejection:
+            if self._settings.observe:  # The request is served all the same, so it must be billed.
+                return None
+            raise
 
     async def _find_account(self) -> str:
         return self.account or await self._adapter.keys.account_of(self._key)
@@ -68,6 +79,7 @@ class Admission:
             estimate=plan.estimate,
             max_output_tokens=plan.estimate.output_tokens,
             fit_output=bool(plan.api.limit_fields),
+            session=self._session(),
         )
         try:
             if hold.waived_reason and self._key:  # Shadow mode admits a revoked key's account too.

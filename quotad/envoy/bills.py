@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from time import monotonic
 
-from quotad.client import AsyncReservation, QuotadError
+from quotad.client import AsyncReservation, QuotadError, SessionBudget
 from quotad.envoy.adapter import Adapter
 from quotad.journal.v1.journal_pb2 import MARK_CLAMPED, MARK_EMPTY
 from quotad.metering.requests import Plan
@@ -77,9 +77,11 @@ class HeldBill(Bill):
 class ObservedBill(Bill):
     """Holds nothing and calls quotad only afterwards, so that no answer of quotad's can delay or stop the request."""
 
-    def __init__(self, adapter: Adapter, plan: Plan, find_account: Callable[[], Awaitable[str]]) -> None:
+    def __init__(
+        self, adapter: Adapter, plan: Plan, find_account: Callable[[], Awaitable[str]], session: SessionBudget | None
+    ) -> None:
         super().__init__(adapter, plan, secrets.token_hex(16))
-        self._model, self._find_account = plan.model, find_account
+        self._model, self._find_account, self._session = plan.model, find_account, session
 
     def settle(self) -> None:
         if outcome := self._outcome():
@@ -92,7 +94,9 @@ class ObservedBill(Bill):
         try:
             account = await self._find_account()
             used, estimated = outcome
-            await adapter.client.charge(account, used, model=self._model, request_id=self.id, estimated=estimated)
+            await adapter.client.charge(
+                account, used, model=self._model, session=self._session, request_id=self.id, estimated=estimated
+            )
         except QuotadError as error:
             adapter.tally.count("unbilled", adapter.rejection_of(error, "").code)
         else:

@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-from quotad.client import AsyncClient, AsyncReservation, InsufficientQuota, OutOfQuota, QuotadError
+from quotad.client import AsyncClient, AsyncReservation, InsufficientQuota, OutOfQuota, QuotadError, SessionBudget
 from quotad.litellm import routes, wire
 from quotad.metering.apis import Api
 from quotad.metering.responses import Outcome
@@ -13,7 +13,13 @@ class Bill:
     reservation: AsyncReservation
 
     def __init__(
-        self, client: AsyncClient, account: str, call_type: str, request: dict[str, Any], default_output_tokens: int
+        self,
+        client: AsyncClient,
+        account: str,
+        call_type: str,
+        request: dict[str, Any],
+        default_output_tokens: int,
+        session: SessionBudget | None,
     ) -> None:
         self.route = routes.ROUTES[call_type]
         self.readers = 1  # The task that serves the request, and a stream while it is read.
@@ -21,7 +27,7 @@ class Bill:
         self.charged = False
         self.attempt: wire.Attempt | None = None  # Until a provider is called.
         self._client = client
-        self._account = account
+        self._account, self._session = account, session
         self._tags = {"litellm_call_id": str(request.get("litellm_call_id", ""))[:64]}
         self._estimate = self.route.estimate(request)
         self._unbilled: list[wire.Answer] = []
@@ -45,6 +51,7 @@ class Bill:
             max_output_tokens=self._wanted_tokens * self._answers or self._estimate.output_tokens,
             fit_output=self._wanted_tokens > 0,
             tags=self._tags,
+            session=self._session,
         )
         if self.output_limit < min(self._wanted_tokens, self._thinking_tokens + 1):
             await self.release()
@@ -119,7 +126,13 @@ class Bill:
                 await self.reservation.commit(used, model=model, channel=channel, tags=tags, estimated=estimated)
             else:
                 await self._client.charge(
-                    self._account, used, model=model, channel=channel, tags=self._tags | tags, estimated=estimated
+                    self._account,
+                    used,
+                    model=model,
+                    channel=channel,
+                    session=self._session,
+                    tags=self._tags | tags,
+                    estimated=estimated,
                 )
 
     def _outcome_of(self, response: Any) -> Outcome:

@@ -17,7 +17,9 @@ from litellm.integrations.custom_logger import CustomLogger
 from quotad.client import AsyncClient, QuotadError
 from quotad.litellm import accounts, refusals, routes, visits, wire
 from quotad.litellm.bill import Bill
+from quotad.metering.rejections import Rejection
 from quotad.metering.requests import DEFAULT_OUTPUT_TOKENS
+from quotad.metering.sessions import session_in
 
 BILL_KEY = "quotad_bill"
 CALLER_LEFT = 499
@@ -64,7 +66,7 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
         try:
             bill = self._new_bill(user_api_key_dict, data, call_type)
             await bill.reserve(data["model"])
-        except routes.BadRequest as error:
+        except (routes.BadRequest, Rejection) as error:
             raise refusals.invalid(str(error)) from None
         except QuotadError as error:
             raise refusals.as_openai_error(error) from None
@@ -87,7 +89,9 @@ class _PROXY_QuotadBilling(CustomLogger):  # type: ignore[misc]
         account = self._account_of(caller)
         if not account:
             raise refusals.invalid("this key has no billing account", "unknown_account", 403)
-        return Bill(self._client, account, call_type, request, self._default_output_tokens)
+        headers = (request.get("proxy_server_request") or {}).get("headers") or {}
+        session = session_in(lambda name: headers.get(name, ""))
+        return Bill(self._client, account, call_type, request, self._default_output_tokens, session)
 
     async def async_pre_call_deployment_hook(self, kwargs: dict[str, Any], call_type: Any) -> dict[str, Any]:
         """Runs before each attempt, once the router has chosen a deployment."""

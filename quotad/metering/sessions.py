@@ -7,6 +7,7 @@ from quotad.v1.quota_pb2 import SessionBudget
 
 ID_HEADER = "x-quotad-session"
 LIMIT_HEADER = "x-quotad-session-limit"
+HEADERS = ID_HEADER, LIMIT_HEADER
 MAX_ID_LENGTH = 256
 MAX_LIMIT_DIGITS = 18
 

@@ -6,7 +6,10 @@ import uuid
 import pytest
 
 from quotad.v1.admin_pb2 import CreateAccountsRequest, FindAccountsRequest
-from quotad.v1.quota_pb2 import GetBalanceRequest
+from quotad.v1.quota_pb2 import ChargeRequest, GetBalanceRequest
+from tests.accounts.conftest import Site
+from tests.support.daemon import running
+from tests.support.history import caught_up
 
 
 def test_a_plan_is_set_applied_edited_and_shown(site):
@@ -47,6 +50,18 @@ def test_a_label_is_changed_shown_exported_and_cleared(site, tmp_path):
     assert "control character" in site.error("set", name, "--label", "two\nlines")
     assert site.json("set", name, "--label", "")["label"] == ""
     assert not site.json("find", "Ann Wu")
+
+
+def test_reports_show_labels_and_group_by_session():
+    with running("--history", "eager") as daemon:
+        site = Site(daemon)
+        name = site.new("--label", "Ann Lee")
+        daemon.quota.Charge(ChargeRequest(request_id="c", account=name, flat={"quota": 1}, session={"id": "run-7"}))
+        caught_up(daemon)
+        by_session = ("usage", "--by", "account,session")
+        for command in (by_session, ("log",), ("statement", name), ("statement", "--all"), ("alerts",)):
+            assert f"{name} (Ann Lee)" in site.quotad(*command).stdout
+        assert "run-7" in site.quotad(*by_session).stdout
 
 
 @pytest.mark.parametrize(

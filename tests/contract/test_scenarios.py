@@ -252,3 +252,15 @@ def test_with_nothing_writable_the_operation_is_logged_at_once(world, tmp_path):
     world.proxy.heal()
     world.gateway.close()
     world.settles_at(100)
+
+
+def test_a_session_counts_commits_charges_and_a_commit_that_became_a_charge(world):
+    session = {"id": "run", "limitQuota": 599}
+    world.reserve(session=session)
+    assert world.commit() == world.charge(session={"id": "run"}) == 100
+    world.reserve(session=session)
+    world.release()
+    assert world.commit() == 100
+    assert attempt(world.reserve, session=session) == "BUDGET_EXCEEDED"
+    balance = world.gateway.call("balance", account=world.account, sessionId="run", itemise=True)
+    assert int(balance["session"]["leftQuota"]) == 299

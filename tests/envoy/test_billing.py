@@ -184,3 +184,14 @@ def test_a_request_may_have_32_mib(gateway, provider, customer):
     assert len(provider.received[0].body) > (32 << 20) - 100
     assert gateway.call(customer.key, of_size((32 << 20) + 1)).status == 413
     assert (len(provider.received), customer.paid()) == (1, COST)
+
+
+def test_headers_put_a_request_in_a_session(gateway, provider, customer):
+    session = {"x-quotad-session": "run", "x-quotad-session-limit": str(CHAT_INPUT + 2 * 7)}
+    provider.answer(answers.CHAT)
+    assert gateway.call(customer.key, chat(), headers=session).status == 200
+    assert customer.paid() == COST
+    [sent] = provider.received
+    assert sent.json["max_tokens"] == 7 and not any(name in sent.headers for name in session)
+    assert gateway.call(customer.key, chat(), headers={"x-quotad-session": "run"}).refusal == (429, "budget_exceeded")
+    assert gateway.call(customer.key, chat(), headers=session | {"x-quotad-session-limit": "$2"}).status == 400

@@ -226,3 +226,13 @@ def test_an_outage_refuses_new_requests_and_loses_no_charge(caller, upstream, au
         authority.start()
     assert (failure.value.status_code, upstream.calls(refused)) == (503, [])
     assert caller.spent() == PLAIN_COST
+
+
+def test_headers_put_a_request_in_a_session(caller, upstream):
+    session = {"x-quotad-session": "run", "X-Quotad-Session-Limit": str(PLAIN_COST)}
+    caller.chat(upstream.plan(Reply()), extra_headers=session)
+    assert caller.spent() == PLAIN_COST
+    with pytest.raises(openai.RateLimitError, match="session"):
+        caller.chat("again", extra_headers={"x-quotad-session": "run"})
+    with pytest.raises(openai.BadRequestError, match="x-quotad-session"):
+        caller.chat("no id", extra_headers={"x-quotad-session-limit": "5"})

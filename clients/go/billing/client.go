@@ -99,7 +99,11 @@ func (c *Client) Quote(ctx context.Context, request *quotadv1.QuoteRequest) (*qu
 
 // Balance reads what an account can spend.
 func (c *Client) Balance(ctx context.Context, account string) (*quotadv1.GetBalanceResponse, error) {
-	request := &quotadv1.GetBalanceRequest{Account: account}
+	return c.GetBalance(ctx, &quotadv1.GetBalanceRequest{Account: account})
+}
+
+// GetBalance is Balance for a model or a session, or with each budget and grant.
+func (c *Client) GetBalance(ctx context.Context, request *quotadv1.GetBalanceRequest) (*quotadv1.GetBalanceResponse, error) {
 	return decode[quotadv1.GetBalanceResponse](c.read(ctx, quotadv1.QuotaService_GetBalance_FullMethodName, request))
 }
 

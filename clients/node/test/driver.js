@@ -24,7 +24,7 @@ async function run({ do: verb, client: name, hold: id, request, address, token, 
     commit: () => client.waitFor(hold.commit(fields)),
     charge: () => client.waitFor(client.charge(fields)),
     quote: () => client.quote(fields),
-    balance: () => client.balance(fields.account),
+    balance: () => client.balance(fields.account, fields),
   }[verb]();
   if (verb === "reserve") holds.set(reply.reservationId, reply);
   return reply ? { reply: toJson(method.output, reply) } : { error: "pending" };

@@ -69,7 +69,7 @@ func run(c command) (proto.Message, error) {
 	case "quote":
 		return client.Quote(ctx, parse(c, &quotadv1.QuoteRequest{}))
 	case "balance":
-		return client.Balance(ctx, parse(c, &quotadv1.GetBalanceRequest{}).Account)
+		return client.GetBalance(ctx, parse(c, &quotadv1.GetBalanceRequest{}))
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
