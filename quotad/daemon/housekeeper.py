@@ -100,7 +100,7 @@ class Housekeeper:
         try:
             # In a process group of its own, so that Ctrl-C reaches only the daemon.
             self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "quotad.backup"], stdin=subprocess.PIPE, process_group=0
+                [sys.executable, "-P", "-m", "quotad.daemon.housekeeping_child"], stdin=subprocess.PIPE, process_group=0
             )
             assert self._child.stdin
             with self._child.stdin as pipe:

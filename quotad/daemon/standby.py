@@ -38,7 +38,7 @@ from quotad.store.directory import DataDirectory
 from quotad.store.errors import Superseded, Unreachable
 from quotad.store.formats import FORMATS
 from quotad.store.group_commit import GroupCommit
-from quotad.store.journal import read_record
+from quotad.store.journal import read_record, time_of
 from quotad.store.postgres import roster
 from quotad.store.postgres.checkpoints import fetch_checkpoint
 from quotad.store.postgres.connection import Connection
@@ -191,6 +191,8 @@ class Candidate:
         self._ledger.journal_format = news.format
         for block in news.blocks:
             self._apply(block)
+        if news.blocks:
+            self._ledger.now_ms = time_of(news.blocks[-1])  # Which history's retention goes by.
         self._snapshotter.tend()
         if len(news.blocks) < ROWS_PER_READ:
             self._caught_up.set()

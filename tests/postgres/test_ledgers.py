@@ -11,14 +11,16 @@ from quotad.backup.archive import archive_before
 from quotad.cli import main
 from quotad.daemon.settings import StartError
 from quotad.store import formats
+from quotad.store.directory import DataDirectory
+from quotad.store.readers import open_reader
 from quotad.store.errors import StoreError
 from quotad.store.postgres.url import describe, parameters_of, without_secrets
 from quotad.store.store import Store
 from quotad.v1.admin_pb2 import RefundRequest
 from tests.store.books import NEVER_MS, START_MS, recovered, write_books
-from tests.support.calls import charge, commit, eventually, reserve, standing
+from tests.support.calls import charge, commit, eventually, release, reserve, standing
 from tests.support.daemon import run_cli, running
-from tests.support.history import listed
+from tests.support.history import listed, statement
 from tests.support.postgres import WAIT_S, logged
 
 
@@ -189,3 +191,22 @@ def test_nothing_is_compacted_or_archived_until_the_store_is_upgraded(cluster, p
     logged(standby, "serving on")
     standby.admin.Refund(RefundRequest(id="r", receipt_id=receipts[0].receipt_id))
     assert "Charges: 50. The books balance" in invoke("audit", *place)
+
+
+def test_retention_reaches_the_database_and_a_standbys_history(cluster):
+    flags = "--takeover-after", "10m", "--retain", "2s", "--charge-id-ttl", "1s"
+    active, standby = cluster.start("first", *flags), cluster.start("second", *flags, "--history", "eager")
+    active.create("alice", 1000)
+    old = active.quota.Commit(commit(active.quota.Reserve(reserve("alice", 50)), 30))
+
+    def is_deleted():
+        active.quota.Release(release(active.quota.Reserve(reserve("alice", 1))))
+        with contextlib.closing(open_reader(DataDirectory(active.data, cluster.url))) as journal:
+            return journal.horizon().through > int(old.receipt_id.rpartition("-")[2], 16)
+
+    eventually(is_deleted, WAIT_S)
+    active.process.terminate()
+    logged(standby, "serving on")
+    eventually(lambda: not listed(standby), WAIT_S)
+    assert statement(standby, "alice").closing_quota == 970
+    assert "The books balance" in invoke("audit", "--data", standby.data, "--store", cluster.url)

@@ -1,4 +1,4 @@
-"""The housekeeping child. The daemon runs it: see quotad/daemon/housekeeper.py."""
+"""The housekeeping child. See housekeeper.py."""
 
 import logging
 import os
