@@ -12,9 +12,9 @@ from quotad.cli import main
 from quotad.daemon.settings import StartError
 from quotad.store import formats
 from quotad.store.directory import DataDirectory
-from quotad.store.readers import open_reader
 from quotad.store.errors import StoreError
 from quotad.store.postgres.url import describe, parameters_of, without_secrets
+from quotad.store.readers import open_reader
 from quotad.store.store import Store
 from quotad.v1.admin_pb2 import RefundRequest
 from tests.store.books import NEVER_MS, START_MS, recovered, write_books

@@ -104,6 +104,8 @@ def test_archived_records_are_refused_and_the_daemon_carries_on(tmp_path):
     itemised.MergeFrom(charge)
     with running(data=tmp_path) as daemon:
         daemon.create("ann", 10_000, low_balance_quota=9_000)
+        hold = daemon.quota.Reserve(quota_pb2.ReserveRequest(account="ann", model="gpt-4o", estimate=charge.usage))
+        settled = daemon.quota.Commit(quota_pb2.CommitRequest(reservation_id=hold.reservation_id, usage=charge.usage))
         first = daemon.quota.Charge(charge)
         old = daemon.admin.GetPrices(admin_pb2.GetPricesRequest())
         daemon.admin.SetPrices(
@@ -115,14 +117,15 @@ def test_archived_records_are_refused_and_the_daemon_carries_on(tmp_path):
         return list(daemon.admin.WatchAlerts(admin_pb2.WatchAlertsRequest(after_sequence=sequence, past_only=True)))
 
     with running("--history", "eager", data=tmp_path) as daemon:
-        refund = admin_pb2.RefundRequest(id="r", receipt_id=first.receipt_id)
+        refund = admin_pb2.RefundRequest(id="r", receipt_id=settled.receipt_id)
         assert refusal_of(daemon.admin.Refund, refund).reason == "RECORD_ARCHIVED"
         assert len(alerts_after(1)) == 1
         batch = quota_pb2.BatchRequest(operations=[{"charge": itemised}, {"charge": charge}])
-        refused, repeated = daemon.quota.Batch(batch).results
-        assert (refused.status.reason, repeated.charge) == ("RECORD_ARCHIVED", first)
+        explained, repeated = daemon.quota.Batch(batch).results
+        # A Charge's record stays for as long as it can be retried.
+        assert (explained.charge.itemisation.quota, repeated.charge) == (first.charged_quota, first)
         assert daemon.admin.GetPrices(admin_pb2.GetPricesRequest(version=1)) == old
-        assert first.receipt_id in daemon.cli("log", "--json").stdout  # History has read it from the archive.
+        assert settled.receipt_id in daemon.cli("log", "--json").stdout  # History has read it from the archive.
 
 
 @pytest.mark.parametrize(("seconds", "at_hand"), [(0, True), (65, True), (65, False), (1000, False)])
