@@ -53,16 +53,16 @@ def rate(rounds: int, seconds: float) -> None:
     click.echo(f"{full_rate:,.0f}/s, {full_rate / plain_rate:.0%} of the plain {plain_rate:,.0f}/s")
 
 
-def _plan(grant: int) -> SetPlanRequest:
+def _plan() -> SetPlanRequest:
     window = Period(from_first_use=True)
     window.every.FromSeconds(5 * 3600)
     rules = AccountRules(budgets={"5h": Budget(limit_quota=TOTAL_FUNDS, period=window)}, requests_per_minute=10**9)
-    monthly = Grant(quota=grant, renewal=Period(unit=PERIOD_UNIT_MONTH), rollover_quota=grant)
+    monthly = Grant(quota=GRANT, renewal=Period(unit=PERIOD_UNIT_MONTH), rollover_quota=GRANT)
     return SetPlanRequest(plan=Plan(name="pro", rules=rules, grant=monthly))
 
 
 def _put_on_plan(admin: AdminServiceStub, rig: Rig) -> None:
-    admin.SetPlan(_plan(GRANT))
+    admin.SetPlan(_plan())
     for name in rig.accounts.openings:
         request = admin_pb2.UpdateAccountRequest(account=name, rules=AccountRules(plan="pro"))
         request.update_mask.paths.append("plan")
@@ -108,7 +108,7 @@ def _reserve_and_release(daemon: ScratchDaemon, quota: QuotaServiceStub, reserve
 
 
 def _accounts(daemon: ScratchDaemon, admin: AdminServiceStub, count: int) -> None:
-    admin.SetPlan(_plan(GRANT))
+    admin.SetPlan(SetPlanRequest(plan=Plan(name="pro")))
     rules = AccountRules(plan="pro")
     for start in range(0, count, PER_CALL):
         specs = [
@@ -122,8 +122,8 @@ def _accounts(daemon: ScratchDaemon, admin: AdminServiceStub, count: int) -> Non
     with _timed("Listing the first one's children"):
         admin.FindAccounts(admin_pb2.FindAccountsRequest(under=f"customer-{0:016x}", children_only=True))
     with _timed("Editing their plan"):
-        admin.SetPlan(_plan(2 * GRANT))
-    if admin.GetAccount(admin_pb2.GetAccountRequest(account=found.name)).account.balance_quota != 2 * GRANT:
+        admin.SetPlan(_plan())
+    if admin.GetAccount(admin_pb2.GetAccountRequest(account=found.name)).account.balance_quota != GRANT:
         raise click.ClickException("the edit did not reach the account")
 
 

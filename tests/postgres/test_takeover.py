@@ -134,3 +134,16 @@ def test_the_standbys_wait_longer_during_an_import(cluster, postgres, schema):
     only.admin.ImportAccounts(ImportAccountsRequest(accounts=[{"name": f"a{number}"} for number in range(500)]))
     assert postgres.sql("SELECT max(ms) FROM delays", schema) == [(600_010,)]
     eventually(lambda: postgres.sql("SELECT takeover_ms FROM quotad_leader", schema) == [(600_000,)])
+
+
+def test_a_standby_takes_over_plans_sessions_and_labels(cluster):
+    first, second = cluster.start("first", *PATIENT), cluster.start("second", *PATIENT)
+    first.cli("plan", "set", "pro", "--grant", 1000)
+    first.cli("account", "create", "ann", "--plan", "pro", "--label", "Ann Lee")
+    first.quota.Reserve(reserve("ann", 60, session={"id": "run", "limit_quota": 100}))
+    first.cli("plan", "set", "pro", "--grant", 1500)
+    first.process.terminate()
+    eventually(lambda: is_serving(second))
+    assert refusal_of(second.quota.Reserve, reserve("ann", 41, session={"id": "run"})).reason == "BUDGET_EXCEEDED"
+    (found,) = json.loads(second.cli("account", "find", "lee", "--json").stdout)
+    assert (found["balance_quota"], found["held_quota"]) == (1500, 60)

@@ -60,3 +60,15 @@ def test_a_wrong_snapshot_fails(tmp_path):
     assert audit_directory(directory).faults == [
         f"{directory.snapshot} differs from the journal at record {wrong.sequence}"
     ]
+
+
+def test_a_hold_past_its_sessions_limit_fails(tmp_path):
+    terms = {"price_version": 1, "model": "gpt-4o", "group": "default"}
+    with open_books(tmp_path) as books:
+        for quota, limit in ((60, 100), (41, 500)):
+            carried = {"estimate": {}, "session": {"id": "run", "limit_quota": limit}}
+            hold = {"terms": terms, "carried": carried, "quota": quota, "ttl_ms": 1000}
+            books.actor.emit([Record(reserved={"account": 1, "hold": hold, "opens_session": limit == 100})])
+        books.sync()
+    (fault,) = audit_directory(books.store.directory).faults
+    assert fault.endswith("takes a session to 101, past its limit of 100")
