@@ -42,6 +42,7 @@ ACME = "quotad account create acme --credit 50usd"
 FOLLOWED = {
     "README": [],
     "accounts": [SERVE],
+    "plans": [SERVE],
     "durability": [SERVE, ACME],
     "grpc": [SERVE],
     "http": ["quotad serve --http 127.0.0.1:8050", "quotad account create alice --credit 5usd"],
