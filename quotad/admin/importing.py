@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from quotad.admin.accounts import MAX_DEPTH, Planner
 from quotad.admin.actor import Actor
-from quotad.admin.checks import check_label, check_name, check_reason, checked_rules, complete_grant
+from quotad.admin.checks import check_label, check_name, check_reason, checked_rules
+from quotad.admin.import_money import ImportedMoney, spent_of
 from quotad.admin.import_plan import ImportPlan
 from quotad.admin.money import MAX_GRANTS
 from quotad.admin.stated_rules import MAX_QUOTA, differing_rules, with_stated_rules
@@ -31,6 +32,10 @@ def import_accounts(actor: Actor, request: ImportAccountsRequest, response: Impo
     check_reason(request.reason)
     if request.sync_id:
         check_name("sync_id", request.sync_id)
+    if request.gateway or request.after_switch:
+        check_name("gateway", request.gateway)
+    if request.after_switch and (request.sync_id or any(row.HasField("balance_quota") for row in request.accounts)):
+        raise invalid("after_switch takes no sync_id and no balances")
     for _ in range(ATTEMPTS):
         response.Clear()
         attempt = _Import(actor, request, response)
@@ -65,6 +70,8 @@ class _Import:
         self._actor, self._request, self._response = actor, request, response
         self._planner = Planner(actor)
         self.plan = ImportPlan(actor, self._planner.first_number)
+        self._money = ImportedMoney(actor, request, response, self.plan)
+        self._syncs = bool(request.sync_id or request.after_switch)
         # Positions, since a Python object for every row would give the garbage collector a long walk.
         self._positions: dict[str, int] = {}
         self._waiting: set[str] = set()
@@ -95,8 +102,8 @@ class _Import:
                 except Refused as refusal:
                     raise _placed(row, refusal) from None
             yield
-        if self._request.sync_id and self._first_name:
-            self._mark_sync()
+        if self._first_name:
+            self._mark_first_wallet()
         for what, names in self._omitted.items():
             self._response.omissions.add(what=what, accounts=names)
 
@@ -138,13 +145,16 @@ class _Import:
             self._create(row)
         self._first_name = self._first_name or row.name
 
-    def _mark_sync(self) -> None:
-        """The first wallet always gets the id, so that a repeat is known as one even if every balance agrees today."""
+    def _mark_first_wallet(self) -> None:
+        """It always gets a sync's id, so that a repeat is known as one even if every balance agrees today."""
         name = self._planner.place_of(self._first_name).wallet
         if wallet := self._actor.state.account(name):
             self._note_repeat(wallet)
         number = wallet.number if wallet else self._planner.place_of(name).number
-        if number not in self._adjusted_numbers:
+        if self._response.repeated:
+            return
+        self._money.check_and_mark(number)
+        if self._request.sync_id and number not in self._adjusted_numbers:
             self._adjust(number, 0)
 
     def _note_repeat(self, wallet: Account) -> None:
@@ -152,30 +162,35 @@ class _Import:
             self._response.repeated = True
 
     def _create(self, row: PortableAccount) -> None:
-        opening = 0 if row.grants else row.balance_quota
+        grants = [each for each in row.grants if not each.ended]
+        opening = 0 if grants else row.balance_quota
         spec = AccountSpec(name=row.name, parent=row.parent, wallet=row.wallet, rules=row.rules, opening_quota=opening)
         spec.label = row.label
         created = self._planner.plan(spec)
         self.plan.create(created)
         self._response.created.append(row.name)
-        if row.grants:
-            if not created.wallet:
-                raise Refused("NO_WALLET", "it has grants, and no wallet")
-            self._fund_with_grants(row, self._planner.place_of(row.name).number)
+        if (grants or row.payments) and not created.wallet:
+            raise Refused("NO_WALLET", "it has grants or payments, and no wallet")
+        if grants:
+            self._fund_with_grants(row, grants, self._planner.place_of(row.name).number)
+        if row.payments:
+            if sum(each.quota for each in row.payments) + sum(each.grant.quota for each in grants) > MAX_QUOTA:
+                raise Refused("AMOUNT_OVERFLOW", "its payments would overflow")
+            self._money.take_payments(row, self._planner.place_of(row.name).number, None)
 
-    def _fund_with_grants(self, row: PortableAccount, number: int) -> None:
+    def _fund_with_grants(self, row: PortableAccount, grants: list[GrantStanding], number: int) -> None:
         """A grant pays off debt first, so debiting what was spent of it just before leaves what remains."""
-        if len(row.grants) > MAX_GRANTS or len({each.grant.id for each in row.grants}) < len(row.grants):
+        if len(grants) > MAX_GRANTS or len({each.grant.id for each in grants}) < len(grants):
             raise invalid(f"a wallet has at most {MAX_GRANTS} grants, each with an id of its own")
         if (
-            sum(max(each.grant.quota, each.remaining_quota, 0) for each in row.grants) + max(row.balance_quota, 0)
+            sum(max(each.grant.quota, each.remaining_quota, 0) for each in grants) + max(row.balance_quota, 0)
             > MAX_QUOTA
         ):
             raise Refused("AMOUNT_OVERFLOW", "its balance and grants would overflow")
         if row.balance_quota < -MAX_QUOTA:
             raise Refused("AMOUNT_OVERFLOW", "its balance would overflow")
-        for standing in row.grants:
-            grant, spent = standing.grant, self._spent_of(standing)
+        for standing in grants:
+            grant, spent = standing.grant, spent_of(self._actor, standing)
             if spent is None:
                 self._omitted["grants that have expired"].append(row.name)
                 continue
@@ -189,35 +204,28 @@ class _Import:
         if row.balance_quota:
             self.plan.adjust(number, row.balance_quota, "import balance", "opening balance")
 
-    def _spent_of(self, standing: GrantStanding) -> int | None:
-        """Checks a grant. None if it has expired."""
-        grant, now_s = standing.grant, self._actor.ledger.now_ms // 1000
-        if grant.HasField("expire_time") and grant.expire_time.seconds <= now_s:
-            return None
-        check_name("grant.id", grant.id)
-        complete_grant(self._actor, grant)
-        if not 0 <= standing.remaining_quota <= grant.quota + grant.rollover_quota:
-            raise invalid(f'grant "{grant.id}": remaining_quota must be from 0 to its quota, with any rollover')
-        renewed = grant.HasField("renewal") and standing.HasField("end_time") and standing.end_time.seconds <= now_s
-        return (
-            -min(standing.remaining_quota, grant.rollover_quota) if renewed else grant.quota - standing.remaining_quota
-        )
-
     def _compare(self, row: PortableAccount, account: Account) -> None:
         parent = account.parent.name.decode() if account.parent else ""
         if row.parent and row.parent != parent:
             place = f'beneath "{parent}"' if parent else "as a root"
             raise Refused("ACCOUNT_EXISTS", f"it exists {place}, and an account never moves")
-        if (row.wallet or row.balance_quota) and not account.has_wallet:
+        if (row.wallet or row.balance_quota or row.payments) and not account.has_wallet:
             raise Refused("NO_WALLET", f'it exists with no wallet: it spends from "{account.wallet.name.decode()}"')
         self._response.existing_count += 1
         self._note_repeat(account.wallet)
+        if account.has_wallet:
+            self._money.look_for_marks(account)
+        if account.has_wallet and row.syncs_grants and not row.deleted:
+            for what in self._money.compare_grants(row, account):
+                self._omitted[what].append(row.name)
+        elif not all(each.ended or self._actor.state.adjustment(account, each.grant.id) for each in row.grants):
+            self._omitted["grants of accounts that exist already"].append(row.name)
+        if row.payments:
+            self._money.take_payments(row, account.number, account)
         if account.has_wallet and row.HasField("balance_quota") and not row.deleted:
             self._compare_balance(row, account)
         self._compare_rules(row, account)
         self._compare_label(row, account)
-        if row.grants and not all(self._actor.state.adjustment(account, each.grant.id) for each in row.grants):
-            self._omitted["grants of accounts that exist already"].append(row.name)
 
     def _compare_balance(self, row: PortableAccount, wallet: Account) -> None:
         balance = wallet.plain
@@ -248,14 +256,14 @@ class _Import:
             encoded = checked_rules(self._actor, rules, account.has_wallet, before)
         if rules != before:  # Checking has put both in one form.
             self._response.rules.add(account=row.name, paths=differing_rules(before, rules))
-            if self._request.sync_id:
+            if self._syncs:
                 self.plan.set_rules(account, encoded)
 
     def _compare_label(self, row: PortableAccount, account: Account) -> None:
         if row.HasField("label") and row.label.encode() != self._actor.state.directory.label(account.number):
             check_label(self._actor, row.label)
             self._response.rules.add(account=row.name, paths=["label"])
-            if self._request.sync_id:
+            if self._syncs:
                 self.plan.set_label(account, row.label)
 
     def _stated_paths(self, row: PortableAccount) -> Sequence[str]:

@@ -85,7 +85,7 @@ def create_grant(actor: Actor, request: admin_pb2.CreateGrantRequest) -> admin_p
         return admin_pb2.CreateGrantResponse(balance_quota=first.left, repeated=True)
     complete_grant(actor, grant)
     _check_gain(wallet, grant.quota)
-    if sum(bool(pot.remaining) or terms.HasField("renewal") for pot, terms in _live_grants(wallet)) >= MAX_GRANTS:
+    if sum(bool(pot.remaining) or terms.HasField("renewal") for pot, terms in live_grants(wallet)) >= MAX_GRANTS:
         raise Refused("TOO_MANY_GRANTS", f'account "{request.account}" has {MAX_GRANTS} unspent grants already')
     end_ms = grant_life.grant_end_ms(grant.SerializeToString(), actor.ledger.now_ms)
     issued = GrantIssued(account=wallet.number, grant=grant, end_ms=end_ms, fingerprint=fingerprint)
@@ -99,7 +99,7 @@ def cancel_grant(actor: Actor, request: admin_pb2.CancelGrantRequest) -> admin_p
     before = wallet.balance
     if made := actor.state.adjustment(wallet, request.id):
         live_pot(actor.ledger, wallet, made.sequence)
-    for pot, grant in _live_grants(wallet):
+    for pot, grant in live_grants(wallet):
         if grant.id == request.id:
             grant_life.end_grant(actor.ledger, wallet, pot, actor.name.encode())
             return admin_pb2.CancelGrantResponse(expired_quota=before - wallet.balance, balance_quota=wallet.balance)
@@ -193,7 +193,7 @@ def _first_answer(actor: Actor, account: Account, id: str, request: Message) -> 
     return fingerprint, first
 
 
-def _live_grants(wallet: Account) -> list[tuple[Pot, Grant]]:
+def live_grants(wallet: Account) -> list[tuple[Pot, Grant]]:
     pots = wallet.grants.pots.values() if wallet.grants else ()
     return [(pot, Grant.FromString(pot.encoded)) for pot in pots if not pot.ended]
 

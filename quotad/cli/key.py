@@ -9,6 +9,7 @@ from quotad.cli._admin import admin_service
 from quotad.cli._output import print_json, print_table, time_text
 from quotad.cli.account import flags as flag_sets
 from quotad.cli.account.command import command, report
+from quotad.cli.account.transfer import accounts_in, gateway_flag
 
 if TYPE_CHECKING:
     from quotad.v1.key_pb2 import Key
@@ -66,17 +67,19 @@ def revoke(name: str, reason: str, data: Path, as_json: bool) -> None:
 
 @command("import", group="key")
 @click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, path_type=Path))
-def import_keys(files: tuple[Path, ...], data: Path, as_json: bool) -> None:
+@gateway_flag
+def import_keys(files: tuple[Path, ...], gateway: str, data: Path, as_json: bool) -> None:
     """Import existing keys: CSV or JSON with account, key and optionally name, or new-api's users and tokens.
 
     Only their hashes reach the daemon. It is safe to run again.
     """
     from quotad.importers.accounts import BulkError
     from quotad.importers.accounts.keys import read_keys
+    from quotad.importers.accounts.newapi_names import Gateway
     from quotad.v1.key_pb2 import ImportKeysRequest
 
     try:
-        keys = read_keys(files)
+        keys = read_keys(files, Gateway(gateway, ledger=lambda: accounts_in(data)))
     except BulkError as error:
         raise click.ClickException(str(error)) from None
     added = 0

@@ -93,11 +93,11 @@ def test_newapis_keys_go_on_its_tokens_accounts(site, tmp_path):
             [{**token, "id": 1, "key": "K" * 48}, {**token, "id": 2, "key": "D" * 48, "deleted_at": "2026-01-02"}]
         )
     )
-    assert 'unknown account "wei/1"' in site.daemon.cli("key", "import", *files, status=1).stderr
+    assert 'unknown account "new-api:2/1"' in site.daemon.cli("key", "import", *files, status=1).stderr
     site.daemon.cli("account", "import", *files, "--yes")
     assert site.daemon.cli_json("key", "import", *files)["added"] == 1
     standing = site.admin.ResolveKey(secret_sha256=digest("sk-" + "K" * 48))
-    assert (standing.account, standing.available_quota) == ("wei/1", 70)
+    assert (standing.account, standing.available_quota) == ("new-api:2/1", 70)
 
 
 def test_keys_outlast_a_takeover_on_postgresql(postgres, tmp_path):

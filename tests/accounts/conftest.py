@@ -108,3 +108,19 @@ def start(prices):
 def no_variables(monkeypatch):
     for name in [name for name in os.environ if name.startswith("QUOTAD_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def mine():
+    """Replaces ~ in a text with a prefix of this test's own."""
+    prefix = uuid.uuid4().hex[:8]
+    return lambda text: text.replace("~", prefix)
+
+
+@pytest.fixture
+def file(tmp_path, mine):
+    def write(text, name="accounts.csv"):
+        (tmp_path / name).write_text(mine(text), "utf-8")
+        return tmp_path / name
+
+    return write

@@ -37,11 +37,16 @@ def test_encodings_and_line_ends(read, encoding, newline):
         "name,balance,disabled\nZoë,1.500000E+06,\nbob,-1234.0,TRUE\n",
         '{"name": "Zoë", "balance": 1500000.0}\n{"name": "bob", "balance": "-1234", "disabled": true}\n',
         '{"version":1,"accounts":[{"name":"Zoë","balance":"$3"},{"name":"bob","balance":-1234,"disabled":1}]}',
-        "username,quota,status,DeletedAt\nZoë,1500000,1,\\N\nbob,-1234,2,NULL\n",
     ],
 )
 def test_other_spellings_give_the_same_accounts(read, text):
     assert summary(read(text)) == EXPECTED
+
+
+def test_a_databases_nulls_are_empty(read):
+    intake = read("id,username,quota,status,DeletedAt\n1,Zoë,1500000,1,\\N\n2,bob,-1234,2,NULL\n")
+    assert summary(intake) == [("new-api:1", 1_500_000, False), ("new-api:2", -1234, True)]
+    assert not any(each.deleted for each in intake.request.accounts)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +93,7 @@ def test_too_many_rows_are_refused(read, monkeypatch):
 
 def test_what_is_not_read_is_listed(read):
     assert list(read("name,blance\na,5\n").omitted) == ["these columns of the accounts: blance"]
-    page = read('{"data": {"total": 30, "items": [{"username": "a", "quota": 1}]}}')
+    page = read('{"data": {"total": 30, "items": [{"id": 1, "username": "a", "quota": 1}]}}')
     assert any("29 of new-api's 30 users" in what for what in page.omitted)
 
 

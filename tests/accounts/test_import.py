@@ -2,7 +2,6 @@
 
 import csv
 import json
-import uuid
 
 import pytest
 
@@ -16,22 +15,6 @@ USERS = """id,username,password,quota,group,status,deleted_at,aff_quota
 """
 TOKEN = {"user_id": 1, "key": SECRET, "name": SECRET, "status": 1, "expired_time": -1, "unlimited_quota": False}
 TOKEN |= {"remain_quota": 100, "model_limits_enabled": False, "model_limits": "", "group": "", "DeletedAt": None}
-
-
-@pytest.fixture
-def mine():
-    """Replaces ~ in a text with a prefix of this test's own."""
-    prefix = uuid.uuid4().hex[:8]
-    return lambda text: text.replace("~", prefix)
-
-
-@pytest.fixture
-def file(tmp_path, mine):
-    def write(text, name="accounts.csv"):
-        (tmp_path / name).write_text(mine(text), "utf-8")
-        return tmp_path / name
-
-    return write
 
 
 def test_an_import_previews_then_applies_and_credits_nothing_twice(site, file, mine):
@@ -76,7 +59,9 @@ def test_a_sync_posts_the_differences_once(site, file, mine):
     site.account("import", file("name,balance\n~a,100\n~b,100\n~c,100\n~d,100\n"), "--yes")
     site.account("grant", mine("~c"), 7, "--model", "other")
     path = file("name,balance\n~a,150\n~b,-5\n~c,100\n~d,\n~new,9\n")
-    assert mine("~b: 100 here, -5 in the file: -105") in site.account("import", path, "--sync", "--dry-run")
+    assert mine("~b: 100 ($0.0002) here, -5 (-$0.00001) in the file: -105 (-$0.00021)") in site.account(
+        "import", path, "--sync", "--dry-run"
+    )
     assert site.balance(mine("~a")) == 100
     site.account("import", path, "--sync", "--yes")
     names = [mine(name) for name in ("~a", "~b", "~c", "~d", "~new")]
@@ -141,7 +126,8 @@ def test_the_same_sync_sent_twice_at_once_is_posted_once(site, mine):
 
 def newapi_files(file, tokens, ann=1000):
     page = {"success": True, "data": {"total": len(tokens), "items": [TOKEN | token for token in tokens]}}
-    return file(json.dumps(page), "tokens.json"), file(USERS.format(secret=SECRET, ann=ann), "users.csv")
+    paths = file(json.dumps(page), "tokens.json"), file(USERS.format(secret=SECRET, ann=ann), "users.csv")
+    return *paths, "--gateway", file("~", "prefix").read_text()
 
 
 def test_newapi_users_become_wallets_and_tokens_become_caps(site, file, mine):
@@ -157,16 +143,16 @@ def test_newapi_users_become_wallets_and_tokens_become_caps(site, file, mine):
         {"id": 9, "remain_quota": -3},
     ]
     output = site.quotad("account", "import", *newapi_files(file, tokens), "--yes").output
-    assert (site.balance(mine("~ann")), site.balance(mine("~bob"))) == (1000, -20)
-    assert (site.available(mine("~ann/1")), site.available(mine("~ann/2"))) == (100, 1000)
-    assert site.spend(mine("~ann/1"), 100).charged_quota == 25  # GroupGroupRatio goes by the user's group.
-    reasons = [site.refused(mine(name), 1).reason for name in ("~ann/3", "~ann/4", "~ann/5", "~bob/6", "~ann/9")]
+    assert (site.balance(mine("~:1")), site.balance(mine("~:2"))) == (1000, -20)
+    assert (site.available(mine("~:1/1")), site.available(mine("~:1/2"))) == (100, 1000)
+    assert site.spend(mine("~:1/1"), 100).charged_quota == 25  # GroupGroupRatio goes by the user's group.
+    reasons = [site.refused(mine(name), 1).reason for name in ("~:1/3", "~:1/4", "~:1/5", "~:2/6", "~:1/9")]
     assert reasons == ["ACCOUNT_EXPIRED", "MODEL_NOT_ALLOWED", *["ACCOUNT_DISABLED"] * 2, "BUDGET_EXCEEDED"]
     for listed in (
-        "deleted: ~gone, ~gone/7",
+        "deleted: ~:3, ~:3/7",
         "token 8 of user 99",
-        "checking: ~ann/2",
-        "(aff_quota): ~ann",
+        "checking: ~:1/2",
+        "(aff_quota): ~:1",
         "key, name",
     ):
         assert mine(listed) in output
@@ -182,14 +168,14 @@ def test_a_secret_in_the_wrong_column_is_not_printed(site, file):
 def test_switching_from_newapi_in_shadow_mode(site, file, mine):
     top = site.new("--shadow")
     site.account("import", *newapi_files(file, [{"id": 1}, {"id": 2}]), "--parent", top, "--yes")
-    site.account("limit", mine("~ann/1"), "--requests-per-minute", 60)
-    site.spend(mine("~ann/1"), 130)
+    site.account("limit", mine("~:1/1"), "--requests-per-minute", 60)
+    site.spend(mine("~:1/1"), 130)
     later = [{"id": 1, "remain_quota": 45}, {"id": 2, "DeletedAt": "2026-05-05T00:00:00Z"}]
     site.account("import", *newapi_files(file, later, ann=600), "--sync", "--yes")
     site.account("set", top, "--no-shadow")
-    assert (site.balance(mine("~ann")), site.available(mine("~ann/1"))) == (600, 45)
-    assert site.json("show", mine("~ann/1"))["rates"][0]["requests_per_minute"] == 60
-    assert site.refused(mine("~ann/2"), 1).reason == "ACCOUNT_DISABLED"
+    assert (site.balance(mine("~:1")), site.available(mine("~:1/1"))) == (600, 45)
+    assert site.json("show", mine("~:1/1"))["rates"][0]["requests_per_minute"] == 60
+    assert site.refused(mine("~:1/2"), 1).reason == "ACCOUNT_DISABLED"
 
 
 AWKWARD_NAMES = ["=1+1", "'@quoted", "-", 'a,"b";=c', "客户 😀", "007", "NULL", "'tis", "Total"]

@@ -11,23 +11,31 @@ from quotad.cli._admin import admin_service
 from quotad.cli._currency import Rates, currency_option, ledger_currency, rate_option
 from quotad.cli._output import plain, print_json, printable
 from quotad.cli._progress import counted
-from quotad.cli._values import money
 from quotad.cli.account.command import command, confirm, report
+from quotad.cli.account.flags import zone_named
+from quotad.cli.account.import_preview import SHOWN, omissions, preview
 from quotad.cli.account.listing import pages
 from quotad.wording.accounts import count
 
 if TYPE_CHECKING:
     from quotad.importers.accounts.intake import Intake
-    from quotad.v1.account_transfer_pb2 import ImportAccountsResponse, PortableAccount
+    from quotad.v1.account_transfer_pb2 import PortableAccount
 
-SHOWN = 20
 FILE = click.Path(dir_okay=False, path_type=Path)
+
+gateway_flag = click.option(
+    "--gateway", default="new-api", metavar="NAME", help="new-api's user 7 is NAME:7. Give each gateway its own."
+)
 
 
 @command("import")
 @click.argument("files", nargs=-1, required=True, type=FILE)
 @click.option("--parent", default="", metavar="P", help="Put the files' roots beneath this account, with wallets.")
 @click.option("--sync", is_flag=True, help="Also bring accounts that exist to the files' balances and rules.")
+@click.option("--after-switch", is_flag=True, help="Bring new-api's new users, rules and payments, and no balances.")
+@click.option("--overwrite", is_flag=True, help="Take new-api's balances even after the switch.")
+@gateway_flag
+@click.option("--time-zone", default="", metavar="ZONE", help="Where the gateway's days start. UTC by default.")
 @click.option("--id", metavar="ID", help="A sync's id, which takes effect once. By default made from the content.")
 @click.option("--reason", default="import --sync", metavar="TEXT", help="Labels a sync's adjustments.")
 @currency_option("account import", "Whose points the files have, where they do not say. new-api's are USD by default.")
@@ -35,103 +43,90 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--dry-run", is_flag=True, help="Preview, and change nothing.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def import_accounts(files: tuple[Path, ...], dry_run: bool, yes: bool, data: Path, as_json: bool, **flags: Any) -> None:
-    """Create accounts from CSV or JSON, or from new-api's users and tokens: all of them, or none.
+    """Create accounts from CSV or JSON, or from new-api's or LiteLLM's tables: all of them, or none.
 
     It previews and asks first. Accounts that exist are left alone, unless --sync is given.
     """
-    intake = _read(files, **flags)
+    intake = _read(files, data, **flags)
     request = intake.request
     request.apply = yes and not dry_run
     with admin_service(data) as admin:
         outcome = admin.ImportAccounts(request)
         intake.omit(outcome.omissions)
         syncs = bool(request.sync_id and outcome.existing_count)
-        changes = not outcome.repeated and bool(outcome.created or syncs)
+        follows = request.after_switch and bool(outcome.rules or outcome.grants or outcome.payments)
+        changes = not outcome.repeated and bool(outcome.created or syncs or follows)
         asks = changes and not (yes or dry_run)
         if asks or not as_json:
-            click.echo("\n".join(map(printable, _preview(intake, outcome))), err=as_json)
+            click.echo("\n".join(map(printable, preview(intake, outcome, None if dry_run else SHOWN))), err=as_json)
         if asks:
             confirm("Apply this import?")
             request.apply = True
             request.preview.SetInParent()
             request.preview.balances.extend(outcome.balances)
+            request.preview.grants.extend(outcome.grants)
             outcome = admin.ImportAccounts(request)
     applied = request.apply and changes and not outcome.repeated
     if as_json:
-        omissions = [{"what": what, "accounts": names} for what, names in intake.omitted.items()]
-        print_json(plain(outcome) | {"omissions": omissions, "sync_id": request.sync_id, "applied": applied})
+        omitted = [{"what": what, "accounts": names} for what, names in intake.omitted.items()]
+        print_json(plain(outcome) | {"omissions": omitted, "sync_id": request.sync_id, "applied": applied})
     else:
         click.echo("Imported." if applied else "Nothing was changed.")
 
 
+def accounts_in(data: Path) -> Iterator["PortableAccount"]:
+    from quotad.v1.account_transfer_pb2 import ExportAccountsRequest
+
+    with admin_service(data) as admin:
+        for page in pages(admin.ExportAccounts, ExportAccountsRequest()):
+            yield from page.accounts
+
+
 def _read(
-    files: tuple[Path, ...], parent: str, sync: bool, id: str | None, reason: str, currency: str, rates: Rates
+    files: tuple[Path, ...],
+    data: Path,
+    *,
+    parent: str,
+    sync: bool,
+    after_switch: bool,
+    overwrite: bool,
+    gateway: str,
+    time_zone: str,
+    id: str | None,
+    reason: str,
+    currency: str,
+    rates: Rates,
 ) -> "Intake":
     from quotad.importers.accounts import BulkError
     from quotad.importers.accounts.conversion import Conversion
     from quotad.importers.accounts.files import read_accounts
+    from quotad.importers.accounts.newapi_names import Gateway
 
     if id is not None and not (sync and id):
         raise click.UsageError("--id needs --sync, and must not be empty")
+    if after_switch and (sync or overwrite):
+        raise click.UsageError("--after-switch takes no balances, so it cannot go with --sync or --overwrite")
+    if not gateway:
+        raise click.UsageError("--gateway must not be empty")
+    zone_named(time_zone)
+    source = Gateway(gateway, time_zone, parent, after_switch, lambda: accounts_in(data))
     try:
         conversion = Conversion(ledger_currency().with_rates(rates), currency)
     except ValueError as error:
         raise click.BadParameter(printable(str(error)), param_hint="--rate") from None
     gc.disable()  # Rows make no cycles, and walking them again and again would double the time.
     try:
-        intake = read_accounts(files, conversion)
+        intake = read_accounts(files, conversion, source)
     except BulkError as error:
         raise click.ClickException(printable(str(error))) from None
     finally:
         gc.enable()
+    intake.request.overwrite = overwrite
     if parent:
         intake.place_beneath(parent)
     if sync:
         intake.request.sync_id, intake.request.reason = id or f"sync-{intake.digest()}", reason
     return intake
-
-
-def _preview(intake: "Intake", outcome: "ImportAccountsResponse") -> Iterator[str]:
-    request = intake.request
-    if outcome.repeated:
-        yield f"This sync ({request.sync_id}) took effect earlier. To post it again, give it a new --id."
-        return
-    ledger = intake.conversion.ledger
-    for code in sorted(intake.conversion.used):
-        yield f"Amounts in {code} are converted at 1 {code} = {ledger.rate_of(code)} {ledger.code}."
-    created = set(outcome.created)
-    opening = sum(_worth(account) for account in request.accounts if account.name in created)
-    yield f"{count(len(created), 'new account')}, with {money(opening)} in all{_some(list(outcome.created))}"
-    if outcome.existing_count:
-        yield f"{count(outcome.existing_count, 'account')} here already."
-    fate = "to be adjusted" if request.sync_id else "left alone without --sync"
-    if outcome.balances:
-        net = sum(each.source_quota - each.balance_quota for each in outcome.balances)
-        yield f"{count(len(outcome.balances), 'different balance')}, {fate}, by {money(net)} in all. The largest:"
-        for each in sorted(outcome.balances, key=lambda each: -abs(each.source_quota - each.balance_quota))[:SHOWN]:
-            difference = each.source_quota - each.balance_quota
-            yield f"  {each.account}: {each.balance_quota:,} here, {each.source_quota:,} in the file: {difference:+,}"
-    if outcome.rules:
-        yield f"{count(len(outcome.rules), 'account')} with different rules, {fate}:"
-        yield from (f"  {rules.account}: {', '.join(rules.paths)}" for rules in outcome.rules[:SHOWN])
-    yield from _omissions(intake.omitted)
-    if max(len(outcome.balances), len(outcome.rules), *map(len, intake.omitted.values())) > SHOWN:
-        yield "--dry-run --json gives every list in full."
-
-
-def _worth(account: "PortableAccount") -> int:
-    return account.balance_quota + sum(grant.remaining_quota for grant in account.grants)
-
-
-def _omissions(omitted: dict[str, list[str]]) -> Iterator[str]:
-    if omitted:
-        yield "Not carried over:"
-        yield from (f"  {what}{_some(names)}" for what, names in omitted.items())
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else ""
-    return f": {', '.join(names[:SHOWN])}{more}" if names else ""
 
 
 @command("export")
@@ -169,7 +164,7 @@ def export_accounts(file: Path | None, under: str, data: Path, as_json: bool) ->
             raise click.ClickException(printable(f"{file}: {error.strerror}")) from None
         written = {"file": str(file), "accounts": len(accounts)}
         report(as_json, written, f"Wrote {count(len(accounts), 'account')} to {file}.")
-    click.echo("\n".join(map(printable, _omissions(exported.omitted))), err=True)
+    click.echo("\n".join(map(printable, omissions(exported.omitted))), err=True)
 
 
 COMMANDS = (import_accounts, export_accounts)

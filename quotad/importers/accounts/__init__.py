@@ -1,4 +1,4 @@
-"""Files of accounts: quotad's own CSV and JSON, and new-api's users and tokens. It runs in the CLI's process."""
+"""Files of accounts: quotad's own CSV and JSON, and new-api's and LiteLLM's tables. It runs in the CLI's process."""
 
 
 class BulkError(ValueError):

@@ -5,9 +5,13 @@ from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from quotad.constants import LAST_SECOND
 from quotad.currency import currency_code, split_amount
+from quotad.times import duration_ms
+from quotad.v1.account_pb2 import Period, PeriodUnit
 
 MAX_INTEGER = 2**63 - 1
 
@@ -18,6 +22,9 @@ _UNITS = re.compile(rf"({_GROUPED})(\.[0-9]{{1,20}})?")
 _SCIENTIFIC = re.compile(r"[0-9](?:[.,]([0-9]{1,30}))?[eE]\+?([0-9]{1,2})")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 _FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
+_DECIMAL = re.compile(r"[0-9]{1,19}(\.[0-9]{1,40})?([eE]-[0-9]{1,2})?|[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]{1,20}")
+_TOTAL_LABELS = ("total", "totals", "subtotal", "grand total", "sum", "合计", "总计")
+_PERIOD_UNITS = {unit: PeriodUnit.Value(f"PERIOD_UNIT_{unit.upper()}") for unit in ("day", "week", "month")}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -54,6 +61,32 @@ def amount(value: Any) -> int | Stated:
         if code and _UNITS.fullmatch(number):
             return Stated(sign * Fraction(re.sub("[^0-9.]", "", number)), code)
     return whole_number(value, "a whole number of points, or money such as $5.25")
+
+
+def decimal(value: Any) -> Fraction:
+    """Dollars, where the column says so."""
+    sign, cell = _signed(str(value))
+    number, code = split_amount(cell)
+    if code not in ("", "USD") or not _DECIMAL.fullmatch(number):
+        raise ValueError("is not a number of dollars such as 1250.50")
+    return sign * Fraction(number.replace(",", ""))
+
+
+def period(value: Any, time_zone: str = "") -> Period:
+    if (name := text(value).lower()) in _PERIOD_UNITS:
+        return Period(unit=_PERIOD_UNITS[name], time_zone=time_zone)
+    try:
+        return Period(every=_duration(duration_ms(name)), time_zone=time_zone)
+    except ValueError:
+        raise ValueError("is not day, week, month, total or a duration such as 30d") from None
+
+
+def _duration(length_ms: int) -> Duration:
+    return Duration(seconds=length_ms // 1000, nanos=length_ms % 1000 * 1_000_000)
+
+
+def is_total_label(value: Any) -> bool:
+    return isinstance(value, str) and value.lower().rstrip(":") in _TOTAL_LABELS
 
 
 def currency(value: Any) -> str:
@@ -96,6 +129,12 @@ def time(value: Any) -> Timestamp:
         raise ValueError("is not a time such as 2030-01-31 or 2030-01-31T12:00:00+01:00") from None
     since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
     return Timestamp(seconds=since_epoch // timedelta(seconds=1), nanos=since_epoch.microseconds * 1000)
+
+
+def seconds(value: Any) -> int:
+    if not 0 <= (since_epoch := whole_number(value, "a time in seconds since 1970")) <= LAST_SECOND:
+        raise ValueError("is not a time in seconds since 1970")
+    return since_epoch
 
 
 def comma_separated(value: Any) -> list[str]:

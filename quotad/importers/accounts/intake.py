@@ -46,6 +46,8 @@ class Intake:
         lines = sorted(
             b"%b %d %d %b"
             % (each.name.encode(), each.balance_quota, each.deleted, each.rules.SerializeToString(deterministic=True))
+            + b"".join(part.SerializeToString() for part in (*each.grants, *each.payments) if each.syncs_grants)
+            + each.label.encode()
             for each in self.request.accounts
         )
         return hashlib.sha256(b"\n".join(lines)).hexdigest()[:24]

@@ -4,21 +4,32 @@ A token's row holds its secret. Only the columns named here are read, and no err
 """
 
 import re
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-from quotad.importers.accounts import BulkError, cells
+from quotad.importers.accounts import BulkError, cells, newapi_money
+from quotad.importers.accounts.fields import Fields, columns_of
 from quotad.importers.accounts.intake import Intake
-from quotad.importers.accounts.tables import Row
+from quotad.importers.accounts.newapi_names import Gateway, User, Wallets
 from quotad.v1.account_transfer_pb2 import PortableAccount
-
-Value = TypeVar("Value")
 
 CAP = "new-api"
 ENABLED = 1
 NEVER = -1
 
-_NULLS = ("", "NULL", "null", "\\N")
+# Each table, and a column that only it has.
+_TABLES = {
+    "user_subscriptions": "amount_total",
+    "top_ups": "trade_no",
+    "redemptions": "used_user_id",
+    "tokens": "remain_quota",
+    "users": "username",
+}
+# Each table of money, its column of users' ids, and its reader.
+_MONEY = {
+    "user_subscriptions": ("user_id", newapi_money.read_subscription),
+    "top_ups": ("user_id", newapi_money.read_top_up),
+    "redemptions": ("used_user_id", newapi_money.read_redemption),
+}
 _USER_COLUMNS = {"id", "username", "quota", "group", "status", "deleted_at"}
 _TOKEN_COLUMNS = {"id", "user_id", "remain_quota", "unlimited_quota", "expired_time", "group", "status", "deleted_at"}
 _TOKEN_COLUMNS |= {"model_limits_enabled", "model_limits"}
@@ -27,102 +38,107 @@ _TOKEN_RULES = {"group": "group", "status": "disabled", "expired_time": "expire_
 _FAMILY = re.compile(r"[^*]+-(gizmo|thinking)-\*")
 
 
-def is_user(row: dict[str, Any]) -> bool:
-    return "username" in row
+def kind_of(row: dict[str, Any]) -> str:
+    """The table that a row is from, or ""."""
+    fallback = "tokens" if "user_id" in row and "key" in row else ""
+    return next((table for table, column in _TABLES.items() if column in row), fallback)
 
 
-def is_token(row: dict[str, Any]) -> bool:
-    return "remain_quota" in row or ("user_id" in row and "key" in row)
+def kind_named(name: str) -> str:
+    return name if name in _TABLES else ""
 
 
-def read_rows(users: list[Row], tokens: list[Row], intake: Intake) -> None:
-    if not users:
-        raise BulkError("new-api's tokens name their users by id, so give the file of users too")
-    owners: dict[int, tuple[str, bool]] = {}
-    for place, row in users:
-        user = _read_user(Fields(place, row), intake)
-        if tokens:
-            id = Fields(place, row).required("id", cells.whole_number)
-            if id in owners:
-                raise BulkError(f"{place}: another user has the same id")
-            owners[id] = user.name, user.deleted
-    for place, row in tokens:
-        _read_token(Fields(place, row), owners, intake)
-    intake.omit_columns("the users", _columns_of(users) - _USER_COLUMNS)
-    intake.omit_columns("the tokens", _columns_of(tokens) - _TOKEN_COLUMNS)
-    intake.omitted["subscriptions, which new-api keeps in another table: add them with `quotad account grant`"] = []
+def read_tables(tables: dict[str, list[Fields]], gateway: Gateway, intake: Intake) -> None:
+    user_rows, token_rows = tables.get("users", []), tables.get("tokens", [])
+    if not user_rows:
+        raise BulkError("new-api's tables name their users by id, so give the file of users too")
+    users = [_user(fields, intake) for fields in user_rows]
+    token_owners = {_id(token): _id(token, "user_id") for token in token_rows}
+    wallets = Wallets(gateway)
+    if not gateway.switched and (strays := wallets.recognise(users, token_owners)):
+        intake.omitted["wallets here that are no user's, and are left alone"] = strays
+    owners: dict[int, PortableAccount] = {}
+    for fields, user in zip(user_rows, users, strict=True):
+        if user.id in owners:
+            raise BulkError(f"{user.place}: another user has the same id")
+        owners[user.id] = _add_user(fields, user, wallets.of(user.id), gateway, intake)
+    for fields in token_rows:
+        _read_token(fields, owners, intake)
+    _read_money(tables, owners, gateway, intake)
+    intake.request.gateway, intake.request.after_switch = gateway.name, gateway.switched
+    if len(set(token_owners.values())) == 1 and len(users) > 1:
+        one_user = "any keys of the other users: all of these are one user's, and /api/token/ lists only its caller's"
+        intake.omitted[one_user] = []
+    intake.omit_columns("the users", columns_of(user_rows) - _USER_COLUMNS)
+    intake.omit_columns("the tokens", columns_of(token_rows) - _TOKEN_COLUMNS)
 
 
-def _columns_of(rows: list[Row]) -> set[str]:
-    return set().union(*(row for _, row in rows)) - {""}
+def _read_money(
+    tables: dict[str, list[Fields]], owners: dict[int, PortableAccount], gateway: Gateway, intake: Intake
+) -> None:
+    for table, (column, read) in _MONEY.items():
+        if table not in tables:
+            intake.omitted[f"the table {table}, which was not given"] = []
+            continue
+        intake.request.tables.append(table)
+        for fields in tables[table]:
+            if owner := owners.get(user_id := _id(fields, column)):
+                read(fields, owner, gateway, intake)
+            elif user_id:
+                intake.omitted[f"{table} whose user is not in the files"].append(fields.place)
 
 
-class Fields:
-    def __init__(self, place: str, row: dict[str, Any]) -> None:
-        self.place, self.row = place, row
-
-    def has(self, column: str) -> bool:
-        return self.row.get(column, "") not in _NULLS
-
-    def optional(self, column: str, read: Callable[[Any], Value], default: Value) -> Value:
-        return self.required(column, read) if self.row.get(column, "") not in _NULLS else default
-
-    def required(self, column: str, read: Callable[[Any], Value]) -> Value:
-        if (value := self.row.get(column, "")) == "":
-            raise BulkError(f"{self.place}: it has no {column}")
-        try:
-            return read(value)
-        except ValueError as error:
-            raise BulkError(f"{self.place}: {column} {error}") from None
-
-    def is_disabled(self) -> bool:
-        return self.optional("status", cells.whole_number, ENABLED) != ENABLED
-
-    def is_deleted(self) -> bool:
-        return self.optional("deleted_at", _is_a_time, False)
+def _id(fields: Fields, column: str = "id") -> int:
+    return fields.required(column, cells.whole_number)
 
 
-def _is_a_time(value: Any) -> bool:
-    """Anything else is refused, since reading a database's odd null as a time would drop the account."""
-    if isinstance(value, dict) and "Valid" in value:
-        return cells.flag(value["Valid"])
-    if not re.search("[0-9]", cells.text(value)):
-        raise ValueError("is neither empty nor a time")
-    return not re.fullmatch(r"[^1-9]*|0001-01-01.*", cells.text(value))
+def _is_disabled(fields: Fields) -> bool:
+    return fields.optional("status", cells.whole_number, ENABLED) != ENABLED
 
 
-def _read_user(fields: Fields, intake: Intake) -> PortableAccount:
-    paths = tuple(rule for column, rule in (("group", "group"), ("status", "disabled")) if column in fields.row)
-    user = intake.request.accounts.add(
-        name=fields.required("username", cells.text),
-        wallet=True,
-        balance_quota=fields.required("quota", intake.conversion.dollar_points),
-        deleted=fields.is_deleted(),
-        stated_rules=intake.stating(paths),
-        source=fields.place,
+def _user(fields: Fields, intake: Intake) -> User:
+    username, balance = (
+        fields.required("username", cells.text),
+        fields.required("quota", intake.conversion.dollar_points),
     )
-    user.rules.group, user.rules.disabled = fields.optional("group", cells.text, ""), fields.is_disabled()
+    return User(_id(fields), username, balance, fields.is_deleted(), fields.place)
+
+
+def _add_user(fields: Fields, user: User, wallet: str, gateway: Gateway, intake: Intake) -> PortableAccount:
+    account = intake.request.accounts.add(
+        name=wallet,
+        label=user.username.strip(),
+        wallet=True,
+        balance_quota=None if gateway.switched else user.balance_quota,
+        deleted=user.deleted,
+        syncs_grants=True,
+        stated_rules=intake.stating(fields.stated({"group": "group", "status": "disabled"})),
+        source=user.place,
+    )
+    account.rules.group, account.rules.disabled = fields.optional("group", cells.text, ""), _is_disabled(fields)
+    if wallet != (by_id := gateway.account_of(user.id)):
+        intake.request.accounts.add(name=by_id, parent=wallet, source=user.place)
     if fields.optional("aff_quota", cells.whole_number, 0):
-        intake.omitted["unclaimed referral credit (aff_quota)"].append(user.name)
-    return user
+        intake.omitted["unclaimed referral credit (aff_quota)"].append(wallet)
+    return account
 
 
-def _read_token(fields: Fields, owners: dict[int, tuple[str, bool]], intake: Intake) -> None:
-    id, user_id = fields.required("id", cells.whole_number), fields.required("user_id", cells.whole_number)
+def _read_token(fields: Fields, owners: dict[int, PortableAccount], intake: Intake) -> None:
+    id, user_id = _id(fields), _id(fields, "user_id")
     if user_id not in owners:
         intake.omitted["tokens whose user is not in the files"].append(f"token {id} of user {user_id}")
         return
-    owner, owner_deleted = owners[user_id]
-    paths = (f"budgets.{CAP}", *(rule for column, rule in _TOKEN_RULES.items() if column in fields.row))
+    owner = owners[user_id]
     token = intake.request.accounts.add(
-        name=f"{owner}/{id}",
-        parent=owner,
-        deleted=owner_deleted or fields.is_deleted(),
-        stated_rules=intake.stating(paths),
+        name=f"{owner.name}/{id}",
+        label=owner.label,
+        parent=owner.name,
+        deleted=owner.deleted or fields.is_deleted(),
+        stated_rules=intake.stating((f"budgets.{CAP}", *fields.stated(_TOKEN_RULES))),
         source=fields.place,
     )
     rules = token.rules
-    rules.disabled = fields.is_disabled()
+    rules.disabled = _is_disabled(fields)
     if not fields.required("unlimited_quota", cells.flag):
         rules.budgets[CAP].limit_quota = max(0, fields.required("remain_quota", intake.conversion.dollar_points))
     if (expiry_s := fields.optional("expired_time", cells.whole_number, NEVER)) != NEVER:

@@ -10,12 +10,9 @@ from quotad.importers.accounts import BulkError, cells
 from quotad.importers.accounts.conversion import Conversion
 from quotad.importers.accounts.intake import Intake
 from quotad.importers.accounts.tables import Row, parse_json
-from quotad.v1.account_pb2 import Budget, GrantStanding, PeriodUnit
+from quotad.v1.account_pb2 import Budget, GrantStanding
 
 Parsed = TypeVar("Parsed", bound=Message)
-
-_TOTAL_LABELS = ("total", "totals", "subtotal", "grand total", "sum")
-_UNITS = {unit: PeriodUnit.Value(f"PERIOD_UNIT_{unit.upper()}") for unit in ("day", "week", "month")}
 
 
 def _structure(value: Any, kind: type, wanted: str) -> Any:
@@ -61,8 +58,8 @@ def _grant(value: Any) -> GrantStanding:
 
 
 def _per(value: Any) -> str:
-    if (per := cells.text(value).lower()) not in (*_UNITS, "total"):
-        raise ValueError("is not day, week, month or total")
+    if (per := cells.text(value).lower()) != "total":
+        cells.period(per)
     return per
 
 
@@ -109,7 +106,7 @@ def read_rows(rows: list[Row], intake: Intake) -> None:
         fields, rules = _read_cells(place, row, unknown, intake.conversion)
         if "name" not in fields:
             raise BulkError(f"{place}: it has no name")
-        if "wallet" not in fields and fields["name"].lower().rstrip(":") in _TOTAL_LABELS:
+        if "wallet" not in fields and cells.is_total_label(fields["name"]):
             intake.omitted[f"a row of totals at {place}. If it is an account, fill in its `wallet`"] = []
             continue
         if (columns := tuple(row)) not in paths_of:
@@ -167,5 +164,5 @@ def _simple_budget(place: str, fields: dict[str, Any]) -> tuple[str, Budget]:
         raise BulkError(f"{place}: time_zone needs a period in per")
     budget = Budget(limit_quota=spend)
     if per != "total":
-        budget.period.unit, budget.period.time_zone = _UNITS[per], zone
+        budget.period.CopyFrom(cells.period(per, zone))
     return per, budget

@@ -22,7 +22,8 @@ MAX_WRAPPERS = 4
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 # Any one of these makes a line the header, and an object a row.
-_KEY_COLUMNS = frozenset({"name", "account", "username", "remain_quota"})
+_KEY_COLUMNS = frozenset({"name", "account", "username", "remain_quota", "amount_total", "trade_no", "used_user_id"})
+_KEY_COLUMNS |= {"user_email", "max_budget", "team_alias", "key_alias"}
 _DELIMITERS = ",;\t|"
 
 # Its place, and its values by column. An empty cell is "", and so is JSON's null.
@@ -34,6 +35,8 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     # How many rows the whole list has, where a page of an API's answer says so.
     listed_total: int = 0
+    # A CSV file's.
+    columns: list[str] = field(default_factory=list)
 
     def add(self, place: str, columns: list[str], values: list[Any]) -> None:
         if len(self.rows) == MAX_ROWS:
@@ -49,7 +52,7 @@ def read_table(path: Path) -> Table:
             raise BulkError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
         text = content.decode(json.detect_encoding(content))
         read = _json_table if re.match(r"\s*[\[{]", text) else _csv_table
-        table = read(text, path.name.encode(errors="replace").decode())
+        table = read(text, path.name.encode(errors="replace").decode()) if text.strip() else Table()
     except UnicodeError:
         raise BulkError(f"{path}: it is not UTF-8. In a spreadsheet, save it as CSV UTF-8.") from None
     except OSError as error:
@@ -98,6 +101,8 @@ def _json_table(text: str, file_name: str) -> Table:
         raise BulkError(f"its version is not {FORMAT_VERSION}, the one that this quotad reads")
     columns_of: dict[tuple[str, ...], list[str]] = {}
     for number, row in enumerate(_json_rows(content, table, MAX_WRAPPERS), 1):
+        if isinstance(row, str) and isinstance(content, dict) and "keys" in content:
+            raise BulkError("it has only the hashes of LiteLLM's keys: ask /key/list with return_full_object=true")
         if not isinstance(row, dict):
             raise BulkError(f"row {number} is not an object")
         if (keys := tuple(row)) not in columns_of:
@@ -116,7 +121,7 @@ def _json_rows(content: Any, table: Table, depth: int) -> Iterator[Any]:
     elif isinstance(content, dict) and depth:
         if content.get("success") is False:
             raise BulkError("it holds an error from new-api in place of rows")
-        if isinstance(total := content.get("total"), int):
+        if isinstance(total := content.get("total", content.get("total_count")), int):
             table.listed_total = total
         for value in content.values():
             yield from _json_rows(value, table, depth - 1)
@@ -129,7 +134,7 @@ def _csv_table(text: str, file_name: str) -> Table:
     width = max(index for index, column in enumerate(columns) if column) + 1
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 20))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    table, line, has_guards = Table(), header_line + 1, "'" in text
+    table, line, has_guards = Table(columns=columns), header_line + 1, "'" in text
     try:
         for raw_cells in reader:
             cells = [cell.strip() for cell in raw_cells]
@@ -151,7 +156,7 @@ def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
         headings = [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=delimiter), [])]
         if not _KEY_COLUMNS.isdisjoint(map(column_name, headings)):
             return number, delimiter, headings
-    raise BulkError("it is neither JSON nor a table with a header that has name, username or remain_quota")
+    raise BulkError("it is not JSON, and has no header of a table of new-api's or LiteLLM's, or with a column `name`")
 
 
 def _columns(headings: list[str], place: str) -> list[str]:

@@ -34,7 +34,7 @@ type PortableAccount struct {
 	BalanceQuota *int64 `protobuf:"varint,4,opt,name=balance_quota,json=balanceQuota,proto3,oneof" json:"balance_quota,omitempty"`
 	// The limit of an all-time budget is what is left to spend of it.
 	Rules *AccountRules `protobuf:"bytes,5,opt,name=rules,proto3" json:"rules,omitempty"`
-	// Carried to a new account only, each with its remaining_quota until its end_time.
+	// Each has its remaining_quota until its end_time. Without syncs_grants, only a new account gets them.
 	Grants []*GrantStanding `protobuf:"bytes,6,rep,name=grants,proto3" json:"grants,omitempty"`
 	// Which of ImportAccountsRequest.stated_rules applies, from 1. 0 means that the source speaks of no rules.
 	StatedRules int32 `protobuf:"varint,7,opt,name=stated_rules,json=statedRules,proto3" json:"stated_rules,omitempty"`
@@ -43,7 +43,11 @@ type PortableAccount struct {
 	// Where it came from, for error messages: "users.csv, line 7".
 	Source string `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
 	// Unset leaves that of an account that exists.
-	Label         *string `protobuf:"bytes,20,opt,name=label,proto3,oneof" json:"label,omitempty"`
+	Label *string `protobuf:"bytes,20,opt,name=label,proto3,oneof" json:"label,omitempty"`
+	// A sync issues the grants that the wallet never had, sets what remains of the others, and cancels those that ended.
+	SyncsGrants bool `protobuf:"varint,21,opt,name=syncs_grants,json=syncsGrants,proto3" json:"syncs_grants,omitempty"`
+	// What the gateway was paid for this wallet. The balance includes them, unless the import is after_switch.
+	Payments      []*ImportedPayment `protobuf:"bytes,22,rep,name=payments,proto3" json:"payments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -148,6 +152,83 @@ func (x *PortableAccount) GetLabel() string {
 	return ""
 }
 
+func (x *PortableAccount) GetSyncsGrants() bool {
+	if x != nil {
+		return x.SyncsGrants
+	}
+	return false
+}
+
+func (x *PortableAccount) GetPayments() []*ImportedPayment {
+	if x != nil {
+		return x.Payments
+	}
+	return nil
+}
+
+// A top-up at another gateway.
+type ImportedPayment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It takes effect once on the wallet, as a Credit's does.
+	Id    string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Quota int64  `protobuf:"varint,2,opt,name=quota,proto3" json:"quota,omitempty"`
+	// Set in a response.
+	Account       string `protobuf:"bytes,3,opt,name=account,proto3" json:"account,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportedPayment) Reset() {
+	*x = ImportedPayment{}
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportedPayment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportedPayment) ProtoMessage() {}
+
+func (x *ImportedPayment) ProtoReflect() protoreflect.Message {
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportedPayment.ProtoReflect.Descriptor instead.
+func (*ImportedPayment) Descriptor() ([]byte, []int) {
+	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ImportedPayment) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ImportedPayment) GetQuota() int64 {
+	if x != nil {
+		return x.Quota
+	}
+	return 0
+}
+
+func (x *ImportedPayment) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
 type ImportAccountsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,000,000, in any order.
@@ -162,14 +243,23 @@ type ImportAccountsRequest struct {
 	// Labels the adjustments.
 	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Optional: post exactly the differences that a preview showed, and so keep whatever was charged since.
-	Preview       *ImportAccountsResponse `protobuf:"bytes,6,opt,name=preview,proto3" json:"preview,omitempty"`
+	Preview *ImportAccountsResponse `protobuf:"bytes,6,opt,name=preview,proto3" json:"preview,omitempty"`
+	// Names the new-api gateway that the accounts come from, if they do.
+	Gateway string `protobuf:"bytes,7,opt,name=gateway,proto3" json:"gateway,omitempty"`
+	// Which of its user_subscriptions, top_ups and redemptions were read. Once given, a table is needed with all balances.
+	Tables []string `protobuf:"bytes,8,rep,name=tables,proto3" json:"tables,omitempty"`
+	// quotad keeps the gateway's balances now. Syncs rules, credits new payments, and issues or cancels grants, but takes
+	// no balance and no sync_id. It can be repeated. From then on, other imports from the gateway are refused.
+	AfterSwitch bool `protobuf:"varint,9,opt,name=after_switch,json=afterSwitch,proto3" json:"after_switch,omitempty"`
+	// Take the gateway's balances although it has switched.
+	Overwrite     bool `protobuf:"varint,10,opt,name=overwrite,proto3" json:"overwrite,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ImportAccountsRequest) Reset() {
 	*x = ImportAccountsRequest{}
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[1]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -181,7 +271,7 @@ func (x *ImportAccountsRequest) String() string {
 func (*ImportAccountsRequest) ProtoMessage() {}
 
 func (x *ImportAccountsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[1]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -194,7 +284,7 @@ func (x *ImportAccountsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportAccountsRequest.ProtoReflect.Descriptor instead.
 func (*ImportAccountsRequest) Descriptor() ([]byte, []int) {
-	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{1}
+	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ImportAccountsRequest) GetAccounts() []*PortableAccount {
@@ -239,6 +329,34 @@ func (x *ImportAccountsRequest) GetPreview() *ImportAccountsResponse {
 	return nil
 }
 
+func (x *ImportAccountsRequest) GetGateway() string {
+	if x != nil {
+		return x.Gateway
+	}
+	return ""
+}
+
+func (x *ImportAccountsRequest) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *ImportAccountsRequest) GetAfterSwitch() bool {
+	if x != nil {
+		return x.AfterSwitch
+	}
+	return false
+}
+
+func (x *ImportAccountsRequest) GetOverwrite() bool {
+	if x != nil {
+		return x.Overwrite
+	}
+	return false
+}
+
 type ImportAccountsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The new accounts, parents first.
@@ -251,14 +369,18 @@ type ImportAccountsResponse struct {
 	// What could not be carried over.
 	Omissions []*Omission `protobuf:"bytes,5,rep,name=omissions,proto3" json:"omissions,omitempty"`
 	// The sync_id was seen before, and nothing changed now.
-	Repeated      bool `protobuf:"varint,6,opt,name=repeated,proto3" json:"repeated,omitempty"`
+	Repeated bool `protobuf:"varint,6,opt,name=repeated,proto3" json:"repeated,omitempty"`
+	// Of wallets that exist and have syncs_grants.
+	Grants []*GrantDifference `protobuf:"bytes,7,rep,name=grants,proto3" json:"grants,omitempty"`
+	// Those that after_switch credits.
+	Payments      []*ImportedPayment `protobuf:"bytes,8,rep,name=payments,proto3" json:"payments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ImportAccountsResponse) Reset() {
 	*x = ImportAccountsResponse{}
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[2]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -270,7 +392,7 @@ func (x *ImportAccountsResponse) String() string {
 func (*ImportAccountsResponse) ProtoMessage() {}
 
 func (x *ImportAccountsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[2]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -283,7 +405,7 @@ func (x *ImportAccountsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportAccountsResponse.ProtoReflect.Descriptor instead.
 func (*ImportAccountsResponse) Descriptor() ([]byte, []int) {
-	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{2}
+	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ImportAccountsResponse) GetCreated() []string {
@@ -328,6 +450,98 @@ func (x *ImportAccountsResponse) GetRepeated() bool {
 	return false
 }
 
+func (x *ImportAccountsResponse) GetGrants() []*GrantDifference {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *ImportAccountsResponse) GetPayments() []*ImportedPayment {
+	if x != nil {
+		return x.Payments
+	}
+	return nil
+}
+
+// A grant of which another amount remains than the source says.
+type GrantDifference struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Account        string                 `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	Id             string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	RemainingQuota int64                  `protobuf:"varint,3,opt,name=remaining_quota,json=remainingQuota,proto3" json:"remaining_quota,omitempty"`
+	SourceQuota    int64                  `protobuf:"varint,4,opt,name=source_quota,json=sourceQuota,proto3" json:"source_quota,omitempty"`
+	// The source has ended it.
+	Ended         bool `protobuf:"varint,5,opt,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GrantDifference) Reset() {
+	*x = GrantDifference{}
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GrantDifference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GrantDifference) ProtoMessage() {}
+
+func (x *GrantDifference) ProtoReflect() protoreflect.Message {
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GrantDifference.ProtoReflect.Descriptor instead.
+func (*GrantDifference) Descriptor() ([]byte, []int) {
+	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GrantDifference) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *GrantDifference) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GrantDifference) GetRemainingQuota() int64 {
+	if x != nil {
+		return x.RemainingQuota
+	}
+	return 0
+}
+
+func (x *GrantDifference) GetSourceQuota() int64 {
+	if x != nil {
+		return x.SourceQuota
+	}
+	return 0
+}
+
+func (x *GrantDifference) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
 // A wallet whose credit outside grants is not what the source says.
 type BalanceDifference struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -340,7 +554,7 @@ type BalanceDifference struct {
 
 func (x *BalanceDifference) Reset() {
 	*x = BalanceDifference{}
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[3]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -352,7 +566,7 @@ func (x *BalanceDifference) String() string {
 func (*BalanceDifference) ProtoMessage() {}
 
 func (x *BalanceDifference) ProtoReflect() protoreflect.Message {
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[3]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -365,7 +579,7 @@ func (x *BalanceDifference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BalanceDifference.ProtoReflect.Descriptor instead.
 func (*BalanceDifference) Descriptor() ([]byte, []int) {
-	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{3}
+	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BalanceDifference) GetAccount() string {
@@ -401,7 +615,7 @@ type RulesDifference struct {
 
 func (x *RulesDifference) Reset() {
 	*x = RulesDifference{}
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[4]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +627,7 @@ func (x *RulesDifference) String() string {
 func (*RulesDifference) ProtoMessage() {}
 
 func (x *RulesDifference) ProtoReflect() protoreflect.Message {
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[4]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +640,7 @@ func (x *RulesDifference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RulesDifference.ProtoReflect.Descriptor instead.
 func (*RulesDifference) Descriptor() ([]byte, []int) {
-	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{4}
+	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RulesDifference) GetAccount() string {
@@ -454,7 +668,7 @@ type Omission struct {
 
 func (x *Omission) Reset() {
 	*x = Omission{}
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[5]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +680,7 @@ func (x *Omission) String() string {
 func (*Omission) ProtoMessage() {}
 
 func (x *Omission) ProtoReflect() protoreflect.Message {
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[5]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +693,7 @@ func (x *Omission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Omission.ProtoReflect.Descriptor instead.
 func (*Omission) Descriptor() ([]byte, []int) {
-	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{5}
+	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Omission) GetWhat() string {
@@ -509,7 +723,7 @@ type ExportAccountsRequest struct {
 
 func (x *ExportAccountsRequest) Reset() {
 	*x = ExportAccountsRequest{}
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[6]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +735,7 @@ func (x *ExportAccountsRequest) String() string {
 func (*ExportAccountsRequest) ProtoMessage() {}
 
 func (x *ExportAccountsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[6]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +748,7 @@ func (x *ExportAccountsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportAccountsRequest.ProtoReflect.Descriptor instead.
 func (*ExportAccountsRequest) Descriptor() ([]byte, []int) {
-	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{6}
+	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ExportAccountsRequest) GetUnder() string {
@@ -571,7 +785,7 @@ type ExportAccountsResponse struct {
 
 func (x *ExportAccountsResponse) Reset() {
 	*x = ExportAccountsResponse{}
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[7]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +797,7 @@ func (x *ExportAccountsResponse) String() string {
 func (*ExportAccountsResponse) ProtoMessage() {}
 
 func (x *ExportAccountsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quotad_v1_account_transfer_proto_msgTypes[7]
+	mi := &file_quotad_v1_account_transfer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +810,7 @@ func (x *ExportAccountsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportAccountsResponse.ProtoReflect.Descriptor instead.
 func (*ExportAccountsResponse) Descriptor() ([]byte, []int) {
-	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{7}
+	return file_quotad_v1_account_transfer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ExportAccountsResponse) GetAccounts() []*PortableAccount {
@@ -624,7 +838,7 @@ var File_quotad_v1_account_transfer_proto protoreflect.FileDescriptor
 
 const file_quotad_v1_account_transfer_proto_rawDesc = "" +
 	"\n" +
-	" quotad/v1/account_transfer.proto\x12\tquotad.v1\x1a google/protobuf/field_mask.proto\x1a\x17quotad/v1/account.proto\"\xec\x02\n" +
+	" quotad/v1/account_transfer.proto\x12\tquotad.v1\x1a google/protobuf/field_mask.proto\x1a\x17quotad/v1/account.proto\"\xc7\x03\n" +
 	"\x0fPortableAccount\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\tR\x06parent\x12\x16\n" +
@@ -635,23 +849,42 @@ const file_quotad_v1_account_transfer_proto_rawDesc = "" +
 	"\fstated_rules\x18\a \x01(\x05R\vstatedRules\x12\x18\n" +
 	"\adeleted\x18\b \x01(\bR\adeleted\x12\x16\n" +
 	"\x06source\x18\t \x01(\tR\x06source\x12\x19\n" +
-	"\x05label\x18\x14 \x01(\tH\x01R\x05label\x88\x01\x01B\x10\n" +
+	"\x05label\x18\x14 \x01(\tH\x01R\x05label\x88\x01\x01\x12!\n" +
+	"\fsyncs_grants\x18\x15 \x01(\bR\vsyncsGrants\x126\n" +
+	"\bpayments\x18\x16 \x03(\v2\x1a.quotad.v1.ImportedPaymentR\bpaymentsB\x10\n" +
 	"\x0e_balance_quotaB\b\n" +
-	"\x06_label\"\x92\x02\n" +
+	"\x06_label\"Q\n" +
+	"\x0fImportedPayment\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05quota\x18\x02 \x01(\x03R\x05quota\x12\x18\n" +
+	"\aaccount\x18\x03 \x01(\tR\aaccount\"\x85\x03\n" +
 	"\x15ImportAccountsRequest\x126\n" +
 	"\baccounts\x18\x01 \x03(\v2\x1a.quotad.v1.PortableAccountR\baccounts\x12=\n" +
 	"\fstated_rules\x18\x02 \x03(\v2\x1a.google.protobuf.FieldMaskR\vstatedRules\x12\x14\n" +
 	"\x05apply\x18\x03 \x01(\bR\x05apply\x12\x17\n" +
 	"\async_id\x18\x04 \x01(\tR\x06syncId\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12;\n" +
-	"\apreview\x18\x06 \x01(\v2!.quotad.v1.ImportAccountsResponseR\apreview\"\x94\x02\n" +
+	"\apreview\x18\x06 \x01(\v2!.quotad.v1.ImportAccountsResponseR\apreview\x12\x18\n" +
+	"\agateway\x18\a \x01(\tR\agateway\x12\x16\n" +
+	"\x06tables\x18\b \x03(\tR\x06tables\x12!\n" +
+	"\fafter_switch\x18\t \x01(\bR\vafterSwitch\x12\x1c\n" +
+	"\toverwrite\x18\n" +
+	" \x01(\bR\toverwrite\"\x80\x03\n" +
 	"\x16ImportAccountsResponse\x12\x18\n" +
 	"\acreated\x18\x01 \x03(\tR\acreated\x12%\n" +
 	"\x0eexisting_count\x18\x02 \x01(\x03R\rexistingCount\x128\n" +
 	"\bbalances\x18\x03 \x03(\v2\x1c.quotad.v1.BalanceDifferenceR\bbalances\x120\n" +
 	"\x05rules\x18\x04 \x03(\v2\x1a.quotad.v1.RulesDifferenceR\x05rules\x121\n" +
 	"\tomissions\x18\x05 \x03(\v2\x13.quotad.v1.OmissionR\tomissions\x12\x1a\n" +
-	"\brepeated\x18\x06 \x01(\bR\brepeated\"u\n" +
+	"\brepeated\x18\x06 \x01(\bR\brepeated\x122\n" +
+	"\x06grants\x18\a \x03(\v2\x1a.quotad.v1.GrantDifferenceR\x06grants\x126\n" +
+	"\bpayments\x18\b \x03(\v2\x1a.quotad.v1.ImportedPaymentR\bpayments\"\x9d\x01\n" +
+	"\x0fGrantDifference\x12\x18\n" +
+	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12'\n" +
+	"\x0fremaining_quota\x18\x03 \x01(\x03R\x0eremainingQuota\x12!\n" +
+	"\fsource_quota\x18\x04 \x01(\x03R\vsourceQuota\x12\x14\n" +
+	"\x05ended\x18\x05 \x01(\bR\x05ended\"u\n" +
 	"\x11BalanceDifference\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12#\n" +
 	"\rbalance_quota\x18\x02 \x01(\x03R\fbalanceQuota\x12!\n" +
@@ -684,36 +917,41 @@ func file_quotad_v1_account_transfer_proto_rawDescGZIP() []byte {
 	return file_quotad_v1_account_transfer_proto_rawDescData
 }
 
-var file_quotad_v1_account_transfer_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_quotad_v1_account_transfer_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_quotad_v1_account_transfer_proto_goTypes = []any{
 	(*PortableAccount)(nil),        // 0: quotad.v1.PortableAccount
-	(*ImportAccountsRequest)(nil),  // 1: quotad.v1.ImportAccountsRequest
-	(*ImportAccountsResponse)(nil), // 2: quotad.v1.ImportAccountsResponse
-	(*BalanceDifference)(nil),      // 3: quotad.v1.BalanceDifference
-	(*RulesDifference)(nil),        // 4: quotad.v1.RulesDifference
-	(*Omission)(nil),               // 5: quotad.v1.Omission
-	(*ExportAccountsRequest)(nil),  // 6: quotad.v1.ExportAccountsRequest
-	(*ExportAccountsResponse)(nil), // 7: quotad.v1.ExportAccountsResponse
-	(*AccountRules)(nil),           // 8: quotad.v1.AccountRules
-	(*GrantStanding)(nil),          // 9: quotad.v1.GrantStanding
-	(*fieldmaskpb.FieldMask)(nil),  // 10: google.protobuf.FieldMask
+	(*ImportedPayment)(nil),        // 1: quotad.v1.ImportedPayment
+	(*ImportAccountsRequest)(nil),  // 2: quotad.v1.ImportAccountsRequest
+	(*ImportAccountsResponse)(nil), // 3: quotad.v1.ImportAccountsResponse
+	(*GrantDifference)(nil),        // 4: quotad.v1.GrantDifference
+	(*BalanceDifference)(nil),      // 5: quotad.v1.BalanceDifference
+	(*RulesDifference)(nil),        // 6: quotad.v1.RulesDifference
+	(*Omission)(nil),               // 7: quotad.v1.Omission
+	(*ExportAccountsRequest)(nil),  // 8: quotad.v1.ExportAccountsRequest
+	(*ExportAccountsResponse)(nil), // 9: quotad.v1.ExportAccountsResponse
+	(*AccountRules)(nil),           // 10: quotad.v1.AccountRules
+	(*GrantStanding)(nil),          // 11: quotad.v1.GrantStanding
+	(*fieldmaskpb.FieldMask)(nil),  // 12: google.protobuf.FieldMask
 }
 var file_quotad_v1_account_transfer_proto_depIdxs = []int32{
-	8,  // 0: quotad.v1.PortableAccount.rules:type_name -> quotad.v1.AccountRules
-	9,  // 1: quotad.v1.PortableAccount.grants:type_name -> quotad.v1.GrantStanding
-	0,  // 2: quotad.v1.ImportAccountsRequest.accounts:type_name -> quotad.v1.PortableAccount
-	10, // 3: quotad.v1.ImportAccountsRequest.stated_rules:type_name -> google.protobuf.FieldMask
-	2,  // 4: quotad.v1.ImportAccountsRequest.preview:type_name -> quotad.v1.ImportAccountsResponse
-	3,  // 5: quotad.v1.ImportAccountsResponse.balances:type_name -> quotad.v1.BalanceDifference
-	4,  // 6: quotad.v1.ImportAccountsResponse.rules:type_name -> quotad.v1.RulesDifference
-	5,  // 7: quotad.v1.ImportAccountsResponse.omissions:type_name -> quotad.v1.Omission
-	0,  // 8: quotad.v1.ExportAccountsResponse.accounts:type_name -> quotad.v1.PortableAccount
-	5,  // 9: quotad.v1.ExportAccountsResponse.omissions:type_name -> quotad.v1.Omission
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	10, // 0: quotad.v1.PortableAccount.rules:type_name -> quotad.v1.AccountRules
+	11, // 1: quotad.v1.PortableAccount.grants:type_name -> quotad.v1.GrantStanding
+	1,  // 2: quotad.v1.PortableAccount.payments:type_name -> quotad.v1.ImportedPayment
+	0,  // 3: quotad.v1.ImportAccountsRequest.accounts:type_name -> quotad.v1.PortableAccount
+	12, // 4: quotad.v1.ImportAccountsRequest.stated_rules:type_name -> google.protobuf.FieldMask
+	3,  // 5: quotad.v1.ImportAccountsRequest.preview:type_name -> quotad.v1.ImportAccountsResponse
+	5,  // 6: quotad.v1.ImportAccountsResponse.balances:type_name -> quotad.v1.BalanceDifference
+	6,  // 7: quotad.v1.ImportAccountsResponse.rules:type_name -> quotad.v1.RulesDifference
+	7,  // 8: quotad.v1.ImportAccountsResponse.omissions:type_name -> quotad.v1.Omission
+	4,  // 9: quotad.v1.ImportAccountsResponse.grants:type_name -> quotad.v1.GrantDifference
+	1,  // 10: quotad.v1.ImportAccountsResponse.payments:type_name -> quotad.v1.ImportedPayment
+	0,  // 11: quotad.v1.ExportAccountsResponse.accounts:type_name -> quotad.v1.PortableAccount
+	7,  // 12: quotad.v1.ExportAccountsResponse.omissions:type_name -> quotad.v1.Omission
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_quotad_v1_account_transfer_proto_init() }
@@ -729,7 +967,7 @@ func file_quotad_v1_account_transfer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quotad_v1_account_transfer_proto_rawDesc), len(file_quotad_v1_account_transfer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

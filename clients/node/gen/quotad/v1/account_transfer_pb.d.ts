@@ -52,7 +52,7 @@ export declare type PortableAccount = Message<"quotad.v1.PortableAccount"> & {
   rules?: AccountRules | undefined;
 
   /**
-   * Carried to a new account only, each with its remaining_quota until its end_time.
+   * Each has its remaining_quota until its end_time. Without syncs_grants, only a new account gets them.
    *
    * @generated from field: repeated quotad.v1.GrantStanding grants = 6;
    */
@@ -85,6 +85,20 @@ export declare type PortableAccount = Message<"quotad.v1.PortableAccount"> & {
    * @generated from field: optional string label = 20;
    */
   label?: string | undefined;
+
+  /**
+   * A sync issues the grants that the wallet never had, sets what remains of the others, and cancels those that ended.
+   *
+   * @generated from field: bool syncs_grants = 21;
+   */
+  syncsGrants: boolean;
+
+  /**
+   * What the gateway was paid for this wallet. The balance includes them, unless the import is after_switch.
+   *
+   * @generated from field: repeated quotad.v1.ImportedPayment payments = 22;
+   */
+  payments: ImportedPayment[];
 };
 
 /**
@@ -92,6 +106,38 @@ export declare type PortableAccount = Message<"quotad.v1.PortableAccount"> & {
  * Use `create(PortableAccountSchema)` to create a new message.
  */
 export declare const PortableAccountSchema: GenMessage<PortableAccount>;
+
+/**
+ * A top-up at another gateway.
+ *
+ * @generated from message quotad.v1.ImportedPayment
+ */
+export declare type ImportedPayment = Message<"quotad.v1.ImportedPayment"> & {
+  /**
+   * It takes effect once on the wallet, as a Credit's does.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: int64 quota = 2;
+   */
+  quota: bigint;
+
+  /**
+   * Set in a response.
+   *
+   * @generated from field: string account = 3;
+   */
+  account: string;
+};
+
+/**
+ * Describes the message quotad.v1.ImportedPayment.
+ * Use `create(ImportedPaymentSchema)` to create a new message.
+ */
+export declare const ImportedPaymentSchema: GenMessage<ImportedPayment>;
 
 /**
  * @generated from message quotad.v1.ImportAccountsRequest
@@ -139,6 +185,35 @@ export declare type ImportAccountsRequest = Message<"quotad.v1.ImportAccountsReq
    * @generated from field: quotad.v1.ImportAccountsResponse preview = 6;
    */
   preview?: ImportAccountsResponse | undefined;
+
+  /**
+   * Names the new-api gateway that the accounts come from, if they do.
+   *
+   * @generated from field: string gateway = 7;
+   */
+  gateway: string;
+
+  /**
+   * Which of its user_subscriptions, top_ups and redemptions were read. Once given, a table is needed with all balances.
+   *
+   * @generated from field: repeated string tables = 8;
+   */
+  tables: string[];
+
+  /**
+   * quotad keeps the gateway's balances now. Syncs rules, credits new payments, and issues or cancels grants, but takes
+   * no balance and no sync_id. It can be repeated. From then on, other imports from the gateway are refused.
+   *
+   * @generated from field: bool after_switch = 9;
+   */
+  afterSwitch: boolean;
+
+  /**
+   * Take the gateway's balances although it has switched.
+   *
+   * @generated from field: bool overwrite = 10;
+   */
+  overwrite: boolean;
 };
 
 /**
@@ -190,6 +265,20 @@ export declare type ImportAccountsResponse = Message<"quotad.v1.ImportAccountsRe
    * @generated from field: bool repeated = 6;
    */
   repeated: boolean;
+
+  /**
+   * Of wallets that exist and have syncs_grants.
+   *
+   * @generated from field: repeated quotad.v1.GrantDifference grants = 7;
+   */
+  grants: GrantDifference[];
+
+  /**
+   * Those that after_switch credits.
+   *
+   * @generated from field: repeated quotad.v1.ImportedPayment payments = 8;
+   */
+  payments: ImportedPayment[];
 };
 
 /**
@@ -197,6 +286,46 @@ export declare type ImportAccountsResponse = Message<"quotad.v1.ImportAccountsRe
  * Use `create(ImportAccountsResponseSchema)` to create a new message.
  */
 export declare const ImportAccountsResponseSchema: GenMessage<ImportAccountsResponse>;
+
+/**
+ * A grant of which another amount remains than the source says.
+ *
+ * @generated from message quotad.v1.GrantDifference
+ */
+export declare type GrantDifference = Message<"quotad.v1.GrantDifference"> & {
+  /**
+   * @generated from field: string account = 1;
+   */
+  account: string;
+
+  /**
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * @generated from field: int64 remaining_quota = 3;
+   */
+  remainingQuota: bigint;
+
+  /**
+   * @generated from field: int64 source_quota = 4;
+   */
+  sourceQuota: bigint;
+
+  /**
+   * The source has ended it.
+   *
+   * @generated from field: bool ended = 5;
+   */
+  ended: boolean;
+};
+
+/**
+ * Describes the message quotad.v1.GrantDifference.
+ * Use `create(GrantDifferenceSchema)` to create a new message.
+ */
+export declare const GrantDifferenceSchema: GenMessage<GrantDifference>;
 
 /**
  * A wallet whose credit outside grants is not what the source says.

@@ -10,7 +10,7 @@ import { file_quotad_v1_account } from "./account_pb.js";
  * Describes the file quotad/v1/account_transfer.proto.
  */
 export const file_quotad_v1_account_transfer = /*@__PURE__*/
-  fileDesc("CiBxdW90YWQvdjEvYWNjb3VudF90cmFuc2Zlci5wcm90bxIJcXVvdGFkLnYxIpQCCg9Qb3J0YWJsZUFjY291bnQSDAoEbmFtZRgBIAEoCRIOCgZwYXJlbnQYAiABKAkSDgoGd2FsbGV0GAMgASgIEhoKDWJhbGFuY2VfcXVvdGEYBCABKANIAIgBARImCgVydWxlcxgFIAEoCzIXLnF1b3RhZC52MS5BY2NvdW50UnVsZXMSKAoGZ3JhbnRzGAYgAygLMhgucXVvdGFkLnYxLkdyYW50U3RhbmRpbmcSFAoMc3RhdGVkX3J1bGVzGAcgASgFEg8KB2RlbGV0ZWQYCCABKAgSDgoGc291cmNlGAkgASgJEhIKBWxhYmVsGBQgASgJSAGIAQFCEAoOX2JhbGFuY2VfcXVvdGFCCAoGX2xhYmVsItsBChVJbXBvcnRBY2NvdW50c1JlcXVlc3QSLAoIYWNjb3VudHMYASADKAsyGi5xdW90YWQudjEuUG9ydGFibGVBY2NvdW50EjAKDHN0YXRlZF9ydWxlcxgCIAMoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSDQoFYXBwbHkYAyABKAgSDwoHc3luY19pZBgEIAEoCRIOCgZyZWFzb24YBSABKAkSMgoHcHJldmlldxgGIAEoCzIhLnF1b3RhZC52MS5JbXBvcnRBY2NvdW50c1Jlc3BvbnNlItYBChZJbXBvcnRBY2NvdW50c1Jlc3BvbnNlEg8KB2NyZWF0ZWQYASADKAkSFgoOZXhpc3RpbmdfY291bnQYAiABKAMSLgoIYmFsYW5jZXMYAyADKAsyHC5xdW90YWQudjEuQmFsYW5jZURpZmZlcmVuY2USKQoFcnVsZXMYBCADKAsyGi5xdW90YWQudjEuUnVsZXNEaWZmZXJlbmNlEiYKCW9taXNzaW9ucxgFIAMoCzITLnF1b3RhZC52MS5PbWlzc2lvbhIQCghyZXBlYXRlZBgGIAEoCCJRChFCYWxhbmNlRGlmZmVyZW5jZRIPCgdhY2NvdW50GAEgASgJEhUKDWJhbGFuY2VfcXVvdGEYAiABKAMSFAoMc291cmNlX3F1b3RhGAMgASgDIjEKD1J1bGVzRGlmZmVyZW5jZRIPCgdhY2NvdW50GAEgASgJEg0KBXBhdGhzGAIgAygJIioKCE9taXNzaW9uEgwKBHdoYXQYASABKAkSEAoIYWNjb3VudHMYAiADKAkiTQoVRXhwb3J0QWNjb3VudHNSZXF1ZXN0Eg0KBXVuZGVyGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJIocBChZFeHBvcnRBY2NvdW50c1Jlc3BvbnNlEiwKCGFjY291bnRzGAEgAygLMhoucXVvdGFkLnYxLlBvcnRhYmxlQWNjb3VudBImCglvbWlzc2lvbnMYAiADKAsyEy5xdW90YWQudjEuT21pc3Npb24SFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJQhdQAVoTcXVvdGFkL2dlbi9xdW90YWR2MWIGcHJvdG8z", [file_google_protobuf_field_mask, file_quotad_v1_account]);
+  fileDesc("CiBxdW90YWQvdjEvYWNjb3VudF90cmFuc2Zlci5wcm90bxIJcXVvdGFkLnYxItgCCg9Qb3J0YWJsZUFjY291bnQSDAoEbmFtZRgBIAEoCRIOCgZwYXJlbnQYAiABKAkSDgoGd2FsbGV0GAMgASgIEhoKDWJhbGFuY2VfcXVvdGEYBCABKANIAIgBARImCgVydWxlcxgFIAEoCzIXLnF1b3RhZC52MS5BY2NvdW50UnVsZXMSKAoGZ3JhbnRzGAYgAygLMhgucXVvdGFkLnYxLkdyYW50U3RhbmRpbmcSFAoMc3RhdGVkX3J1bGVzGAcgASgFEg8KB2RlbGV0ZWQYCCABKAgSDgoGc291cmNlGAkgASgJEhIKBWxhYmVsGBQgASgJSAGIAQESFAoMc3luY3NfZ3JhbnRzGBUgASgIEiwKCHBheW1lbnRzGBYgAygLMhoucXVvdGFkLnYxLkltcG9ydGVkUGF5bWVudEIQCg5fYmFsYW5jZV9xdW90YUIICgZfbGFiZWwiPQoPSW1wb3J0ZWRQYXltZW50EgoKAmlkGAEgASgJEg0KBXF1b3RhGAIgASgDEg8KB2FjY291bnQYAyABKAkipQIKFUltcG9ydEFjY291bnRzUmVxdWVzdBIsCghhY2NvdW50cxgBIAMoCzIaLnF1b3RhZC52MS5Qb3J0YWJsZUFjY291bnQSMAoMc3RhdGVkX3J1bGVzGAIgAygLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxINCgVhcHBseRgDIAEoCBIPCgdzeW5jX2lkGAQgASgJEg4KBnJlYXNvbhgFIAEoCRIyCgdwcmV2aWV3GAYgASgLMiEucXVvdGFkLnYxLkltcG9ydEFjY291bnRzUmVzcG9uc2USDwoHZ2F0ZXdheRgHIAEoCRIOCgZ0YWJsZXMYCCADKAkSFAoMYWZ0ZXJfc3dpdGNoGAkgASgIEhEKCW92ZXJ3cml0ZRgKIAEoCCKwAgoWSW1wb3J0QWNjb3VudHNSZXNwb25zZRIPCgdjcmVhdGVkGAEgAygJEhYKDmV4aXN0aW5nX2NvdW50GAIgASgDEi4KCGJhbGFuY2VzGAMgAygLMhwucXVvdGFkLnYxLkJhbGFuY2VEaWZmZXJlbmNlEikKBXJ1bGVzGAQgAygLMhoucXVvdGFkLnYxLlJ1bGVzRGlmZmVyZW5jZRImCglvbWlzc2lvbnMYBSADKAsyEy5xdW90YWQudjEuT21pc3Npb24SEAoIcmVwZWF0ZWQYBiABKAgSKgoGZ3JhbnRzGAcgAygLMhoucXVvdGFkLnYxLkdyYW50RGlmZmVyZW5jZRIsCghwYXltZW50cxgIIAMoCzIaLnF1b3RhZC52MS5JbXBvcnRlZFBheW1lbnQibAoPR3JhbnREaWZmZXJlbmNlEg8KB2FjY291bnQYASABKAkSCgoCaWQYAiABKAkSFwoPcmVtYWluaW5nX3F1b3RhGAMgASgDEhQKDHNvdXJjZV9xdW90YRgEIAEoAxINCgVlbmRlZBgFIAEoCCJRChFCYWxhbmNlRGlmZmVyZW5jZRIPCgdhY2NvdW50GAEgASgJEhUKDWJhbGFuY2VfcXVvdGEYAiABKAMSFAoMc291cmNlX3F1b3RhGAMgASgDIjEKD1J1bGVzRGlmZmVyZW5jZRIPCgdhY2NvdW50GAEgASgJEg0KBXBhdGhzGAIgAygJIioKCE9taXNzaW9uEgwKBHdoYXQYASABKAkSEAoIYWNjb3VudHMYAiADKAkiTQoVRXhwb3J0QWNjb3VudHNSZXF1ZXN0Eg0KBXVuZGVyGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJIocBChZFeHBvcnRBY2NvdW50c1Jlc3BvbnNlEiwKCGFjY291bnRzGAEgAygLMhoucXVvdGFkLnYxLlBvcnRhYmxlQWNjb3VudBImCglvbWlzc2lvbnMYAiADKAsyEy5xdW90YWQudjEuT21pc3Npb24SFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJQhdQAVoTcXVvdGFkL2dlbi9xdW90YWR2MWIGcHJvdG8z", [file_google_protobuf_field_mask, file_quotad_v1_account]);
 
 /**
  * Describes the message quotad.v1.PortableAccount.
@@ -20,51 +20,65 @@ export const PortableAccountSchema = /*@__PURE__*/
   messageDesc(file_quotad_v1_account_transfer, 0);
 
 /**
+ * Describes the message quotad.v1.ImportedPayment.
+ * Use `create(ImportedPaymentSchema)` to create a new message.
+ */
+export const ImportedPaymentSchema = /*@__PURE__*/
+  messageDesc(file_quotad_v1_account_transfer, 1);
+
+/**
  * Describes the message quotad.v1.ImportAccountsRequest.
  * Use `create(ImportAccountsRequestSchema)` to create a new message.
  */
 export const ImportAccountsRequestSchema = /*@__PURE__*/
-  messageDesc(file_quotad_v1_account_transfer, 1);
+  messageDesc(file_quotad_v1_account_transfer, 2);
 
 /**
  * Describes the message quotad.v1.ImportAccountsResponse.
  * Use `create(ImportAccountsResponseSchema)` to create a new message.
  */
 export const ImportAccountsResponseSchema = /*@__PURE__*/
-  messageDesc(file_quotad_v1_account_transfer, 2);
+  messageDesc(file_quotad_v1_account_transfer, 3);
+
+/**
+ * Describes the message quotad.v1.GrantDifference.
+ * Use `create(GrantDifferenceSchema)` to create a new message.
+ */
+export const GrantDifferenceSchema = /*@__PURE__*/
+  messageDesc(file_quotad_v1_account_transfer, 4);
 
 /**
  * Describes the message quotad.v1.BalanceDifference.
  * Use `create(BalanceDifferenceSchema)` to create a new message.
  */
 export const BalanceDifferenceSchema = /*@__PURE__*/
-  messageDesc(file_quotad_v1_account_transfer, 3);
+  messageDesc(file_quotad_v1_account_transfer, 5);
 
 /**
  * Describes the message quotad.v1.RulesDifference.
  * Use `create(RulesDifferenceSchema)` to create a new message.
  */
 export const RulesDifferenceSchema = /*@__PURE__*/
-  messageDesc(file_quotad_v1_account_transfer, 4);
+  messageDesc(file_quotad_v1_account_transfer, 6);
 
 /**
  * Describes the message quotad.v1.Omission.
  * Use `create(OmissionSchema)` to create a new message.
  */
 export const OmissionSchema = /*@__PURE__*/
-  messageDesc(file_quotad_v1_account_transfer, 5);
+  messageDesc(file_quotad_v1_account_transfer, 7);
 
 /**
  * Describes the message quotad.v1.ExportAccountsRequest.
  * Use `create(ExportAccountsRequestSchema)` to create a new message.
  */
 export const ExportAccountsRequestSchema = /*@__PURE__*/
-  messageDesc(file_quotad_v1_account_transfer, 6);
+  messageDesc(file_quotad_v1_account_transfer, 8);
 
 /**
  * Describes the message quotad.v1.ExportAccountsResponse.
  * Use `create(ExportAccountsResponseSchema)` to create a new message.
  */
 export const ExportAccountsResponseSchema = /*@__PURE__*/
-  messageDesc(file_quotad_v1_account_transfer, 7);
+  messageDesc(file_quotad_v1_account_transfer, 9);
 
