@@ -15,7 +15,7 @@ spec:
       messageTimeout: 30s
       processingMode:
         request: {body: Buffered}
-        response: {body: Streamed}
+        response: {body: Streamed, attributes: [xds.cluster_name]}
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: ClientTrafficPolicy

@@ -29,6 +29,7 @@ static_resources:
                         request_body_mode: BUFFERED
                         response_header_mode: SEND
                         response_body_mode: STREAMED
+                      response_attributes: [xds.cluster_name] # A receipt's channel.
                       metadata_options:
                         forwarding_namespaces: {untyped: [envoy.filters.http.jwt_authn]}
                   - name: envoy.filters.http.router

@@ -8,6 +8,7 @@ from time import monotonic
 from quotad.client import AsyncReservation, QuotadError, SessionBudget
 from quotad.envoy.adapter import Adapter
 from quotad.journal.v1.journal_pb2 import MARK_CLAMPED, MARK_EMPTY
+from quotad.metering.cost_veil import CostVeil
 from quotad.metering.requests import Plan
 from quotad.metering.responses import Meter, Outcome
 from quotad.pricing.providers.reader import read_marked_usage
@@ -25,6 +26,8 @@ class Bill:
 
     def __init__(self, adapter: Adapter, plan: Plan, id: str) -> None:
         self.id = id
+        self.channel = ""  # Known once the response begins.
+        self.veil = CostVeil()
         self.meter = Meter(plan, monotonic())
         self._adapter = adapter
 
@@ -66,7 +69,7 @@ class HeldBill(Bill):
             operation.release.reservation_id = self.id
             return operation
         commit = operation.commit
-        commit.reservation_id, commit.estimated = self.id, outcome.estimated
+        commit.reservation_id, commit.estimated, commit.channel = self.id, outcome.estimated, self.channel
         if isinstance(outcome.used, Usage):
             commit.usage.CopyFrom(outcome.used)
         else:
@@ -95,7 +98,13 @@ class ObservedBill(Bill):
             account = await self._find_account()
             used, estimated = outcome
             await adapter.client.charge(
-                account, used, model=self._model, session=self._session, request_id=self.id, estimated=estimated
+                account,
+                used,
+                model=self._model,
+                channel=self.channel,
+                session=self._session,
+                request_id=self.id,
+                estimated=estimated,
             )
         except QuotadError as error:
             adapter.tally.count("unbilled", adapter.rejection_of(error, "").code)
@@ -113,7 +122,7 @@ async def deliver(adapter: Adapter, slot: int, operation: Operation, hold: Async
             adapter.tally.count("free", "upstream_error")
         else:
             used = commit.usage if commit.HasField("usage") else commit.provider_usage
-            await hold.commit(used, estimated=commit.estimated)
+            await hold.commit(used, channel=commit.channel, estimated=commit.estimated)
             adapter.tally.count("estimated" if commit.estimated else "billed")
     except QuotadError as error:
         if operation.HasField("commit") and error.metadata.get("outcome") != "committed":

@@ -18,6 +18,7 @@ from quotad.metering.rejections import Rejection
 log = logging.getLogger(__name__)
 
 ID_HEADER = "x-quotad-id"
+CLUSTER_ATTRIBUTE = "xds.cluster_name"
 # Envoy's BodySendMode.
 STREAMED, BUFFERED, DUPLEX = 1, 2, 4
 _MODES = {"buffered": (BUFFERED, STREAMED), "duplex": (DUPLEX, DUPLEX), None: (0, 0)}
@@ -62,7 +63,7 @@ class Exchange:
             elif kind == "request_trailers":
                 self._on_request_trailers()
             elif kind == "response_headers":
-                self._on_response_headers(message.response_headers)
+                self._on_response_headers(message.response_headers, _cluster_in(message))
             elif kind == "response_trailers":
                 self._on_response_body(HttpBody(end_of_stream=True), has_trailers=True)
             else:
@@ -169,11 +170,11 @@ class Exchange:
         if self._ending == "request_trailers":
             self._stream.send(replies.unchanged("request_trailers"))
 
-    def _on_response_headers(self, message: HttpHeaders) -> None:
+    def _on_response_headers(self, message: HttpHeaders, cluster: str) -> None:
         self._stop_admitting()  # Envoy has answered the caller itself.
         changes = Changes()
         if bill := self._bill:
-            head = Head(message)
+            head, bill.channel = Head(message), cluster
             bill.meter.begin(int(head.first(":status")), head.first("content-type"))
             changes.set[ID_HEADER] = bill.id
             if bill.meter.shortens:
@@ -192,6 +193,7 @@ class Exchange:
                 if rest := bill.meter.end(monotonic()):
                     passed += rest
                 self.close()
+            passed = bill.veil.feed(passed, is_last)
         if has_trailers:
             if self._response_mode == DUPLEX:
                 self._send_body("response_body", DUPLEX, passed, False)
@@ -207,3 +209,11 @@ class Exchange:
         """As it came, unless the mode is DUPLEX."""
         for reply in replies.streamed_body(kind, body, is_last) if mode == DUPLEX else [replies.unchanged(kind)]:
             self._stream.send(reply)
+
+
+def _cluster_in(message: ProcessingRequest) -> str:
+    """Empty unless Envoy is set to send it. The attributes come under the filter's name, which may be any."""
+    for attributes in message.attributes.values():
+        if CLUSTER_ATTRIBUTE in attributes.fields:
+            return attributes.fields[CLUSTER_ATTRIBUTE].string_value
+    return ""

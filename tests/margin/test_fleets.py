@@ -39,5 +39,5 @@ def test_a_standby_keeps_the_currency_and_a_holds_channel(tmp_path, postgres):
         first.kill()
         cluster.active().quota.Commit(commit(hold, 10))
         assert found(second, hold.reservation_id).cost_quota == "2.5"
-        audit = second.cli_json("audit")
+        audit = second.cli_json("audit", "--store", cluster.url)
         assert (audit["currency"], audit["channels"]["east"]["cost_quota"]) == ("CNY", "2.5")

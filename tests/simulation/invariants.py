@@ -1,6 +1,7 @@
 """What must hold of a whole history, whatever the model thinks of each answer."""
 
 from collections import Counter
+from fractions import Fraction
 
 from quotad.audit.audit import Auditor
 from quotad.journal.v1.journal_pb2 import Records
@@ -13,12 +14,19 @@ def records_of(journal):
     return [record for block in journal.blocks(0) for record in Records.FromString(block.records).records]
 
 
-def check_audit(journal, state):
+def check_audit(journal, state, costs):
     auditor = Auditor(journal)
     for block in journal.blocks(0):
         auditor.add(block)
     assert not (faults := auditor.finish().faults), f"the audit fails: {faults}"
     assert saved(auditor.state) == saved(state), "replaying the whole journal gives another state"
+    audited = auditor.report.channels
+    assert audited.keys() == costs.keys(), "the model has other channels than the audit"
+    for channel, each in costs.items():
+        sums, known = audited[channel], [cost for cost in each if cost is not None]
+        assert (sums["charges"], sums["unknown_charges"]) == (len(each), len(each) - len(known)), "the model differs"
+        error = abs(Fraction(sums["cost_quota"] or 0) - sum(known))
+        assert error <= Fraction(len(known), 10**12), f"the model has another cost for {channel}"
 
 
 def check_nothing_twice(records):

@@ -22,12 +22,14 @@ _BOOKS = {
         "group_for_group": {"half": {"default": "0.9"}},
         "tools": {},
         "models": _COMMON | {"chat": _tokens("2", "4"), "old": _tokens("0.01", "0.03", "0.001")},
+        "channels": {"east": {"cost_ratio": "0.7"}, "west": {"models": {"chat": _tokens("1.5", "4.5")}}},
     },
     "dearer": {
         "groups": {"default": "1", "half": "0.55", "gift": "0", "vip": "2"},
         "group_for_group": {},
         "tools": {"search": "0.02"},
         "models": _COMMON | {"chat": _tokens("3", "6"), "new": _tokens("2.3", "1")},
+        "channels": {"east": {"cost_ratio": "0.55", "models": {"chat": _tokens("0.003", "7")}}},
     },
     "cheaper": {
         "groups": {"default": "1", "vip": "1.5"},

@@ -214,7 +214,7 @@ class Simulation:
         records = invariants.records_of(journal)
         invariants.check_nothing_twice(records)
         invariants.check_nothing_lost(records, self.answered)
-        invariants.check_audit(journal, state)
+        invariants.check_audit(journal, state, self.books.costs)
         invariants.check_alerts(records, self.books.alerts)
         if self.workload.careful:
             invariants.check_request_rates(self.books)

@@ -4,6 +4,7 @@ Amounts are small and round, so that limits bind often and are often met exactly
 """
 
 from copy import copy
+from itertools import cycle
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -36,6 +37,7 @@ class Workload:
         self.random, self.careful, self.now_ms = random, careful, 0
         self.wallets, self.accounts, self.receipts, self.grants, self.settled = [], [], [], [], []
         self.holds, self.price_version, self.count = {}, 1, 0
+        self.channels = cycle(["east", "", "west", "", "", "east", "unlisted"])
         self.huge_share = random.choice([0, 0, 0, 0.02, 0.25])
         mix = {
             self.reserve: 16, self.commit: 8, self.release: 2, self.extend: 4, self.credit: 1.5, self.debit: 1,
@@ -61,7 +63,10 @@ class Workload:
                 yield admin.CreateGrantRequest(account="hoarder", grant=Grant(id=str(number), quota=1))
 
     def request(self):
-        return self.random.choices(self.makers, self.weights)[0]()
+        request = self.random.choices(self.makers, self.weights)[0]()
+        if hasattr(request, "channel"):
+            request.channel = next(self.channels)
+        return request
 
     def hear(self, request, response):
         match response:

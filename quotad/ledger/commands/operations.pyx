@@ -142,6 +142,8 @@ cdef bint quote(Ledger ledger, const QuoteRequest* request, QuoteResponse* respo
 cdef bint get_ledger(Ledger ledger, GetLedgerResponse* response) except -1:
     identity = ledger.state.identity
     response.ledger_id = ledger.arena.keep(b"%016x" % identity)
+    book = ledger.state.book
+    response.currency = ledger.arena.keep(book.currency.code.encode() if book else b"")
     return identity != 0 or refused(
         ledger.refusal.start(ERROR_REASON_AUTHORITY_UNREACHABLE, "this sidecar has not met its authority yet")
     )

@@ -30,6 +30,7 @@ DOCUMENTS = [
                 "group_for_group": {"vip": {"default": "3"}},
                 "tools": {},
                 "models": {"unit": {"input": str(2 * price), "output": "2"}},
+                "channels": {"east": {"models": {"unit": {"input": "0.5"}}}},
             }
         ).encode()
     ).document
@@ -152,6 +153,8 @@ class Books:
             auditor.add(block)
         report = auditor.finish()
         assert report.faults == []
+        used = sum(job.used_tokens for job in self._jobs if receipts[job.name])
+        assert float(report.channels.get("east", {}).get("cost_quota", 0)) == used / 4, "a cost was lost"
         assert report.totals["held"] == 0, "money is still held"
         assert self._may_overspend or min(account.balance for account in auditor.state.accounts) >= 0, (
             "a wallet is in debt"

@@ -40,6 +40,7 @@ class Gateways:
         job = Job(f"j{len(self.jobs)}", account, token, tokens, tokens, self._world.now)
         self.jobs.append(job)
         request = {"account": account, "model": "unit", "estimate": {"input_tokens": tokens}, "tags": {"job": job.name}}
+        request["channel"] = "east"
         retries = 4 if self._world.chance(0.6) else 0
         if retries:
             request["request_id"] = job.name

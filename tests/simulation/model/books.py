@@ -33,6 +33,7 @@ class Books:
         self.now_ms, self.limits, self.template = 0, None, None
         self.accounts, self.holds, self.receipts, self.charge_ids = {}, {}, {}, {}
         self.unsettled, self.remembered, self.price_books, self.alerts = [], [], [], []
+        self.costs, self.losses = {}, set()
         self.plans, self.sessions, self.rolled = {}, {}, []
         self.id_bunches, self.hold_bunches, self.ids_forgotten_ms = [], [], 0
 
@@ -59,6 +60,18 @@ class Books:
 
     def cost(self, terms, usage):
         return prices.cost(self.price_books[terms.version - 1], terms.model, terms.ratio, usage, terms.time_ms)
+
+    def buy(self, channel, terms, usage, quota):
+        """Notes what a charge cost, and alerts on the first loss of its kind."""
+        if not channel:
+            return
+        book = terms and self.price_books[terms.version - 1]
+        cost = terms and prices.purchase_cost(book, channel, terms.model, usage, terms.time_ms)
+        self.costs.setdefault(channel, []).append(cost)
+        sale = terms and (channel, terms.model, terms.group, terms.version)
+        if cost and prices.whole(cost) > quota and sale not in self.losses:
+            self.losses.add(sale)
+            self.alerts.append(("SOLD_BELOW_COST", "", ""))
 
     def hold_for(self, terms, usage):
         least = prices.least_hold(self.price_books[terms.version - 1], terms.model, terms.ratio)

@@ -161,6 +161,7 @@ class Hold:
     state: str = "open"  # Or expired, forgotten or settled.
     former_terms: list = field(default_factory=list)
     extended: bool = False
+    channel: str = ""
     answer: dict = None
     settled_by: object = None
     settled_answer: dict = None

@@ -37,7 +37,7 @@ def reserve(books, request, seen):
     shares = books.shares_for(account.wallet, quota, terms.model, terms.group)
     hold = Hold(seen.reservation_id, account, request, terms, estimate, quota, shares, books.now_ms + ttl_ms)
     assert hold.id not in books.holds, "a reservation id was issued twice"
-    books.holds[hold.id] = hold
+    books.holds[hold.id], hold.channel = hold, request.channel
     books.unsettled.append(hold)
     sessions.use(books, account, session)
     for level in account.path:
@@ -86,7 +86,7 @@ def extend(books, request, seen):
     refuse_if(AMOUNT_OVERFLOW=books.held(account.wallet) - hold.quota + quota > MAX)
 
     books.count_tokens(hold, tokens_in(estimate))
-    hold.extended = True
+    hold.extended, hold.channel = True, request.channel or hold.channel
     if _use_of(terms) != _use_of(hold.terms) and _use_of(hold.terms) not in map(_use_of, hold.former_terms):
         hold.former_terms = [*hold.former_terms[:7], hold.terms]
     with books.falling(account.wallet):
@@ -109,6 +109,7 @@ def commit(books, request, seen):
     quota = books.cost(terms, request.usage)
     marks = ["late"] * (hold.state == "expired") + ["repriced"] * repriced + _stated_marks(request)
     answer = _book(books, hold.account, quota, terms, request.usage, hold, seen.receipt_id, hold.request.session)
+    books.buy(request.channel or hold.channel, terms, request.usage, quota)
     books.count_tokens(hold, tokens_in(request.usage))
     return _settle(books, hold, request, answer | {"adjustment_quota": quota - hold.quota, "marks": marks})
 
@@ -148,6 +149,7 @@ def charge(books, request, seen):
         terms = books.terms_for(account, request.model, request.group, books.now_ms)
         quota = books.cost(terms, request.usage)
         answer = _book(books, account, quota, terms, request.usage, None, seen.receipt_id, request.session)
+    books.buy(request.channel, None if is_flat else terms, request.usage, answer["charged_quota"])
     for level in account.path:
         if level.window and tokens_in(request.usage):
             level.window.add(books.now_ms, tokens_in(request.usage))

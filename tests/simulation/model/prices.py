@@ -6,6 +6,7 @@ from functools import cache
 
 POINTS_PER_DOLLAR = 500_000
 MAX = 2**63 - 1
+MOST_COST = 10**14
 exact = cache(Fraction)
 
 
@@ -24,6 +25,29 @@ def refuse_if(**faults):
 
 def cost(book, model, ratio, usage, time_ms):
     """The exact cost, rounded once, half up. A cost above zero is at least 1."""
+    rounded = whole(exact_points(book, model, ratio, usage, time_ms))
+    refuse_if(AMOUNT_OVERFLOW=rounded > MAX)
+    return rounded
+
+
+def whole(points):
+    return max(1, math.floor(points + exact("1/2"))) if points else 0
+
+
+def purchase_cost(book, channel, model, usage, time_ms):
+    """What the operator paid, exactly. None if it is unknown."""
+    terms = book.get("channels", {}).get(channel, {})
+    ratio = terms.get("cost_ratio")
+    if model in terms.get("models", {}):
+        tools = {tool: exact(price) * exact(ratio) for tool, price in book["tools"].items() if ratio}
+        book, ratio = {"models": terms["models"], "tools": tools}, "1"
+    if ratio is None or any(tool not in book["tools"] for tool in usage.tool_calls):
+        return None
+    points = exact_points(book, model, ratio, usage, time_ms)
+    return points if points < MOST_COST else None
+
+
+def exact_points(book, model, ratio, usage, time_ms):
     refuse_if(
         INVALID_USAGE=min(usage.input_tokens, usage.cache_read_tokens, usage.output_tokens) < 0,
         UNPRICED_USAGE=any(tool not in book["tools"] for tool in usage.tool_calls),
@@ -45,10 +69,7 @@ def cost(book, model, ratio, usage, time_ms):
         dollars /= 10**6
     for tool, calls in usage.tool_calls.items():
         dollars += calls * exact(book["tools"][tool]) / 1000
-    points = dollars * POINTS_PER_DOLLAR * exact(ratio)
-    rounded = max(1, math.floor(points + exact("1/2"))) if points else 0
-    refuse_if(AMOUNT_OVERFLOW=rounded > MAX)
-    return rounded
+    return dollars * POINTS_PER_DOLLAR * exact(ratio)
 
 
 def least_hold(book, model, ratio):
