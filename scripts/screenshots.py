@@ -15,7 +15,7 @@ WIDTH = 1080
 def take_pictures(page: Page, link: str) -> None:
     site = link.partition("#")[0]
     page.goto(link)
-    page.get_by_text("Top spenders").wait_for()  # The address reloads itself until the console has started.
+    page.get_by_text("Top spenders").wait_for()
 
     page.goto(f"{site}#log?account=demo")
     page.locator(".log td.model").first.click()

@@ -36,6 +36,8 @@ OPEN_HOLDS = 3
 # By weight.
 SPENDERS = {"team/search": 8, "team/support": 5, "team/agents": 3, "research": 3}
 MODELS = {"gpt-4o": 5, "gpt-4o-mini": 8, "claude-sonnet-4-5": 3, "gemini-2.5-pro": 2, "example-large": 1}
+# With their cost ratios.
+CHANNELS = {"direct": "0.75", "wholesale": "0.6"}
 FEATURES = ("chat", "summary", "autocomplete")
 
 
@@ -55,6 +57,7 @@ def seed_past(data: Path, prices: Path) -> None:
                 charge = ChargeRequest(
                     request_id=asked.request_id, account=asked.account, model=asked.model, tags=asked.tags
                 )
+                charge.channel = asked.channel
                 charge.usage.CopyFrom(_usage(chance, asked.estimate))
                 batch = BatchRequest(operations=[Operation(charge=charge)])
                 decide(ledger, batch.SerializeToString(), start_ms + hour * HOUR_MS + offset_ms)
@@ -96,7 +99,12 @@ def _open_accounts(actor: Actor) -> None:
     monthly = Period(unit=PERIOD_UNIT_MONTH)
     budget = Budget(limit_quota=400 * QUOTA_PER_DOLLAR, period=monthly)
     specs = [
-        AccountSpec(name="team", opening_quota=1000 * QUOTA_PER_DOLLAR, rules=AccountRules(budgets={"month": budget})),
+        AccountSpec(
+            name="team",
+            label="Product team",
+            opening_quota=1000 * QUOTA_PER_DOLLAR,
+            rules=AccountRules(budgets={"month": budget}),
+        ),
         *(AccountSpec(name=name, parent="team") for name in SPENDERS if name.startswith("team/")),
         AccountSpec(name="research", opening_quota=300 * QUOTA_PER_DOLLAR, rules=AccountRules(group="discount")),
         AccountSpec(name="trial"),
@@ -110,7 +118,14 @@ def _request(chance: random.Random, request_id: str) -> ReserveRequest:
     account, model = (chance.choices(list(weights), list(weights.values()))[0] for weights in (SPENDERS, MODELS))
     estimate = Usage(input_tokens=chance.randint(500, 40_000), output_tokens=2048)
     tags = {"feature": chance.choice(FEATURES)}
-    return ReserveRequest(request_id=request_id, account=account, model=model, estimate=estimate, tags=tags)
+    return ReserveRequest(
+        request_id=request_id,
+        account=account,
+        model=model,
+        estimate=estimate,
+        tags=tags,
+        channel=chance.choice(list(CHANNELS)),
+    )
 
 
 def _usage(chance: random.Random, estimate: Usage) -> Usage:

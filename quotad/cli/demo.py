@@ -112,10 +112,10 @@ def _daemon(listen: str, http: str | None) -> Iterator["ScratchDaemon"]:
 
 def _console_link(daemon: "ScratchDaemon") -> str:
     from quotad.v1.admin_pb2 import CreateTokenRequest
-    from quotad.v1.token_pb2 import ROLE_VIEWER, Token
+    from quotad.v1.token_pb2 import ROLE_ADMIN, Token
 
     with local_admin_service(daemon.data) as admin:
-        made = admin.CreateToken(CreateTokenRequest(token=Token(name="demo-viewer", role=ROLE_VIEWER)))
+        made = admin.CreateToken(CreateTokenRequest(token=Token(name="demo-admin", role=ROLE_ADMIN)))
     return f"{DataDirectory(daemon.data).http_url()}/#overview?token={made.secret}"
 
 
@@ -124,14 +124,16 @@ def _price_file() -> Iterator[Path]:
     """The built-in prices, and the example models."""
     import msgspec
 
+    from quotad.cli._demo_traffic import CHANNELS
     from quotad.importers.prices import own_form
     from quotad.pricing import defaults, schema
 
     table = schema.decode_table(defaults.default_document())
     models = table.models | {name: schema.Model(ratios=ratios) for name, ratios in EXAMPLE_RATIOS.items()}
+    channels = {name: schema.Channel(cost_ratio=ratio) for name, ratio in CHANNELS.items()}
     with tempfile.TemporaryDirectory(prefix="quotad-") as scratch:
         path = Path(scratch, "prices.toml")
-        path.write_text(own_form.write(msgspec.structs.replace(table, models=models)), "utf-8")
+        path.write_text(own_form.write(msgspec.structs.replace(table, models=models, channels=channels)), "utf-8")
         yield path
 
 

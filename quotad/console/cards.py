@@ -11,11 +11,10 @@ from quotad.console.link import Question
 from quotad.pricing.book import Book
 from quotad.pricing.catalogue import Catalogue, Listing
 from quotad.pricing.decimals import product
-from quotad.pricing.kinds import FALLBACKS
 from quotad.pricing.patterns import first_match
 from quotad.pricing.pricer import Pricer
 from quotad.pricing.schema import PRICE_KINDS, SERVICE_TIERS, UNIT_KINDS
-from quotad.pricing.tiers import DOLLARS_PER_MILLION_AT_RATIO_1, Prices, Tier
+from quotad.pricing.tiers import DOLLARS_PER_MILLION_AT_RATIO_1, Prices, Tier, stated_prices
 from quotad.refusals import invalid
 from quotad.v1.itemisation_pb2 import Itemisation
 from quotad.v1.usage_pb2 import Usage
@@ -118,7 +117,7 @@ def quote(prices: PriceList, question: Question) -> Json:
 
 def _card(offer: _Offer, name: str, listing: Listing) -> Json:
     current, ratio = offer.in_force(listing), offer.ratio(name)
-    kinds = [kind for kind in PRICE_KINDS if any(_is_own(kind, tier.prices) for tier in listing.tiers)]
+    kinds = _priced_kinds(listing)
     options: dict[str, set[str]] = {}
     for tier in listing.tiers:
         for option, value in tier.rule.options.items():
@@ -152,9 +151,11 @@ def _card(offer: _Offer, name: str, listing: Listing) -> Json:
     }
 
 
-def _is_own(kind: str, prices: Prices) -> bool:
-    """A kind that only takes the price of the one that it falls back on is not worth a line."""
-    return kind in prices and (kind in _MAIN_KINDS or prices[kind] != prices.get(FALLBACKS.get(kind, ("",))[0]))
+def _priced_kinds(listing: Listing) -> list[str]:
+    """One that only takes the price of another is not worth a line."""
+    own = {*stated_prices(listing.model), *(kind for rule in listing.model.rules for kind in rule.prices)}
+    own |= listing.tiers[-1].prices.keys() & {*_MAIN_KINDS, *["cache_write_1h"] * ("cache_write" in own)}
+    return [kind for kind in PRICE_KINDS if kind in own]
 
 
 def _conditions(tier: Tier) -> Json:

@@ -36,6 +36,7 @@ audio_input = 10
 service_tier = "priority"
 input = 6
 output = 20
+audio_input = 20
 reasoning = 40
 
 [models.raised]

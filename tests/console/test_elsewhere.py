@@ -48,7 +48,7 @@ def test_in_firefox(playwright, shop, admin):
     if not (program := shutil.which("firefox") or shutil.which("firefox-esr")):
         pytest.skip("firefox is not installed")
     with playwright.firefox.launch(channel="moz-firefox", executable_path=program) as firefox:
-        page = firefox.new_page()
+        page = firefox.new_page(color_scheme="null", contrast="null", forced_colors="null", reduced_motion="null")
         page.set_default_timeout(PATIENCE_MS)
         follow_the_main_paths(page, f"{url_of(shop)}/", shop, admin)
 

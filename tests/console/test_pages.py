@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import re
+from decimal import Decimal
 from urllib.parse import quote
 
 import pytest
@@ -18,7 +19,8 @@ from tests.support.web import HTTP, url_of
 
 def figures_in(lines):
     """Every number from the first line of a charge to its total."""
-    return re.findall(r"\d[\d,]*(?:\.\d+)?", lines[lines.index("Input") : lines.index("point")].replace("1M", ""))[:-1]
+    charge = lines[lines.index("Input") : lines.index("point")].replace("1M", "").replace(",", "")
+    return [Decimal(number) for number in re.findall(r"\d+(?:\.\d+)?", charge)][:-1]
 
 
 @pytest.mark.parametrize("name", CHECKS)
@@ -26,7 +28,7 @@ def test_a_charge_has_the_same_figures_in_quote_log_receipt_and_calculator(daemo
     model, group, usage, dollars = CHECKS[name]
     flags = [f"--{field.removesuffix('_tokens').replace('_', '-')}={count}" for field, count in usage.items()]
     quoted = figures_in(daemon.cli("quote", model, "--group", group, *flags).stdout)
-    assert quoted[-1] == dollars
+    assert quoted[-1] == Decimal(dollars)
 
     page = visit(f"log?id={name}")
     assert figures_in(page.locator(".receipt .itemisation table").inner_text()) == quoted

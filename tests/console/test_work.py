@@ -55,7 +55,7 @@ def test_a_lost_reply_is_sent_again_even_after_a_reload_and_is_booked_once(shop,
 
 def test_support_makes_an_account_limits_it_and_gives_it_a_key_and_a_plan(shop, work):
     name = unique("new")
-    shop.cli("plan", "set", "pro", "--rpm", 60)
+    shop.cli("plan", "set", "pro", "--requests-per-minute", 60)
     page = work("account")
     review(page, "New account", name=name, label="Globex").wait_for()
     confirm(page)
@@ -115,9 +115,9 @@ def test_prices_are_edited_uploaded_and_rolled_back_with_their_differences_and_l
     expect(review(page, "Edit a group", name="vip", group_ratio="0.04")).to_contain_text("tenfold")
     expect(page.locator("dialog .problem")).to_contain_text("would sell below cost:ChannelGroupModelwholesalervip")
     page.keyboard.press("Escape")
-    expect(review(page, "Edit a model's cost", name="edited", channel="wholesaler", input="9")).to_contain_text(
-        "below cost"
-    )
+    expect(
+        review(page, "Edit a model's cost", name="edited", channel="wholesaler", input="9", output="9")
+    ).to_contain_text("below cost")
     page.keyboard.press("Escape")
 
     button(page, "Upload a file").click()

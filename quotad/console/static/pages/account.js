@@ -25,9 +25,9 @@ async function read(name) {
   return { ...standing, path, plans };
 }
 
-export function AccountPage({ name, span }) {
+export function AccountPage({ name, span, search = name }) {
   const standing = useLive(() => read(name), name);
-  if (standing.error?.reason === "UNKNOWN_ACCOUNT") return html`<${Live} of=${standing} /><${AccountsPage} search=${name} />`;
+  if (standing.error?.reason === "UNKNOWN_ACCOUNT") return html`<${Live} of=${standing} /><${AccountsPage} search=${search} />`;
   return html`
     <${Live} of=${standing}>${(data) => html`<${Standing} ...${data} />`}<//>
     ${standing.data && html`<${Holds} under=${name} count=${standing.data.account.open_reservations} />`}
@@ -100,7 +100,7 @@ function budgetStanding({ account: owner, name, budget, spent_quota: spent, held
   return {
     name: html`${printable(name)}<${From} owner=${owner} name=${account.name} />`,
     text: leftOf(money(BigInt(budget.limit_quota) - used), budgetTerms(budget)),
-    share: share(used, budget.limit_quota),
+    share: share(BigInt(budget.limit_quota) - used, budget.limit_quota),
     notes: [
       `${t("Spent")} ${money(spent)}`, heldPart(held), onlyFor(t("Only for models"), budget.models), budget.soft && t("It only warns."),
       raised && t("Raised by {amount} until {time}", { amount: money(raised.extra_quota), time: time(raised.expire_time) }),
@@ -119,7 +119,7 @@ function rateStandings(rate, name) {
   return uses.filter(([, , limit]) => limit !== "0").map(([label, used, limit]) => ({
     name: html`${label}<${From} owner=${rate.account} name=${name} />`,
     text: leftOf(number(BigInt(limit) - BigInt(used)), number(limit)),
-    share: share(used, limit),
+    share: share(BigInt(limit) - BigInt(used), limit),
     notes: [],
   }));
 }
