@@ -33,8 +33,7 @@ def propose(current: bytes, version: int, question: Question, earlier: bytes | N
             proposed = with_file(table, file.draft, keep_others="merge" in values)
             notes, source = file.notes, source_of(file.draft, Path(values["file"]))
         else:
-            edit = _edit(values)
-            proposed = on_channel(table, values["channel"], edit) if "channel" in values else edit(table)
+            proposed = on_channel(values.get("channel"), _edit(values))(table)
         document = encode_checked(proposed)
     except ValueError as error:
         raise invalid(str(error)) from None

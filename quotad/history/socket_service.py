@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,8 @@ from quotad.history.link import MAX_LINE_BYTES, Answer, Call, line_of
 from quotad.history.view import View
 from quotad.refusals import Refused
 from quotad.v1 import history_pb2
+
+log = logging.getLogger(__name__)
 
 QUERIES: dict[str, Callable[[View, Any], Any]] = {
     "ListReceiptsRequest": receipts.list_receipts,
@@ -55,4 +58,7 @@ async def _answer(history: History, console: Answers, call: Call) -> Answer:
         response = await history.ask(QUERIES[call.query], request, call.scope)
     except Refused as refused:
         return Answer(reason=refused.reason, message=str(refused))
+    except Exception as error:  # With no answer, the daemon would ask again and again.
+        log.error("%s failed", call.query, exc_info=error)
+        return Answer(reason="INTERNAL", message=f"the query failed with {type(error).__name__}: see the daemon's log")
     return Answer(response=response.SerializeToString())

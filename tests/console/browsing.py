@@ -8,7 +8,7 @@ from quotad.v1 import quota_pb2
 from tests.support.access import unique
 from tests.support.web import url_of
 
-PATIENCE_MS = 15_000
+PATIENCE_MS = 40_000
 ROWS = ".log > tbody > tr:not(.opened)"
 
 

@@ -8,8 +8,9 @@ import subprocess
 import pytest
 import trustme
 from playwright.sync_api import expect
+from selenium.webdriver import Firefox, FirefoxOptions, FirefoxService, Keys
 
-from tests.console.browsing import PATIENCE_MS, charge, confirm, figure, review
+from tests.console.browsing import PATIENCE_MS, address_of, charge, confirm, figure, review
 from tests.support.access import unique
 from tests.support.calls import eventually
 from tests.support.web import url_of
@@ -44,13 +45,36 @@ def follow_the_main_paths(page, site, shop, token):
     expect(page.locator(".points")).to_contain_text("1,500 points")
 
 
-def test_in_firefox(playwright, shop, admin):
-    if not (program := shutil.which("firefox") or shutil.which("firefox-esr")):
-        pytest.skip("firefox is not installed")
-    with playwright.firefox.launch(channel="moz-firefox", executable_path=program) as firefox:
-        page = firefox.new_page(color_scheme="null", contrast="null", forced_colors="null", reduced_motion="null")
-        page.set_default_timeout(PATIENCE_MS)
-        follow_the_main_paths(page, f"{url_of(shop)}/", shop, admin)
+def test_in_firefox(shop, admin):
+    """Playwright drives only its own build of Firefox."""
+    program, driver = shutil.which("firefox") or shutil.which("firefox-esr"), shutil.which("geckodriver")
+    if not (program and driver):
+        pytest.skip("firefox or geckodriver is not installed")
+    name = shop.create(unique("fox"), 500_000)
+    charge(shop, name, 1234)
+    options = FirefoxOptions()
+    options.binary_location = program
+    options.add_argument("-headless")
+    with Firefox(options, FirefoxService(driver)) as firefox:
+        firefox.implicitly_wait(PATIENCE_MS / 1000)
+
+        def find(tag, text):
+            return firefox.find_element("xpath", f"//{tag}[contains(., '{text}')]")
+
+        firefox.get(address_of(shop, f"account?name={name}", admin))
+        find("button", "Credit").click()
+        firefox.find_element("name", "amount").send_keys("2")
+        firefox.find_element("name", "reason").send_keys("a ticket", Keys.ENTER)
+        find("button", "Confirm").click()
+        assert "$2.997532" in find("dl", "1,498,766 points").text
+        find("a", "Charges").click()
+        firefox.find_element("class name", "toggle").click()
+        assert "$0.002468" in find("div[@class='itemisation']", "1,234 points").text
+        find("a", "Changes").click()
+        assert name in find("tr", "a ticket").text
+        find("a", "Pricing").click()
+        firefox.find_element("css selector", "[aria-label='Calculate unit']").click()
+        assert "$0.003000" in find("dialog", "1,500 points").text
 
 
 def test_beneath_a_prefix_with_tls(new_page, shop, admin, tmp_path):

@@ -62,7 +62,6 @@ function alertName(kind) {
     ALERT_KIND_PRICE_HELD_BACK: t("Price change held back"),
     ALERT_KIND_SOLD_BELOW_COST: t("Sold below cost"),
     ALERT_KIND_MEMORY_HIGH: t("Memory is filling"),
-    ALERT_KIND_DISK_FILLING: t("The disk is filling"),
     ALERT_KIND_CLOCK_JUMPED: t("The clock jumped"),
   }[kind] ?? plainName(kind, "ALERT_KIND_");
 }
