@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test upgrade-test lint simulate bench bench-scale bench-baselines bench-clients soak fuzz cluster simulate-fleet bench-sidecars bench-postgres bench-history envoy bench-envoy docs providers build clean
+.PHONY: run test kill-test upgrade-test lint simulate bench bench-neighbour bench-sustained bench-scale bench-baselines bench-clients soak fuzz cluster simulate-fleet bench-sidecars bench-postgres bench-history envoy bench-envoy docs providers build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -27,9 +27,17 @@ lint: build
 simulate: build  ## Check the ledger and store against the model. SEEDS=10000 by default; SEED=7 shows one run.
 	$(BIN)/python -m tests.simulation $(if $(SEED),--seed $(SEED)) $(if $(SEEDS),--seeds $(SEEDS))
 
-bench: build  ## Compare quotad with Redis and Valkey. BENCH_ARGS=--quick takes under a minute.
+bench: build  ## Compare quotad with Redis and Valkey. BENCH_ARGS=--quick takes two minutes.
 	$(BIN)/pip install --quiet --group charts
 	$(BIN)/python -m benchmarks.compare $(BENCH_ARGS)
+	$(BIN)/python -m benchmarks.neighbour
+
+bench-neighbour: build  ## A tenant's longest wait while another sends the worst that it may
+	$(BIN)/python -m benchmarks.neighbour $(BENCH_ARGS)
+
+bench-sustained: build  ## Memory over whole windows. BENCH_ARGS="--late-commit 1h" shortens the holds' day.
+	$(BIN)/python -m benchmarks.sustained charges
+	$(BIN)/python -m benchmarks.sustained holds $(BENCH_ARGS)
 
 bench-scale: build  ## A million accounts and holds: memory, rate, restarts, expiry and the commands
 	$(BIN)/python -m benchmarks.scale $(BENCH_ARGS)

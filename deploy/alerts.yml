@@ -42,12 +42,12 @@ groups:
         labels: {severity: warn}
         annotations:
           summary: "{{ $labels.instance }} is being asked for models that have no price."
-      - alert: QuotadReservationsNearLimit
-        expr: quotad_reservations / quotad_reservations_limit > 0.8
+      - alert: QuotadMemoryNearLimit
+        expr: quotad_ledger_bytes / quotad_ledger_limit_bytes > 0.7
         for: 5m
         labels: {severity: warn}
         annotations:
-          summary: "{{ $labels.instance }} is near --max-reservations. A gateway may not be settling its holds."
+          summary: "{{ $labels.instance }} is near --max-memory-mb. `quotad alerts` names the largest tenant."
       - alert: QuotadDiskFilling
         expr: quotad_disk_seconds_left < 24 * 3600
         for: 15m

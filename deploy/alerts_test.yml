@@ -83,16 +83,16 @@ tests:
               summary: "a is being asked for models that have no price."
   - interval: 1m
     input_series:
-      - {series: 'quotad_reservations{instance="a"}', values: 10x59 90x60}
-      - {series: 'quotad_reservations_limit{instance="a"}', values: 100x120}
+      - {series: 'quotad_ledger_bytes{instance="a"}', values: 10x59 90x60}
+      - {series: 'quotad_ledger_limit_bytes{instance="a"}', values: 100x120}
     alert_rule_test:
-      - {alertname: QuotadReservationsNearLimit, eval_time: 59m}
-      - alertname: QuotadReservationsNearLimit
+      - {alertname: QuotadMemoryNearLimit, eval_time: 59m}
+      - alertname: QuotadMemoryNearLimit
         eval_time: 2h
         exp_alerts:
           - exp_labels: {instance: a, severity: warn}
             exp_annotations:
-              summary: "a is near --max-reservations. A gateway may not be settling its holds."
+              summary: "a is near --max-memory-mb. `quotad alerts` names the largest tenant."
   - interval: 1m
     input_series:
       - {series: 'quotad_disk_seconds_left{instance="a"}', values: 90000x59 86000-60x60}
