@@ -25,6 +25,7 @@ from quotad.rpc.auth import Door, TokenAuthenticator
 from quotad.rpc.connect.api import Api
 from quotad.rpc.link_service import link_handlers
 from quotad.rpc.quota_service import quota_handlers
+from quotad.rpc.turns import Turns
 from quotad.sidecar.authority import Authority
 from quotad.store import files
 from quotad.store.directory import DataDirectory
@@ -74,7 +75,9 @@ async def start_services(
     history = start_history(running, settings, directory, ledger, commits, caught_up)
     deliveries = Deliveries(ledger, store.journal, commits, fail, lambda: not door.shut_because)
     running.callback(deliveries.close)
-    handlers = quota_handlers(ledger)
+    turns = Turns(asyncio.get_running_loop().call_soon, fail, door.check_open)
+    running.callback(turns.stop)
+    handlers = quota_handlers(ledger, turns)
     handlers |= link_handlers(authority, handlers)
     service = listeners.Service(handlers, door, commits.after_sync, fail, serving=not door.shut_because)
     try:

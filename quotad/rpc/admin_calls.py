@@ -2,8 +2,9 @@
 
 import contextlib
 import inspect
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -17,6 +18,7 @@ from quotad.ledger.ledger import Ledger
 from quotad.refusals import Refused
 from quotad.rpc.auth import Door, TokenAuthenticator
 from quotad.rpc.faults import FATAL, refusal_for
+from quotad.rpc.pacing import Pace
 from quotad.store.group_commit import GroupCommit
 from quotad.v1.token_pb2 import ROLE_VIEWER, Token
 
@@ -64,6 +66,7 @@ class AdminCalls:
     authenticator: TokenAuthenticator | None
     door: Door | None
     routes: Sequence[Route]
+    paces: defaultdict[str, Pace] = field(default_factory=lambda: defaultdict(Pace))
 
     async def serve(
         self, route: Route, authorization: bytes, read: Callable[[], Awaitable[bytes]], write: Write
@@ -97,7 +100,10 @@ class AdminCalls:
 
     async def _run(self, route: Route, actor: Actor, request: bytes, write: Write) -> bytes | None:
         try:
-            outcome = route.method.command(resume(actor), GetMessageClass(route.rpc.input_type).FromString(request))
+            async with self.paces[actor.name].turn() if actor.token else contextlib.nullcontext():
+                if self.door:
+                    self.door.check_open()
+                outcome = route.method.command(resume(actor), GetMessageClass(route.rpc.input_type).FromString(request))
             if inspect.isasyncgen(outcome):
                 await _write_all(actor, outcome, write)
                 return None
