@@ -2,12 +2,14 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint64_t
 
-from quotad.codec.memory cimport text_of, to_bytes, to_str
+from quotad.codec.memory cimport text_of, to_bytes, to_str, word_at
 from quotad.ledger.state.accounts cimport Account, name_of
 
 from unicodedata import normalize
+
+cdef uint64_t ONES = 0x0101010101010101
 
 
 def fold(str text not None):
@@ -27,17 +29,37 @@ cdef inline char lowered(char byte) noexcept:
     return byte + 32 if c'A' <= byte <= c'Z' else byte
 
 
-cdef bint contains(Text text, Text wanted) noexcept:
+cdef bint starts_between(Text text, Text wanted, size_t first, size_t end) noexcept:
     cdef size_t start, matched
-    if wanted.size > text.size:
-        return False
-    for start in range(text.size - wanted.size + 1):
+    for start in range(first, end):
         matched = 0
         while matched < wanted.size and lowered(text.data[start + matched]) == wanted.data[matched]:
             matched += 1
         if matched == wanted.size:
             return True
     return False
+
+
+cdef inline uint64_t unlike(const char* eight, char wanted) noexcept:
+    """Has a zero for each of eight bytes that could be the wanted one, in either case."""
+    return (word_at(eight) ^ ONES * <uint8_t>wanted) & ~(ONES * 0x20)
+
+
+cdef bint contains(Text text, Text wanted) noexcept:
+    """It rules out eight starts at a time, by the first and last bytes."""
+    if wanted.size > text.size:
+        return False
+    cdef size_t first = 0, last = wanted.size - 1, starts = text.size - wanted.size + 1
+    cdef uint64_t misses
+    if starts < 8 or wanted.size == 0:
+        return starts_between(text, wanted, 0, starts)
+    while True:
+        misses = unlike(text.data + first, wanted.data[0]) | unlike(text.data + first + last, wanted.data[last])
+        if (misses - ONES) & ~misses & ONES * 0x80 and starts_between(text, wanted, first, first + 8):
+            return True
+        if first + 8 == starts:
+            return False
+        first = min(first + 8, starts - 8)
 
 
 cdef inline bytes entry_of(list entries, uint32_t number):
