@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin
 
-.PHONY: run test kill-test upgrade-test lint simulate bench bench-neighbour bench-sustained bench-scale bench-baselines bench-clients soak fuzz cluster simulate-fleet bench-sidecars bench-postgres bench-history envoy bench-envoy docs providers build clean
+.PHONY: run test kill-test upgrade-test lint simulate bench bench-neighbour bench-sustained bench-scale bench-plans bench-baselines bench-clients soak fuzz cluster simulate-fleet bench-sidecars bench-postgres bench-history envoy bench-envoy docs providers build clean
 
 run: build  ## Start a demo daemon, bill three requests through it, and keep serving
 	$(BIN)/quotad demo
@@ -48,6 +48,11 @@ bench-clients: build  ## The Go, Node and Python clients against Redis's. BENCH_
 
 soak: build  ## Kill gateways and the daemon under load, and check that each charge is booked once. SEED=7 picks the faults.
 	SOAK_ROUNDS=30 SOAK_SEED=$(or $(SEED),1) $(BIN)/pytest -s tests/contract/test_soak.py
+
+bench-plans: build  ## Plans and sessions: the rate, memory, and a search of accounts. BENCH_ARGS="--count 100000" is quick.
+	$(BIN)/python -m benchmarks.plans rate
+	$(BIN)/python -m benchmarks.plans million sessions $(BENCH_ARGS)
+	$(BIN)/python -m benchmarks.plans million accounts $(BENCH_ARGS)
 
 bench-baselines: build  ## h2load against an empty grpcio handler, an empty call to quotad, and Reserve
 	$(BIN)/python -m benchmarks.baselines

@@ -150,7 +150,7 @@ def export_accounts(file: Path | None, under: str, data: Path, as_json: bool) ->
         for page in counted(pages(admin.ExportAccounts, request), "accounts", lambda page: len(page.accounts)):
             accounts.extend(page.accounts)
             exported.omit(page.omissions)
-    exported.omitted["history, receipts, the ids of past credits, test accounts, prices and the template"] = []
+    exported.omitted["history, receipts, the ids of past credits, test accounts, prices, plans and the template"] = []
     in_json = as_json or (file is not None and file.suffix.lower() == ".json")
     # Without the mark, Excel does not read CSV as UTF-8.
     encoding = "utf-8-sig" if file and not in_json else "utf-8"
