@@ -87,11 +87,15 @@ def exchange_into(base: Source, rates: Rates = ()) -> "Exchange":
     return Exchange(outline.currency, rates, outline.rates)
 
 
-def read_file(path: Path, into: "Exchange | None" = None) -> "PriceFile":
-    from quotad.importers.prices.files import read_prices
+def read_file(path: Path, into: "Exchange | None" = None, kind: str = "", others: tuple[str, ...] = ()) -> "PriceFile":
+    """`kind` and `others` are the values of --kind and --with."""
+    from quotad.importers.prices.files import read_maps, read_prices
 
+    if (others and not kind) or not all("=" in other for other in others):
+        raise click.UsageError("--with takes KIND=FILE, and needs --kind")
+    maps = [(name, Path(file)) for name, _, file in (other.partition("=") for other in others)]
     with as_cli_errors():
-        return read_prices(path, into)
+        return read_maps([(kind, path), *maps], into) if kind else read_prices(path, into)
 
 
 @contextmanager

@@ -23,6 +23,20 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 _all_option = option("--all", "in_full", is_flag=True, help="List every model, however many there are.")
 _note_option = option("--note", default="", help="Why, for the history.")
 _channel_option = option("--channel", of="prices", metavar="NAME", help="Change what this channel costs you instead.")
+_kind_option = option(
+    "--kind",
+    of="prices",
+    default="",
+    help="If FILE is a bare map, which of new-api's: ModelRatio, ModelPrice or so on.",
+)
+_with_option = option(
+    "--with",
+    "others",
+    of="prices",
+    multiple=True,
+    metavar="KIND=FILE",
+    help="Another bare map, such as CompletionRatio=completion.json.",
+)
 _dry_run_option = option("--dry-run", is_flag=True, help="Show the changes and make none.")
 
 
@@ -108,12 +122,23 @@ def export(file: TextIO, prices: Path | None, price_version: int | None, data: P
 
 @prices.command()
 @click.argument("file", type=_FILE, required=False)
+@_kind_option
+@_with_option
 @currency_option("prices", "The ledger's currency, if it is not the file's.")
 @rate_option("prices")
 @_all_option
 @data_option
 @json_option
-def check(file: Path | None, currency: str, rates: Rates, in_full: bool, data: Path, as_json: bool) -> None:
+def check(
+    file: Path | None,
+    kind: str,
+    others: tuple[str, ...],
+    currency: str,
+    rates: Rates,
+    in_full: bool,
+    data: Path,
+    as_json: bool,
+) -> None:
     """Say what is wrong with FILE, would be left out, or would sell below cost. It needs no daemon.
 
     With no FILE, say what the daemon's book sells below cost.
@@ -122,7 +147,7 @@ def check(file: Path | None, currency: str, rates: Rates, in_full: bool, data: P
     from quotad.importers.prices.files import Exchange
     from quotad.pricing.losses import losses
 
-    loaded = read_file(file, Exchange(currency, rates)) if file else None
+    loaded = read_file(file, Exchange(currency, rates), kind, others) if file else None
     below_cost = list(losses((loaded or daemon_source(data)).document))
     if as_json:
         print_json((views.file_fields(loaded) if loaded else {}) | {"below_cost": [vars(loss) for loss in below_cost]})
@@ -262,6 +287,8 @@ def rollback(version: int, note: str, dry_run: bool, data: Path, as_json: bool) 
 
 @prices.command("import")
 @click.argument("file", type=_FILE)
+@_kind_option
+@_with_option
 @option("--merge", is_flag=True, help="Keep the models and groups that FILE does not have.")
 @option("--yes", "-y", is_flag=True, help="Apply the changes without asking.")
 @rate_option("prices")
@@ -271,11 +298,22 @@ def rollback(version: int, note: str, dry_run: bool, data: Path, as_json: bool) 
 @data_option
 @json_option
 def import_file(
-    file: Path, merge: bool, yes: bool, rates: Rates, in_full: bool, note: str, dry_run: bool, data: Path, as_json: bool
+    file: Path,
+    kind: str,
+    others: tuple[str, ...],
+    merge: bool,
+    yes: bool,
+    rates: Rates,
+    in_full: bool,
+    note: str,
+    dry_run: bool,
+    data: Path,
+    as_json: bool,
 ) -> None:
     """Replace the book with FILE, after showing what would change.
 
-    FILE is quotad's own form, any of new-api's, or LiteLLM's table. Groups, tools and channels stay if it has none.
+    FILE is quotad's own form, or one of new-api's, one-hub's or LiteLLM's. Groups, tools and channels stay if it
+    has none.
     """
     from quotad.cli import _price_views as views
     from quotad.cli._price_changes import Proposal
@@ -285,7 +323,7 @@ def import_file(
     if as_json and not (yes or dry_run):
         raise click.UsageError("--json cannot ask before it applies: add --yes or --dry-run")
     base = daemon_source(data)
-    loaded = read_file(file, exchange_into(base, rates))
+    loaded = read_file(file, exchange_into(base, rates), kind, others)
     proposal = Proposal(
         data, lambda table: with_file(table, loaded.draft, keep_others=merge), source_of(loaded.draft, file), base
     )

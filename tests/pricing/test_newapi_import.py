@@ -1,4 +1,4 @@
-"""new-api's five forms, and its billing expressions."""
+"""new-api's forms, the prices in its code, and its billing expressions."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import pytest
 
+from quotad.importers.prices import newapi_code
 from quotad.importers.prices.files import PriceFileError, read_prices
 from quotad.pricing import PriceBook, Usage
 from quotad.refusals import Refused
@@ -84,6 +85,59 @@ def test_a_missing_completion_ratio_is_filled_in_and_listed():
     ]
 
 
+def exported(options):
+    return {"data": [{"key": key, "value": json.dumps(value)} for key, value in options.items()]}
+
+
+@pytest.mark.parametrize(
+    ("name", "stated", "ratio"),
+    [
+        ("gemini-2.0-flash", None, 4),
+        ("gemini-1.5-pro", 9, 4),
+        ("gpt-4-turbo", 9, 3),
+        ("command-r-plus", 9, 5),
+        ("gpt-3.5-turbo", 9, 9),
+        ("gpt-3.5-turbo", None, 2),
+        ("anthropic/claude-3-haiku", 9, 9),
+        ("anthropic/claude-3-haiku", None, 5),
+        ("deepseek-chat", None, 1),
+    ],
+)
+def test_an_export_has_the_completion_ratios_that_the_gateway_uses(name, stated, ratio):
+    options = {"ModelRatio": {name: 1}, "CompletionRatio": {name: stated} if stated else {}}
+    assert book_of(exported(options)).price(name, Usage(output_tokens=1)) == ratio
+
+
+CODED = {
+    "ModelRatio": {"gemini-2.0-flash": 1, "gpt-4o-search-preview": 1, "gpt-4o-mini": 1, "whisper-1": 15},
+    "ModelPrice": {"dall-e-2": 0.02, "dall-e-3": 0.04, "veo-3.1-generate": 0.4},
+    "tool_price_setting.prices": {"web_search:gpt-4o": 50, "web_search_preview:gpt-4o*": 30},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "usage", "quota"),
+    [
+        ("gemini-2.0-flash", Usage(output_tokens=1), 4),
+        ("gemini-2.0-flash", Usage(audio_input_tokens=1000), 350),
+        ("gpt-4o-search-preview", Usage(input_tokens=100), 15_100),
+        ("gpt-4o-mini", Usage(tool_calls={"web_search": 1}), 25_000),
+        ("gpt-4o-mini", Usage(tool_calls={"web_search_preview": 1}), 12_500),
+        ("whisper-1", Usage(duration={"seconds": 60}), 15_000),
+        ("whisper-1", Usage(input_tokens=1000), 15_000),
+        ("whisper-1", Usage(audio_input_tokens=1000, duration={"seconds": 60}), 15_000),
+        ("dall-e-2", Usage(options={"size": "256x256", "quality": "hd"}), 4000),
+        ("dall-e-3", Usage(options={"size": "1024x1024", "quality": "standard"}), 20_000),
+        ("dall-e-3", Usage(options={"size": "1024x1024", "quality": "hd"}), 40_000),
+        ("dall-e-3", Usage(options={"size": "1024x1792"}, calls=2), 80_000),
+        ("dall-e-3", Usage(options={"size": "1024x1792", "quality": "hd"}), 60_000),
+        ("veo-3.1-generate", Usage(options={"resolution": "4K"}, duration={"seconds": 2}), 600_000),
+    ],
+)
+def test_the_prices_in_new_apis_code(name, usage, quota):
+    assert book_of(CODED).price(name, usage) == quota
+
+
 def test_an_export_without_expressions_says_so():
     assert "no billing expressions" in read({"data": {"model_ratio": {"m": 1}}}).notes[0]
 
@@ -119,6 +173,11 @@ def billed_by(expression):
 
 
 NIGHT = '(p * 2 + c * 4) * (hour("Asia/Shanghai") >= 22 || hour("Asia/Shanghai") < 6 ? 0.5 : 1)'
+FIXED_IF_SHORT = 'len <= 100 ? tier("short", fixed(0.01)) : tier("long", p * 2)'
+FAST = 'p * 2 * (param("service_tier") == "fast" || param("service_tier") == "priority" ? 2 : 1)'
+SIZED = 'fixed(0.01) * image_count * (param("size") == "2K" ? 2 : 1) * ("hd" != param("quality") ? 1 : 0.5)'
+VIDEO = 'u("resolution") == "1080p" ? tier("hd", u("seconds") * 0.5) : tier("sd", u("seconds") * 0.3)'
+HALF_PAST = 'hour("UTC") == 23 && minute("UTC") >= 30 ? p : p * 2'
 BY_OUTPUT = "len < 100 && c <= 10 ? p * 2 + c * 2 : len < 100 ? p * 4 + c * 4 : p * 6 + c * 6"
 
 
@@ -142,6 +201,21 @@ BY_OUTPUT = "len < 100 && c <= 10 ? p * 2 + c * 2 : len < 100 ? p * 4 + c * 4 : 
         ("not (100 >= len) ? p * 4 : p * 2", Usage(input_tokens=101), "", 202),
         ("len != 5 ? p * 4 : p * 2", Usage(input_tokens=5), "", 5),
         ('v1:tier("flat", 1_000 + len * 6 / 3 - -p * 2)', Usage(input_tokens=10), "", 520),
+        ("p * 5 + cr * 1.25 + img * 8 + img_cr * 2", Usage(cached_image_tokens=100, cache_read_tokens=8), "", 105),
+        ('tier("each", fixed(0.00075))', Usage(calls=1), "", 375),
+        (FIXED_IF_SHORT, Usage(input_tokens=100, output_tokens=9), "", 5000),
+        (FIXED_IF_SHORT, Usage(input_tokens=101), "", 101),
+        (FAST, Usage(input_tokens=10, service_tier="SERVICE_TIER_PRIORITY"), "", 20),
+        (FAST, Usage(input_tokens=10, service_tier="SERVICE_TIER_FLEX"), "", 10),
+        (SIZED, Usage(calls=3), "", 15_000),
+        (SIZED, Usage(options={"size": "2K"}), "", 10_000),
+        (SIZED, Usage(options={"quality": "hd"}), "", 2500),
+        (SIZED, Usage(options={"size": "2K", "quality": "hd"}), "", 5000),
+        (VIDEO, Usage(duration={"seconds": 2}, options={"resolution": "1080p"}), "", 500_000),
+        (VIDEO, Usage(duration={"seconds": 2}), "", 300_000),
+        ("p * max(1, ceil(1.5))", Usage(input_tokens=10), "", 10),
+        (HALF_PAST, Usage(input_tokens=100), "2027-01-01T23:29:00Z", 100),
+        (HALF_PAST, Usage(input_tokens=100), "2027-01-01T23:59:00Z", 50),
         (NIGHT, Usage(input_tokens=100), "2027-01-01T13:59:00Z", 100),
         (NIGHT, Usage(input_tokens=100), "2027-01-01T14:00:00Z", 50),
         (NIGHT, Usage(input_tokens=100), "2027-01-01T21:59:00Z", 50),
@@ -158,14 +232,17 @@ def test_expressions(expression, usage, instant, quota):
 @pytest.mark.parametrize(
     ("expression", "reason"),
     [
-        ('p * (param("service_tier") == "fast" ? 2 : 1)', "request's body"),
+        ('p * (param("user") == "ann" ? 2 : 1)', "request's 'user'"),
+        ('p * (has(header("anthropic-beta"), "fast") ? 2 : 1)', "request's headers"),
+        ('param("service_tier") == "fast" ? p : param("service_tier") == "priority" ? p * 2 : p * 3', "two prices"),
+        ("p * image_count", "count of tokens"),
         ("p * c", "count of tokens"),
         ("p / 3", "finite decimal"),
         ("p - c", "negative"),
         ("max(p, 100)", "max()"),
         ("p * secret", "'secret'"),
         ('__import__("os").system("true")', "'.'"),
-        ('minute("UTC") < 30 ? p : c', "something other than"),
+        ('month("UTC") < 3 ? p : c', "something other than"),
         ("p > c ? p : c", "other than a number"),
         ("p" + "".join(f" * (len > {n} ? 2 : 1) * (c > {n} ? 2 : 1)" for n in range(20)), "over 64 cases"),
         ("", "does not have"),
@@ -223,5 +300,7 @@ def test_new_apis_preset_table(shared_prices):
             assert book.price(model, usage) == evaluate(expression, usage), model
     for model in data["completion_ratio"].keys() - data["billing_expr"].keys():
         ratios = {kind: data[f"{kind}_ratio"].get(model, 1) for kind in ("model", "completion", "cache")}
+        if (coded := newapi_code.completion(model)) and coded.locked and "/" not in model:
+            ratios["completion"] = Fraction(coded.ratio)
         usage = Usage(input_tokens=12_345, cache_read_tokens=6789, output_tokens=1011)
         assert book.price(model, usage) == token_charge(12_345, 1011, cached=6789, **ratios), model

@@ -72,6 +72,13 @@ def test_forms(run, content):
     assert findings(run(content, "--json")) == EXPECTED
 
 
+@pytest.mark.parametrize("padding", [0, MAX_ROW_CHARS // 2], ids=["small", "read in pieces"])
+def test_a_page_of_a_longer_log_says_so(run, padding):
+    longer = {"data": {"items": [ROWS[0] | {"content": "x" * padding}] * 10, "total": 250}}
+    assert "240 NOT CHECKED: the log has 250 rows" in run(json.dumps(longer), "--summary").stdout
+    assert "NOT CHECKED" not in run(FORMS["array of pages"]).stdout
+
+
 def test_gzip(run):
     assert findings(run(gzip.compress(table().encode()), "--json", name="log.csv.gz")) == EXPECTED
 

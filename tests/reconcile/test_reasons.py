@@ -45,7 +45,9 @@ SAME = {
     "tools": row("chat", 11750, CHAT | SEARCH),
     "tools in older rows": row("claude", 7250, CLAUDE | {"web_search_call_count": 1, "web_search_price": 10}),
     "images": row("picture", 60000, {"model_price": 0.04}, content="大小 1024x1024, 品质 standard, 生成数量 3"),
-    "video": row("video", 600000, VIDEO, content="操作 generate, 计算参数\uff1aseconds: 4.00", **NO_TOKENS),
+    "image output": row("chat", 3350, CHAT | {"image_output_tokens": 80, "image_output_ratio": 20}),
+    "sized image": row("dall-e-3", 60000, {"model_price": 0.12}, content="大小 1792x1024, 品质 hd, 生成数量 1"),
+    "video": row("sora-2", 600000, VIDEO, content="操作 generate, 计算参数\uff1aseconds: 4.00", **NO_TOKENS),
     "long tier": row("tiered", 4902, expression(TIERED), prompt_tokens=2001),
     "night": row("night", 550, {}, created_at=1_798_765_200),
     "night in milliseconds": row("night", 550, {}, created_at=1_798_765_200_000),
@@ -78,6 +80,19 @@ DIFFERENT = [
     ),
     (row("voice", 6150, AUDIO | {"audio_ratio": 8}), 11350, ["audio_ratio"], "8 in the log and 16"),
     (row("picture", 25000, {"model_price": 0.05}), 20000, ["model_price"], "$0.05 in the log and $0.04"),
+    (
+        row("chat", 2350, CHAT | {"image_output_tokens": 80, "image_output_ratio": 10}),
+        3350,
+        ["image_output_ratio"],
+        "10 in the log and 20",
+    ),
+    (
+        row("video", 600000, VIDEO, content="计算参数\uff1aseconds: 4.00", **NO_TOKENS),
+        150000,
+        ["unpriced_factor"],
+        "by 4 for seconds",
+    ),
+    (row("picture", 0, AUDIO | {"model_price": 0.04}), 20000, ["free_audio"], "bug in new-api"),
     (row("chat", 25000, {"model_price": 0.05}), 1750, ["billing_mode"], "by the call"),
     (row("picture", 1750, CHAT), 20000, ["billing_mode"], "fixed price"),
     (
@@ -97,7 +112,7 @@ DIFFERENT = [
     (row("gone", 1750, CHAT), None, ["unknown_model"], '"gone"'),
     (row("voice", 11350, AUDIO | {"cache_tokens": 400}), 11100, ["audio_cache"], "no discount"),
     (
-        row("video", 1399999, VIDEO, content="计算参数\uff1aseconds: 4.00, size: 2.33", **NO_TOKENS),
+        row("veo-3.1-fast-generate", 1399999, VIDEO, content="计算参数\uff1aseconds: 4.00, size: 2.33", **NO_TOKENS),
         1400000,
         ["video_truncated"],
         "exactly 1399999.8",
@@ -146,28 +161,32 @@ def test_every_row_is_counted_once_and_the_totals_add_up(run, prices):
         "repeated": 1,
         "logged_quota": 10500,
         "quota": 7000,
+        "refused_quota": 5,
+        "missing": 0,
+        "doubts": [],
         "prices": str(prices),
         "causes": [
-            {"model": "chat", "reasons": ["model_ratio"], "rows": 2, "difference": -3500},
-            {"model": "gone", "reasons": ["unknown_model"], "rows": 1, "difference": 0},
+            {"model": "chat", "reasons": ["model_ratio"], "rows": 2, "logged_quota": 7000, "difference": -3500},
+            {"model": "gone", "reasons": ["unknown_model"], "rows": 1, "logged_quota": 5, "difference": None},
         ],
     }
     text = run(json.dumps(rows)).stdout
     assert "row 4, chat in default: logged 3500, quotad 1750 (-1750): model ratio is 2.5" in text
     assert "new-api charged 10,500 points and quotad would charge 7,000 (-3,500)" in text
+    assert "no price  gone: unknown_model" in text
     assert "row 4" not in run(json.dumps(rows), "--summary").stdout
 
 
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"quota": "lots"}, "$.quota"),
+        ({"quota": "lots"}, "quota is not a whole number"),
         ({"prompt_tokens": "1.000"}, "ambiguous"),
         ({"other": '{"model_ratio": 1.2'}, "other: "),
         ({"other": '{"model_price": "sNaN"}'}, "not a decimal"),
         ({"other": '{"model_ratio": 1e999999}'}, "not a decimal"),
         ({"other": '{"a":' + "[" * 5000}, "other: "),
-        ({"type": "consume"}, "type"),
+        ({"type": "consume"}, "type is 'consume'"),
         ({"model_name": "night", "created_at": "2027-01-01 01:00:00"}, "with a zone"),
     ],
 )
@@ -176,6 +195,24 @@ def test_an_unreadable_row_is_listed_and_fails_the_run(run, fields, words):
     listed = json.loads(result.stdout)
     assert (result.exit_code, listed["summary"]["unreadable"], listed["summary"]["matched"]) == (1, 1, 1)
     assert words in listed["rows"][0]["reasons"][0]["text"]
+
+
+def test_a_fee_that_no_response_tells_of_must_be_in_the_book(run, prices):
+    prices.write_text('[models."a-search-preview"]\nmodel_ratio = 1.25\ncompletion_ratio = 4')
+    fee = {"tool_surcharges": [{"name": "web_search_preview", "count": 1, "price": 25}]}
+    (finding,) = report(run, row("a-search-preview", 14250, CHAT | fee))["rows"]
+    assert (finding["quota"], [reason["code"] for reason in finding["reasons"]]) == (1750, ["search_fee"])
+
+
+def test_what_the_log_cannot_show_is_listed_with_its_stake(run):
+    doubts = report(run, SAME["usage_semantic"], SAME["sized image"], SAME["audio"], SAME["tokens"])["summary"][
+        "doubts"
+    ]
+    assert [(doubt["code"], doubt["at_stake"], *doubt["models"]) for doubt in doubts] == [
+        ("request_options", -40000, "dall-e-3"),
+        ("audio_cache", -4375, "voice"),
+        ("inference_geo", 300, "claude"),
+    ]
 
 
 def test_names_cannot_control_the_terminal(run):

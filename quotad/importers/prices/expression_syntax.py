@@ -1,6 +1,7 @@
 """Parses a new-api billing expression into a tree. Nothing here evaluates anything."""
 
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -30,8 +31,19 @@ class Node(NamedTuple):
     value: str = ""
     operands: tuple["Node", ...] = ()
 
+    def walk(self) -> Iterator["Node"]:
+        waiting = [self]
+        while waiting:
+            yield (node := waiting.pop())
+            waiting += node.operands
+
     def names(self) -> set[str]:
-        return {self.value} if self.kind == "name" else {name for node in self.operands for name in node.names()}
+        return {node.value for node in self.walk() if node.kind == "name"}
+
+    def argument_of(self, *functions: str) -> str | None:
+        """The text, if this is a call of one of these functions on one text."""
+        is_call = self.kind == "call" and self.value in functions
+        return self.operands[0].value if is_call and [node.kind for node in self.operands] == ["text"] else None
 
     def number(self) -> Fraction:
         return Fraction(self.value.replace("_", ""))
@@ -41,8 +53,8 @@ def parse(expression: str) -> Node:
     """Raises ValueError for a malformed expression, and Inexpressible for one that goes beyond this grammar."""
     if len(expression) > MAX_CHARACTERS:
         raise ValueError(f"the expression is over {MAX_CHARACTERS:,} characters")
-    if "|||" in expression or re.search(r"\b(param|header)\s*\(", expression):
-        raise Inexpressible("the expression reads the request's body or headers")
+    if "|||" in expression or re.search(r"\bheader\s*\(", expression):
+        raise Inexpressible("the expression reads the request's headers, or has rules after |||")
     parser = _Parser(expression.strip().removeprefix("v1:"))
     tree = parser.choice(0)
     parser.expect("end")

@@ -6,11 +6,15 @@ variables times constants. A region becomes a rule, and its sum the rule's price
 
 import itertools
 import math
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from quotad.importers.prices.draft import Inexpressible
+from quotad.importers.prices.expression_choices import Choice, choices_in, conditions_of, tested_field
 from quotad.importers.prices.expression_syntax import MAX_DEPTH, Node, parse
 from quotad.pricing.checks import MAX_RULES
 from quotad.pricing.decimals import finite_decimal
@@ -28,21 +32,34 @@ _VARIABLES = {
     "audio_input": ("ai", "p"),
     "cached_audio": ("cr", "ai", "p"),
     "image_input": ("img", "p"),
-    "cached_image": ("cr", "img", "p"),
+    "cached_image": ("img_cr", "cr", "img", "p"),
     "output": ("c",),
     "reasoning": ("c",),
     "audio_output": ("ao", "c"),
     "image_output": ("img_o", "c"),
 }
-_KNOWN_NAMES = {"len", *itertools.chain(*_VARIABLES.values())}
+_TOKENS = {"len", *itertools.chain(*_VARIABLES.values())}
 _CONSTANT = ""
+_SECONDS = "u(seconds)"
+# The terms of a sum that are not tokens, and the price that each adds to.
+_UNITS = {_CONSTANT: "per_call", "image_count": "per_call", _SECONDS: "per_second"}
+_MILLION = 1_000_000
+_OF_CONSTANTS: dict[tuple[str, int], Callable[..., Fraction | int]] = {
+    ("fixed", 1): lambda dollars: dollars * _MILLION,
+    ("abs", 1): abs,
+    ("ceil", 1): math.ceil,
+    ("floor", 1): math.floor,
+    ("max", 2): max,
+    ("min", 2): min,
+}
 _ENDLESS = 10**15
 # The half-open range of each thing that a condition can test. Weekday 0 is Sunday.
-_AXES = {"context": (0, _ENDLESS), "output": (0, _ENDLESS), "hour": (0, 24), "weekday": (0, 7)}
+_AXES = {"context": (0, _ENDLESS), "output": (0, _ENDLESS), "hour": (0, 24), "minute": (0, 60), "weekday": (0, 7)}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 Region = dict[str, tuple[int, int]]
 Sum = dict[str, Fraction]
+Priced = list[tuple[Rule, Prices]]
 
 
 class _Case(NamedTuple):
@@ -60,17 +77,37 @@ def compile_expression(expression: str, dollar_scale: Decimal) -> Model:
 
 
 def _compile(tree: Node, dollar_scale: Decimal) -> Model:
-    if unknown := tree.names() - _KNOWN_NAMES:
+    if unknown := tree.names() - {"image_count", *_TOKENS}:
         raise Inexpressible(f"the expression uses the variable {min(unknown)[:40]!r}")
-    compiler = _Compiler(tree.names(), Fraction(dollar_scale))
-    cases = sorted(compiler.cases(tree, _AXES), key=lambda case: list(case.region.values()))
-    if any(case.sum.get(_CONSTANT) for case in cases):
-        cases = [case._replace(sum={_CONSTANT: Fraction(0)} | case.sum) for case in cases]
-    else:
-        cases = [case._replace(sum={name: n for name, n in case.sum.items() if name}) for case in cases]
-    standard = compiler.prices(cases[0].sum)
-    rules = [(compiler.rule(case), compiler.prices(case.sum)) for case in cases[1:]]
-    return model_of(standard, [(rule, prices) for rule, prices in rules if prices != standard])
+    # A task's expression, which reads u(), gives dollars and not millionths.
+    is_task = any(node.argument_of("u") is not None for node in tree.walk())
+    compiler = _Compiler(tree.names(), Fraction(dollar_scale) * (_MILLION if is_task else 1))
+    by_choice = {choice: compiler.cases_for(tree, choice) for choice in choices_in(tree)}
+    every_sum = [case.sum for cases in by_choice.values() for case in cases]
+    units = {kind for name, kind in _UNITS.items() if any(total.get(name) for total in every_sum)}
+    priced = {
+        choice: [(compiler.rule(case), compiler.prices(case.sum, units)) for case in cases]
+        for choice, cases in by_choice.items()
+    }
+    (_, standard), *others = priced[frozenset()]
+    rules = [*_chosen_rules(priced), *((rule, prices) for rule, prices in others if prices != standard)]
+    _check_case_count(len(rules))
+    return model_of(standard, rules)
+
+
+def _chosen_rules(priced: dict[Choice, Priced]) -> Priced:
+    """The rules for requests that make a choice. The first match wins, so the most particular come first."""
+    seen: dict[str, Priced] = {}
+    rules: Priced = []
+    for choice, own in reversed(priced.items()):
+        conditions = conditions_of(choice)
+        if str(conditions) in seen:
+            if seen[str(conditions)] != own:
+                raise Inexpressible("the expression gives two prices to one service tier or option")
+        elif any(own != theirs for fewer, theirs in priced.items() if fewer < choice):
+            rules += [(replace(rule, **conditions), prices) for rule, prices in own]
+        seen[str(conditions)] = own
+    return rules
 
 
 class _Compiler:
@@ -81,12 +118,23 @@ class _Compiler:
         self.dollar_scale = dollar_scale
         # What the conditions measure: a rule has room for one context variable and one zone.
         self.settings: dict[str, str] = {}
+        self.choice: Choice = frozenset()
+
+    def cases_for(self, tree: Node, choice: Choice) -> list[_Case]:
+        self.choice = choice
+        return sorted(self.cases(tree, _AXES), key=lambda case: list(case.region.values()))
 
     def cases(self, node: Node, region: Region) -> list[_Case]:
         if node.kind == "number":
             return [_Case(region, {_CONSTANT: node.number()})]
         if node.kind == "name":
             return [_Case(region, {node.value: Fraction(1)})]
+        if node.argument_of("u") in ("seconds", "duration"):
+            return [_Case(region, {_SECONDS: Fraction(1)})]
+        if node.kind == "call" and (function := _OF_CONSTANTS.get((node.value, len(node.operands)))):
+            fault = f"the expression uses {node.value}() on something other than a number"
+            value = function(*(self.constant(operand, region, fault) for operand in node.operands))
+            return [_Case(region, {_CONSTANT: Fraction(value)})]
         if node.kind == "call" and node.value == "tier":
             if len(node.operands) != 2 or node.operands[0].kind != "text":
                 raise ValueError("tier() takes a name in quotes and a cost")
@@ -109,10 +157,18 @@ class _Compiler:
         _check_case_count(len(cases))
         return cases
 
+    def constant(self, node: Node, region: Region, fault: str) -> Fraction:
+        cases = self.cases(node, region)
+        if len(cases) != 1 or cases[0].sum.keys() != {_CONSTANT}:
+            raise Inexpressible(fault)
+        return cases[0].sum[_CONSTANT]
+
     def split(self, node: Node, region: Region) -> list[tuple[Region, bool]]:
         """Cuts the region into parts in each of which the condition always holds or never does."""
         if node.kind == "!":
             return [(part, not holds) for part, holds in self.split(node.operands[0], region)]
+        if tested := tested_field(node):
+            return [(region, (tested in self.choice) == (node.kind == "=="))]
         if node.kind in _MIRRORED:
             return self.compare(node, region)
         if node.kind not in ("&&", "||"):
@@ -128,10 +184,7 @@ class _Compiler:
         if subject.kind == "number":
             subject, limit, operator = limit, subject, _MIRRORED[operator]
         axis = self.axis(subject)
-        limits = self.cases(limit, region)
-        if len(limits) != 1 or limits[0].sum.keys() != {_CONSTANT}:
-            raise Inexpressible("the expression compares with something other than a number")
-        value = limits[0].sum[_CONSTANT]
+        value = self.constant(limit, region, "the expression compares with something other than a number")
         start, end = region[axis]
         first_equal, first_above = (min(max(cut, start), end) for cut in (math.ceil(value), math.floor(value) + 1))
         if operator in ("==", "!="):
@@ -148,24 +201,30 @@ class _Compiler:
         if node.kind == "name" and node.value in ("len", "p"):
             self.settle("measure of input", node.value)
             return "context"
-        if node.kind == "call" and node.value in _AXES and [operand.kind for operand in node.operands] == ["text"]:
-            self.settle("time zone", zone := node.operands[0].value or "UTC")
-            time_zone(zone)
-            if node.value in ("hour", "weekday"):
-                return node.value
-        raise Inexpressible("the expression has a condition on something other than len, p, c, hour() or weekday()")
+        if (zone := node.argument_of("hour", "minute", "weekday")) is not None:
+            self.settle("time zone", zone or "UTC")
+            time_zone(zone or "UTC")
+            return node.value
+        raise Inexpressible(
+            "the expression has a condition on something other than len, p, c, hour(), minute(), weekday() or the "
+            "request's service tier, size, quality or resolution"
+        )
 
     def settle(self, what: str, value: str) -> None:
         if self.settings.setdefault(what, value) != value:
             raise Inexpressible(f"the expression's conditions use more than one {what}")
 
-    def prices(self, total: Sum) -> Prices:
+    def prices(self, total: Sum, units: set[str]) -> Prices:
         amounts = {
             kind: total.get(name, Fraction(0)) + (total.get("len", 0) if kind in INPUT_KINDS else 0)
             for kind, name in self.variable_of.items()
         }
-        if _CONSTANT in total:
-            amounts["per_call"] = total[_CONSTANT] / 1_000_000
+        for unit in sorted(units):
+            amounts[unit] = Fraction(sum(total.get(name, 0) for name in _UNITS if _UNITS[name] == unit), _MILLION)
+        if "per_second" in units:
+            if total.keys() & _TOKENS:
+                raise Inexpressible("the expression prices both seconds and tokens")
+            amounts = {unit: amounts[unit] for unit in units}  # Free tokens would excuse a missing duration.
         prices = {}
         for kind, amount in amounts.items():
             price = finite_decimal(amount * self.dollar_scale)
@@ -175,13 +234,13 @@ class _Compiler:
         return prices
 
     def rule(self, case: _Case) -> Rule:
-        (context_start, context_end), (output_start, output_end), hours, weekdays = case.region.values()
+        (context_start, context_end), (output_start, output_end), hours, minutes, weekdays = case.region.values()
         uncounted = []
         if case.region["context"] != _AXES["context"] and self.settings["measure of input"] == "p":
             uncounted += [kind for kind in INPUT_KINDS if self.variable_of[kind] != "p"]
         if case.region["output"] != _AXES["output"]:
             uncounted += [kind for kind in OUTPUT_KINDS if self.variable_of[kind] != "c"]
-        all_day, all_week = hours == _AXES["hour"], weekdays == _AXES["weekday"]
+        spans, all_week = _spans(hours, minutes), weekdays == _AXES["weekday"]
         return Rule(
             name=case.tier,
             context_above=context_start - 1 if context_start else None,
@@ -189,11 +248,20 @@ class _Compiler:
             output_above=output_start - 1 if output_start else None,
             output_up_to=output_end - 1 if output_end < _ENDLESS else None,
             uncounted=tuple(uncounted),
-            hours=() if all_day else (f"{hours[0]:02}:00-{hours[1]:02}:00",),
+            hours=spans,
             weekdays=() if all_week else tuple(WEEKDAYS[day - 1] for day in range(*weekdays)),
-            zone="UTC" if all_day and all_week else self.settings["time zone"],
+            zone="UTC" if not spans and all_week else self.settings["time zone"],
             prices={},
         )
+
+
+def _spans(hours: tuple[int, int], minutes: tuple[int, int]) -> tuple[str, ...]:
+    """None for the whole day."""
+    if minutes != _AXES["minute"]:
+        spans = [(hour * 60 + minutes[0], hour * 60 + minutes[1]) for hour in range(*hours)]
+    else:
+        spans = [] if hours == _AXES["hour"] else [(hours[0] * 60, hours[1] * 60)]
+    return tuple("-".join(f"{minute // 60:02}:{minute % 60:02}" for minute in span) for span in spans)
 
 
 def _check_case_count(count: int) -> None:

@@ -7,14 +7,17 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from msgspec.structs import replace
+
 from quotad.constants import QUOTA_PER_DOLLAR
+from quotad.importers.prices import newapi_code as code
 from quotad.importers.prices.draft import Draft, Inexpressible, PriceFileError, mapping, number, numbers, quoted
 from quotad.importers.prices.expressions import compile_expression
 from quotad.pricing import defaults
 from quotad.pricing.catalogue import Catalogue
 from quotad.pricing.decimals import EXACT, finite_decimal, plain, product, quotient
-from quotad.pricing.schema import Model, Numbers
-from quotad.pricing.tiers import DOLLARS_PER_MILLION_AT_RATIO_1
+from quotad.pricing.schema import Model, Numbers, Rule
+from quotad.pricing.tiers import DOLLARS_PER_MILLION_AT_RATIO_1, stated_prices
 
 RATIO_OPTIONS = {
     "ModelRatio": "model",
@@ -51,14 +54,13 @@ _PATTERNS = {
     "gemini-2.5-pro-thinking-*": "gemini-2.5-pro*-thinking-*",
     "*-openai-compact": "*-openai-compact",
 }
-_LOCKED_COMPLETION = re.compile(r"gpt-5(?!\.)|gpt-5\.4|o1|o3|.*claude-(3|4|(sonnet|opus|haiku)-4)|mistral-")
-_VIDEO_BY_THE_SECOND = re.compile(r"sora-|veo-|wanx?2\.\d+-(t2v|i2v|kf2v|s2v)")
 _SIZED_OUTPUT = re.compile(r"\b(sora|veo|wan|video|kling|vidu|hailuo|seedance|jimeng|dall-e)", re.IGNORECASE)
-_GEMINI_FLASH = re.compile(r"gemini-2\.[05]-flash")
+_SIXTEEN_DIGITS = decimal.Context(prec=16)
 
 
-def fill_draft(draft: Draft, options: dict[str, Any]) -> Draft:
-    reader = _Options(draft, options)
+def fill_draft(draft: Draft, options: dict[str, Any], *, exported: bool = True) -> Draft:
+    """`exported` is false where a person may have written the file, whose ratios then come before new-api's code."""
+    reader = _Options(draft, options, exported)
     reader.read_groups_and_tools()
     names = dict.fromkeys([*reader.ratios["model"], *reader.fixed_prices, *reader.expressions])
     for name in names:
@@ -70,22 +72,30 @@ def fill_draft(draft: Draft, options: dict[str, Any]) -> Draft:
             draft.left_out[name] = str(reason)
     if strays := sorted({name for ratios in reader.ratios.values() for name in ratios} - names.keys()):
         draft.remark("ignored, with other ratios but no ModelRatio", *strays)
+    if exported:
+        reader.remark_on_surcharges()
     return draft
 
 
 class _Options:
-    def __init__(self, draft: Draft, options: dict[str, Any]) -> None:
+    def __init__(self, draft: Draft, options: dict[str, Any], exported: bool) -> None:
         self.draft = draft
         self.options = options
+        self.exported = exported
         self.ratios = {kind: numbers(options.get(key, {}), key) for key, kind in RATIO_OPTIONS.items()}
+        self.fixed_prices = numbers(options.get("ModelPrice", {}), "ModelPrice")
+        for key, unsaved in code.UNSAVED_OPTIONS.items():
+            if exported and key not in options:
+                priced = self.ratios["model"].keys() | self.fixed_prices.keys()
+                self.ratios[RATIO_OPTIONS[key]] = {name: ratio for name, ratio in unsaved.items() if name in priced}
         for name, meta in self.section("CompletionRatioMeta").items():
             place = f"CompletionRatioMeta: {quoted(name)}"
             effective = number(mapping(meta, place).get("ratio"), place)
             if name in self.ratios["model"]:
                 self.ratios["completion"][name] = effective
-        self.fixed_prices = numbers(options.get("ModelPrice", {}), "ModelPrice")
         self.expressions = self.read_expressions()
         self.dollar_scale = self.read_dollar_scale()
+        self.tools = self.read_tools()
 
     def section(self, key: str) -> dict[str, Any]:
         return mapping(self.options.get(key, {}), key)
@@ -125,24 +135,51 @@ class _Options:
                 for name, ratios in self.section("GroupGroupRatio").items()
             }
         if TOOL_PRICES_KEY in self.options or self.dollar_scale != 1:
-            prices = defaults.TOOL_PRICES | numbers(self.section(TOOL_PRICES_KEY), TOOL_PRICES_KEY)
-            self.draft.tools = {key: plain(product(price, self.dollar_scale)) for key, price in prices.items()}
+            self.draft.tools = self.tools
+
+    def read_tools(self) -> Numbers:
+        prices = dict(code.TOOL_PRICES)
+        for key, price in numbers(self.section(TOOL_PRICES_KEY), TOOL_PRICES_KEY).items():
+            tool, colon, models = key.partition(":")
+            prefix = models.removesuffix("*")
+            if "*" in prefix:
+                self.draft.remark(f"the tool price {quoted(key)} is ignored: to new-api, that `*` is plain text")
+            elif "/" in tool:
+                self.draft.remark(f"the tool price {quoted(key)} is ignored: a tool has one price for every size")
+            else:
+                prices[f"{tool}:{prefix}*" if colon else tool] = price
+        return {key: self.dollars(price) for key, price in prices.items()}
+
+    def tool_price(self, tool: str, name: str) -> str:
+        fitting = (key for key in self.tools if key.startswith(f"{tool}:") and f"{tool}:{name}".startswith(key[:-1]))
+        return self.tools[max(fitting, key=len, default=tool)]
+
+    def dollars(self, *factors: str) -> str:
+        return plain(product(self.dollar_scale, *factors))
 
     def model(self, name: str) -> Model:
         if name in self.expressions:
-            return self.expression_model(name)
-        if _SIZED_OUTPUT.search(name):
+            model = self.expression_model(name)
+        else:
+            model = self.fixed_model(name) if name in self.fixed_prices else self.ratio_model(name)
+            if _SIZED_OUTPUT.search(name) and (name not in self.fixed_prices or code.size_factors(name) is None):
+                self.draft.remark(
+                    "that the gateway may scale by size or quality, with factors that quotad does not know "
+                    "(send them as Usage.multipliers)",
+                    name,
+                )
+        if any(rule.options for rule in model.rules):
             self.draft.remark(
-                "that the gateway may scale by size or quality, with factors that are in its code and in no export "
-                "(send them as Usage.multipliers)",
+                "priced by size, quality or resolution, which a response may not state (the Envoy adapter sends an "
+                "image's; otherwise commit them as Usage.options, or the plain price applies)",
                 name,
             )
-        if name not in self.fixed_prices:
-            return self.ratio_model(name)
-        kind = "per_second" if _VIDEO_BY_THE_SECOND.match(name) else "per_call"
-        if kind == "per_second":
-            self.draft.remark("with ModelPrice read as a price per second of video (send Usage.duration)", name)
-        return Model(prices={kind: plain(product(self.fixed_prices[name], self.dollar_scale))})
+        if any(rule.service_tier for rule in model.rules):
+            self.draft.remark(
+                "priced by the service tier that the provider says it served, where new-api goes by the one asked for",
+                name,
+            )
+        return self.with_search_fee(name, model) if code.always_searches(name) else model
 
     def expression_model(self, name: str) -> Model:
         if not self.expressions[name].strip():
@@ -152,39 +189,97 @@ class _Options:
         except ValueError as error:
             raise PriceFileError(f"{BILLING_EXPR}: {quoted(name)}: {error}") from None
 
-    def ratio_model(self, name: str) -> Model:
-        ratios = {kind: values[name] for kind, values in self.ratios.items() if name in values}
-        if _GEMINI_FLASH.match(name) and "audio" not in ratios:
+    def fixed_model(self, name: str) -> Model:
+        price = self.fixed_prices[name]
+        kind = "per_second" if code.is_priced_by_the_second(name) else "per_call"
+        if kind == "per_second":
+            self.draft.remark("with ModelPrice read as a price per second of video (send Usage.duration)", name)
+        if price != "0" and (name in self.ratios["audio"] or name in self.ratios["audio_completion"]):
             self.draft.remark(
-                "with audio input at the text price, where the gateway has its own price in code (set AudioRatio)", name
-            )
-        if "completion" not in ratios:
-            return self.with_default_completion(name, ratios)
-        if "CompletionRatioMeta" not in self.options and _LOCKED_COMPLETION.match(name):
-            self.draft.remark(
-                f"with CompletionRatio as written, which new-api overrides in code ({COMPLETE_EXPORT} and "
-                "/api/pricing have the value that it uses)",
+                f"that will cost ${self.dollars(price)} a call, where a bug in new-api makes a request with audio free",
                 name,
             )
-        return Model(ratios=ratios)
+        rules = (
+            Rule(options=options, prices={kind: self.dollars(price, factor)})
+            for options, factor in code.size_factors(name) or ()
+        )
+        return Model(prices={kind: self.dollars(price)}, rules=tuple(rules))
 
-    def with_default_completion(self, name: str, ratios: Numbers) -> Model:
-        listing = _default_catalogue().find(name)
-        prices = listing.tiers[-1].prices if listing else {}
-        if not prices.get("input") or "output" not in prices:
-            self.draft.remark("with no CompletionRatio, given 1", name)
-            return Model(ratios=ratios | {"completion": "1"})
-        self.draft.remark("with no CompletionRatio, given that of the default prices", name)
-        ratio = quotient(prices["output"], prices["input"])
-        if ratio is None:
-            # Where the ratio never ends, the price that it gives may still be exact.
-            own_input = Fraction(ratios["model"]) * DOLLARS_PER_MILLION_AT_RATIO_1
-            if (
-                output := finite_decimal(own_input * Fraction(prices["output"]) / Fraction(prices["input"]))
-            ) is not None:
-                return Model(ratios=ratios, prices={"output": plain(output)})
-            ratio = decimal.Context(prec=16).divide(prices["output"], prices["input"])
-        return Model(ratios=ratios | {"completion": plain(ratio)})
+    def ratio_model(self, name: str) -> Model:
+        ratios = {kind: values[name] for kind, values in self.ratios.items() if name in values}
+        model = self.with_completion(name, ratios)
+        if (audio := code.audio_input_price(name)) and not ratios.keys() & {"audio", "audio_completion"}:
+            prices = {"audio_input": self.dollars(audio), "cached_audio": self.dollars(audio, ratios.get("cache", "1"))}
+            model = replace(model, prices=model.prices | prices)
+        return self.with_audio_minutes(name, model) if code.transcribes(name) else model
+
+    def with_completion(self, name: str, ratios: Numbers) -> Model:
+        coded, stated = code.completion(name), ratios.get("completion")
+        locked = coded.ratio if coded and coded.locked else None
+        if stated is not None:
+            # new-api locks no name with a slash that has an entry.
+            if locked in (None, stated) or "CompletionRatioMeta" in self.options or "/" in name:
+                return Model(ratios=ratios)
+            if not self.exported:
+                self.draft.remark(
+                    f"with CompletionRatio as written, which new-api overrides in code with {locked}", name
+                )
+                return Model(ratios=ratios)
+        if not (self.exported or locked) and (model := _with_default_completion(name, ratios)):
+            self.draft.remark("with no CompletionRatio, given that of the default prices", name)
+            return model
+        if stated is not None:
+            self.draft.remark("with a CompletionRatio that new-api overrides in code, given the one that it uses", name)
+        else:
+            self.draft.remark(f"with no CompletionRatio, given {'the one in new-api' if coded else 1}", name)
+        return Model(ratios=ratios | {"completion": coded.ratio if coded else "1"})
+
+    def with_audio_minutes(self, name: str, model: Model) -> Model:
+        self.draft.remark(
+            f"whose audio counts as {code.AUDIO_TOKENS_A_MINUTE:,} input tokens a minute if the usage has only seconds",
+            name,
+        )
+        stated = stated_prices(model)
+        prices = {kind: stated[kind] for kind in ("input", "output", *model.prices)}
+        prices["per_second"] = _SIXTEEN_DIGITS.divide(product(stated["input"], code.AUDIO_TOKENS_A_MINUTE), 60 * 10**6)
+        texts = {kind: plain(price) for kind, price in prices.items()}
+        return replace(model, rules=(Rule(name="by the second", context_up_to=0, output_up_to=0, prices=texts),))
+
+    def with_search_fee(self, name: str, model: Model) -> Model:
+        fee = product(self.tool_price(code.SEARCH_MODEL_TOOL, name), "0.001")
+
+        def with_fee(prices: Numbers) -> Numbers:
+            return prices | {"per_call": plain(EXACT.add(fee, Decimal(prices.get("per_call", 0))))}
+
+        rules = tuple(replace(rule, prices=with_fee(rule.prices)) for rule in model.rules)
+        return replace(model, prices=with_fee(model.prices), rules=rules)
+
+    def remark_on_surcharges(self) -> None:
+        """What providers charge for, and so quotad does."""
+        for name in self.draft.models:
+            if "claude" in name:
+                self.draft.remark('that cost 10% more than in new-api when Anthropic reports inference_geo "us"', name)
+            elif code.can_ground(name) and (price := self.tool_price("google_search", name)) != "0":
+                self.draft.remark(
+                    f"that pay ${price} a thousand for Google searches, which new-api bills once a request or not at "
+                    "all (the tool google_search)",
+                    name,
+                )
+
+
+def _with_default_completion(name: str, ratios: Numbers) -> Model | None:
+    listing = _default_catalogue().find(name)
+    prices = listing.tiers[-1].prices if listing else {}
+    if not prices.get("input") or "output" not in prices:
+        return None
+    ratio = quotient(prices["output"], prices["input"])
+    if ratio is None:
+        # Where the ratio never ends, the price that it gives may still be exact.
+        own_input = Fraction(ratios["model"]) * DOLLARS_PER_MILLION_AT_RATIO_1
+        if (output := finite_decimal(own_input * Fraction(prices["output"]) / Fraction(prices["input"]))) is not None:
+            return Model(ratios=ratios, prices={"output": plain(output)})
+        ratio = _SIXTEEN_DIGITS.divide(prices["output"], prices["input"])
+    return Model(ratios=ratios | {"completion": plain(ratio)})
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Recognises the five forms in which new-api and MoleAPI hand out prices, and reads each as a set of options."""
+"""Recognises the forms in which new-api and MoleAPI hand out prices, and reads each as a set of options."""
 
 from decimal import Decimal
 from typing import Any
@@ -29,6 +29,8 @@ _SPELLINGS = {
     "tool_prices": TOOL_PRICES_KEY,
 }
 _UNPRICED_RATIOS = ("37.5", "1")
+# The options that are a map of names to numbers.
+MAP_KINDS = (*RATIO_OPTIONS, "ModelPrice", "GroupRatio")
 
 
 def read(content: dict[str, Any]) -> Draft:
@@ -37,14 +39,21 @@ def read(content: dict[str, Any]) -> Draft:
         raise PriceFileError(f"this is an error from the gateway, not its prices: {quoted(content.get('message'))}")
     if isinstance(data, list):
         rows = [mapping(row, f"data: entry {index}") for index, row in enumerate(data, 1)]
-        return _read_option_list(rows) if rows and "key" in rows[0] else _read_pricing_list(rows, content)
+        if rows and "key" in rows[0]:
+            return read_option_list("new-api's /api/option/", rows)
+        return _read_pricing_list(rows, content)
     if "data" in content:
         data = mapping(data, "data")
         return read(data) if "pricing" in data else _read_export("new-api's /api/ratio_config", data)
     if "pricing" in content:
         return _read_export("MoleAPI's pricing export", mapping(content["pricing"], "pricing"))
+    if content and content.keys().isdisjoint(_SPELLINGS) and all(type(item) is Decimal for item in content.values()):
+        raise PriceFileError(
+            "this is a bare map of names to numbers, which may be ratios or dollars. Say which to `quotad prices "
+            'import` with --kind ModelRatio, ModelPrice or GroupRatio, or wrap it as {"ModelRatio": {...}}'
+        )
     reject_unknown((key for key in content if key not in (*_SPELLINGS, *_UNRELATED)), OPTION_KEYS, "the section")
-    return fill_draft(Draft("ratios as plain JSON"), _options(content))
+    return fill_draft(Draft("ratios as plain JSON"), _options(content), exported=False)
 
 
 def _options(sections: dict[str, Any]) -> dict[str, Any]:
@@ -60,14 +69,20 @@ def _options(sections: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _read_option_list(rows: list[dict[str, Any]]) -> Draft:
+def read_option_list(form: str, rows: list[dict[str, Any]]) -> Draft:
     sections = {}
     for row in rows:
         if (key := row.get("key")) in OPTION_KEYS:
             if key in sections:
                 raise PriceFileError(f"the option {key} is repeated")
             sections[key] = row.get("value")
-    return fill_draft(Draft("new-api's /api/option/"), _options(sections))
+    draft, options = Draft(form), _options({key: value for key, value in sections.items() if value != "NULL"})
+    if unsaved := [key for key in ("ModelRatio", "ModelPrice", "CacheRatio", "GroupRatio") if key not in options]:
+        draft.remark(
+            f"the file has no {' or '.join(unsaved)}. Until an option is first saved, the gateway uses a list of its "
+            f"own, which only {COMPLETE_EXPORT} has"
+        )
+    return fill_draft(draft, options)
 
 
 def _read_export(form: str, sections: dict[str, Any]) -> Draft:
@@ -80,7 +95,7 @@ def _read_export(form: str, sections: dict[str, Any]) -> Draft:
         )
     if not options.keys() & {"AudioRatio", "ImageRatio"}:
         draft.remark(
-            f"this export has no audio or image ratios, so those tokens cost as text; {COMPLETE_EXPORT} has them"
+            f"this export has no audio or image ratios, so new-api's defaults apply; {COMPLETE_EXPORT} has your own"
         )
     return fill_draft(draft, options)
 
@@ -88,7 +103,7 @@ def _read_export(form: str, sections: dict[str, Any]) -> Draft:
 def _read_pricing_list(rows: list[dict[str, Any]], content: dict[str, Any]) -> Draft:
     draft = Draft("new-api's /api/pricing")
     draft.remark(f"this export has only the models and group ratios of whoever asked for it; {COMPLETE_EXPORT} has all")
-    options: dict[str, Any] = {"CompletionRatioMeta": {}}
+    options: dict[str, Any] = {key: {} for key in ("CompletionRatioMeta", *RATIO_OPTIONS)}
     seen = set()
     for index, row in enumerate(rows, 1):
         name = row.get("model_name")

@@ -37,13 +37,14 @@ class Record(NamedTuple):
     fault: str = ""
 
 
-def read_records(path: Path) -> Iterator[Record]:
+def read_records(path: Path, totals: list[int] | None = None) -> Iterator[Record]:
+    """Adds to `totals` how many rows each page of the API says that the whole log has."""
     try:
         with gzip.GzipFile(path) if path.suffix == ".gz" else path.open("rb") as file:
             start = file.peek(1024)
             text = io.TextIOWrapper(file, json.detect_encoding(start), newline="")
             is_json = start.decode(text.encoding, "ignore").lstrip().startswith(("{", "["))
-            records = _json_records(text) if is_json else _table_records(_lines(text))
+            records = _json_records(text, [] if totals is None else totals) if is_json else _table_records(_lines(text))
             if (first := next(records, None)) is None:
                 raise LogError("it has no rows of a log")
             yield first
@@ -54,8 +55,13 @@ def read_records(path: Path) -> Iterator[Record]:
         raise LogError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _json_records(text: TextIO) -> Iterator[Record]:
-    rows = (row for value in _json_values(text) for row in _rows_within(value))
+def _json_records(text: TextIO, totals: list[int]) -> Iterator[Record]:
+    def values() -> Iterator[Any]:
+        # A large page comes in pieces, each key before its value.
+        for before, value in itertools.pairwise(itertools.chain([None], _json_values(text))):
+            yield {"total": value} if before == "total" else value
+
+    rows = (row for value in values() for row in _rows_within(value, totals))
     return (Record(f"row {number}", row) for number, row in enumerate(rows, 1))
 
 
@@ -99,7 +105,7 @@ def _json_values(text: TextIO) -> Iterator[Any]:
         raise error(at, f"the file is cut short: a closing {closers[-1]} is missing")
 
 
-def _rows_within(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
+def _rows_within(value: Any, totals: list[int], depth: int = 0) -> Iterator[dict[str, Any]]:
     """Finds the rows under whatever wraps them: "data", "items", or the name of a table."""
     if depth > MAX_NESTING:
         raise LogError(f"the JSON is nested over {MAX_NESTING} deep")
@@ -109,10 +115,12 @@ def _rows_within(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
             return
         if value.get("success") is False:
             raise LogError(f"it holds an error from new-api in place of rows: {quoted(value.get('message'))}")
+        if type(value.get("total")) is int:
+            totals.append(value["total"])
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from _rows_within(item, depth + 1)
+            yield from _rows_within(item, totals, depth + 1)
 
 
 def _lines(text: TextIO) -> Iterator[str]:

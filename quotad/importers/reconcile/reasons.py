@@ -14,9 +14,11 @@ from quotad.constants import QUOTA_PER_DOLLAR
 from quotad.importers.prices.draft import Inexpressible
 from quotad.importers.prices.expression_syntax import parse
 from quotad.importers.prices.expressions import compile_expression
-from quotad.importers.reconcile.rows import Details, Row
+from quotad.importers.reconcile.doubts import at_tier
+from quotad.importers.reconcile.rows import Details, Row, is_search_models_fee, task_factors
 from quotad.pricing import checks, schema
 from quotad.pricing.book import Book
+from quotad.pricing.catalogue import Listing
 from quotad.pricing.decimals import EXACT, ONE, ZERO, plain, product, quotient, whole_points
 from quotad.pricing.pricer import Pricer
 from quotad.pricing.tiers import DOLLARS_PER_MILLION_AT_RATIO_1, ONE_HOUR_WRITE_FACTOR, Prices
@@ -31,6 +33,7 @@ _RATIOS = {
     "cache_write": ("create_cache_ratio", "input"),
     "cache_write_1h": ("create_cache_ratio_1h", "input"),
     "image_input": ("image_ratio", "input"),
+    "image_output": ("image_output_ratio", "input"),
     "audio_input": ("audio_ratio", "input"),
     "audio_output": ("audio_completion_ratio", "audio_input"),
 }
@@ -52,12 +55,17 @@ class Charge(NamedTuple):
     usage: Usage
     time_ms: int
     itemisation: Itemisation
+    listing: Listing
+    # What new-api multiplied a task's price by, and the book does not.
+    unpriced_factors: dict[str, str]
 
 
 def explain(charge: Charge) -> list[Reason]:
     row, details = charge.row, charge.details
     if not (row.quota or row.prompt_tokens or row.completion_tokens or details.is_task):
         return [Reason("no_tokens", "new-api charges nothing when input and output are both 0")]
+    if details.per_call and details.is_audio and not row.quota:
+        return [Reason("free_audio", "a bug in new-api makes a request with audio free if its model has a ModelPrice")]
     if details.model_ratio is None and not (details.per_call or details.expr_b64):
         return [Reason("unexplained", "the row does not record its ratios")]
     ours = _prices_in(charge.itemisation)
@@ -65,10 +73,16 @@ def explain(charge: Charge) -> list[Reason]:
         theirs, free_kinds = _logged_prices(charge, ours)
     except (Inexpressible, Refused, ValueError) as error:
         return [Reason("expression", f"the row's billing expression cannot be followed: {error}")]
+    if tier := _tier_asked_for(charge):
+        text = (
+            f"new-api charged for the {tier} tier as asked, and quotad does so only if the provider says it served it"
+        )
+        return [Reason("service_tier", text)]
     tokens = _tokens_billed(charge)
     reasons = [
         *_group_reasons(charge),
         *_price_reasons(charge, theirs, ours),
+        *_factor_reasons(charge),
         *_tool_reasons(charge),
         *_cache_reasons(charge, free_kinds),
         *_count_reasons(charge, tokens),
@@ -77,6 +91,18 @@ def explain(charge: Charge) -> list[Reason]:
     if abs(EXACT.subtract(rebuilt, row.quota)) > 1:
         return [*reasons, _unexplained(charge, rebuilt)]
     return reasons or [_rounding(charge)]
+
+
+def _tier_asked_for(charge: Charge) -> str:
+    """The service tier at which the row's expression gives its charge, if the standard one does not."""
+    if not charge.details.expr_b64:
+        return ""
+    tiers = _expression(charge.details.expr_b64).service_tiers
+    for tier in ("standard", *tiers) if tiers else ():
+        prices, _ = _logged_prices(charge._replace(usage=at_tier(charge.usage, tier)), {})
+        if abs(EXACT.subtract(_rebuild(charge, prices, _tokens_billed(charge)), charge.row.quota)) <= 1:
+            return "" if tier == "standard" else tier
+    return ""
 
 
 def _prices_in(itemisation: Itemisation) -> Prices:
@@ -90,7 +116,7 @@ def _logged_prices(charge: Charge, ours: Prices) -> tuple[Prices, set[str]]:
         return {"per_call": details.model_price}, set()
     if not details.expr_b64:
         return _prices_of_ratios(details, ours), set()
-    pricer, variables = _expression(details.expr_b64)
+    pricer, variables, _ = _expression(details.expr_b64)
     counts = Usage.FromString(charge.usage.SerializeToString())
     counts.tool_calls.clear()
     prices = _prices_in(Itemisation.FromString(pricer.itemise(counts.SerializeToString(), charge.time_ms)))
@@ -98,13 +124,20 @@ def _logged_prices(charge: Charge, ours: Prices) -> tuple[Prices, set[str]]:
     return prices, unnamed if details.prompt_excludes_cache else set()
 
 
+class _Expression(NamedTuple):
+    pricer: Pricer
+    variables: set[str]
+    service_tiers: list[str]
+
+
 @functools.lru_cache(maxsize=1024)
-def _expression(encoded: str) -> tuple[Pricer, set[str]]:
+def _expression(encoded: str) -> _Expression:
     text = base64.b64decode(encoded).decode()
     model = compile_expression(text, ONE)
     checks.check_model("logged", model)
     document = checks.encode_checked(schema.Table(groups={"default": "1"}, models={"logged": model}))
-    return Pricer(Book(document, 0), "logged", "default"), parse(text).names()
+    tiers = sorted({rule.service_tier for rule in model.rules if rule.service_tier})
+    return _Expression(Pricer(Book(document, 0), "logged", "default"), parse(text).names(), [*tiers])
 
 
 def _prices_of_ratios(details: Details, ours: Prices) -> Prices:
@@ -121,6 +154,7 @@ def _prices_of_ratios(details: Details, ours: Prices) -> Prices:
         "cache_write": writes,
         "cache_write_1h": long_writes,
         "image_input": details.image_ratio,
+        "image_output": details.completion_ratio if details.image_output_ratio is None else details.image_output_ratio,
         "audio_input": details.audio_ratio,
         "audio_output": details.audio_completion_ratio,
     }
@@ -159,7 +193,8 @@ def _tokens_billed(charge: Charge) -> dict[str, int]:
         "cache_write_1h": details.cache_creation_tokens_1h,
         "image_input": details.image_input,
         "audio_input": details.audio_input_token_count,
-        "output": row.completion_tokens,
+        "output": row.completion_tokens - details.image_output_tokens,
+        "image_output": details.image_output_tokens,
     }
 
 
@@ -172,7 +207,7 @@ def _rebuild(charge: Charge, prices: Prices, tokens: dict[str, int]) -> Decimal:
     dollars = product(prices.get("per_call", ZERO), charge.usage.calls or 1)
     for kind, count in tokens.items():
         dollars = EXACT.fma(prices.get(kind, ZERO), EXACT.scaleb(count, -6), dollars)
-    dollars = product(dollars, *charge.usage.multipliers.values(), charge.usage.duration.seconds or 1)
+    dollars = product(dollars, *task_factors(charge.row, charge.details).values())
     for fee in charge.details.tool_fees():
         dollars = EXACT.fma(fee.price, EXACT.scaleb(fee.count, -3), dollars)
     logged = charge.details.group_ratio
@@ -191,14 +226,25 @@ def _group_reasons(charge: Charge) -> Iterator[Reason]:
 
 
 def _price_reasons(charge: Charge, theirs: Prices, ours: Prices) -> Iterator[Reason]:
+    fees = [fee for fee in charge.details.tool_fees() if is_search_models_fee(charge.row, fee)]
+    if fees:
+        logged_call = EXACT.fma(fees[0].price, Decimal("0.001"), theirs.get("per_call", ZERO))
+        if logged_call != (our_call := ours.get("per_call", ZERO)):
+            yield _differs("search_fee", "the price of a request with its search", logged_call, our_call, "$")
+        if charge.details.per_call:
+            return
     if charge.details.per_call:
-        price = ours.get("per_call", ours.get("per_second"))
+        # A task logs its plain price, and an image the price of its size.
+        prices = charge.listing.tiers[-1].prices if charge.details.is_task else ours
+        price = prices.get("per_call", prices.get("per_second"))
         if price is None or "input" in ours:
             yield Reason("billing_mode", "the log charges by the call, and the book by the token")
         elif price != theirs["per_call"]:
-            yield _differs("model_price", "the price of a call", theirs["per_call"], price, "$")
+            chosen = " and ".join(f"{option} {value}" for option, value in sorted(charge.usage.options.items()))
+            subject = f"the price of a call with {chosen}" if chosen else "the price of a call"
+            yield _differs("model_price", subject, theirs["per_call"], price, "$")
         return
-    if "input" not in ours or ours.get("per_call", ZERO) != theirs.get("per_call", ZERO):
+    if "input" not in ours or (not fees and ours.get("per_call", ZERO) != theirs.get("per_call", ZERO)):
         yield Reason("billing_mode", "the log and the book do not have the same fixed price for a call")
         return
     used = _tokens_of(charge.usage)
@@ -218,6 +264,8 @@ def _token_price_reason(details: Details, kind: str, theirs: Prices, ours: Price
         return _differs("expression", subject, theirs[kind], ours[kind], "$")
     if kind == "input":
         return _differs("model_ratio", "model ratio", product(theirs[kind], "0.5"), product(ours[kind], "0.5"))
+    if kind == "audio_input" and details.audio_input_price is not None:
+        return _differs("audio_price", subject, theirs[kind], ours[kind], "$")
     code, base = _RATIOS[kind]
     if kind == "cache_read" and details.is_audio:
         return None
@@ -225,6 +273,12 @@ def _token_price_reason(details: Details, kind: str, theirs: Prices, ours: Price
     if logged is None or our_ratio is None:
         return _differs(code, subject, theirs[kind], ours[kind], "$")
     return None if logged == our_ratio else _differs(code, code.replace("_", " "), logged, our_ratio)
+
+
+def _factor_reasons(charge: Charge) -> Iterator[Reason]:
+    for name, factor in charge.unpriced_factors.items():
+        times = plain(Decimal(factor))
+        yield Reason("unpriced_factor", f"new-api multiplied by {times} for {name}, which the book has no price for")
 
 
 def _tool_reasons(charge: Charge) -> Iterator[Reason]:

@@ -1,8 +1,9 @@
 """Re-prices each row of a log, and keeps the totals."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -10,10 +11,12 @@ from decimal import Decimal
 import msgspec
 
 from quotad.importers.reconcile import rows
+from quotad.importers.reconcile.doubts import Doubt, other_usages
 from quotad.importers.reconcile.exports import Record
 from quotad.importers.reconcile.reasons import Charge, Reason, explain
 from quotad.pricing.book import Book
-from quotad.pricing.catalogue import Catalogue
+from quotad.pricing.catalogue import Catalogue, Listing
+from quotad.pricing.decimals import EXACT, product
 from quotad.pricing.pricer import Pricer
 from quotad.refusals import Refused
 from quotad.v1.itemisation_pb2 import Itemisation
@@ -21,6 +24,8 @@ from quotad.v1.usage_pb2 import Usage
 
 # As seconds this is in the year 5138, and as milliseconds in 1973.
 _FIRST_TIME_MS = 10**11
+# A task's description rounds its factors to two places.
+_FACTOR_ERROR = Decimal("0.005")
 
 
 @dataclass(slots=True)
@@ -57,9 +62,14 @@ class Summary:
     # Over the rows that were priced.
     logged_quota: int = 0
     quota: int = 0
+    # What new-api charged for the rows that quotad would refuse.
+    refused_quota: int = 0
     first_unreadable: str = ""
-    # Both keyed by the codes of a finding's reasons, and its model.
+    doubts: defaultdict[str, Doubt] = field(default_factory=lambda: defaultdict(Doubt))
+    # All keyed by the codes of a finding's reasons, and its model.
     rows_by_cause: Counter[tuple[tuple[str, ...], str]] = field(default_factory=Counter)
+    logged_by_cause: Counter[tuple[tuple[str, ...], str]] = field(default_factory=Counter)
+    # A cause whose rows have no price is missing here.
     difference_by_cause: Counter[tuple[tuple[str, ...], str]] = field(default_factory=Counter)
 
 
@@ -90,7 +100,9 @@ class Reconciler:
             if finding:
                 cause = tuple(dict.fromkeys(reason.code for reason in finding.reasons)), finding.model
                 summary.rows_by_cause[cause] += 1
-                summary.difference_by_cause[cause] += finding.difference or 0
+                summary.logged_by_cause[cause] += finding.logged_quota or 0
+                if finding.difference is not None:
+                    summary.difference_by_cause[cause] += finding.difference
                 yield finding
 
     def _check(self, record: Record) -> Finding | None:
@@ -124,43 +136,79 @@ class Reconciler:
             pricer = self._pricer(
                 row.model_name, group, self._special_ratios.get((group, details.user_group_ratio), "")
             )
-            usage, time_ms = self._usage(row, details), self._time_ms(row)
+            listing = self._find(row.model_name)
+            assert listing is not None  # Or there would be no pricer.
+            usage, time_ms = rows.usage_of(row, details), _time_ms(row, listing)
+            unpriced_factors = _add_factors(usage, rows.task_factors(row, details), listing)
             quota = pricer.price(usage.SerializeToString(), time_ms)
         except Refused as refused:
             summary.refused += 1
+            summary.refused_quota += row.quota
             return Finding(place, [_refusal(refused)], str(row.id or ""), row.model_name, group, row.quota)
         finding = None
         if quota == row.quota:
             summary.matched += 1
         else:
             itemisation = Itemisation.FromString(pricer.itemise(usage.SerializeToString(), time_ms))
-            reasons = explain(Charge(row, details, usage, time_ms, itemisation))
+            reasons = explain(Charge(row, details, usage, time_ms, itemisation, listing, unpriced_factors))
             finding = Finding(place, reasons, str(row.id or ""), row.model_name, group, row.quota, quota)
             summary.different += 1
         summary.logged_quota += row.quota
         summary.quota += quota
+        stakes = {"estimated_usage": quota} if details.admin_info and details.admin_info.local_count_tokens else {}
+        for code, other in other_usages(row, details, usage, listing):
+            with suppress(Refused):
+                change = pricer.price(other.SerializeToString(), time_ms) - quota
+                stakes[code] = max(stakes.get(code, 0), change, key=abs)
+        self._add_doubts(row.model_name, stakes)
         return finding
 
-    def _usage(self, row: rows.Row, details: rows.Details) -> Usage:
-        usage = rows.usage_of(row, details)
-        listing = self._find(row.model_name)
-        if details.is_task and "seconds" in usage.multipliers and listing and "per_second" in listing.tiers[-1].prices:
-            usage.duration.seconds = int(Decimal(usage.multipliers.pop("seconds")))
-        return usage
+    def _add_doubts(self, model: str, stakes: dict[str, int]) -> None:
+        for code, stake in stakes.items():
+            if stake:
+                doubt = self.summary.doubts[code]
+                doubt.rows += 1
+                doubt.at_stake += stake
+                doubt.models.add(model)
 
-    def _time_ms(self, row: rows.Row) -> int:
-        if isinstance(row.created_at, int):
-            return row.created_at * 1000 if row.created_at < _FIRST_TIME_MS else row.created_at
-        listing = self._find(row.model_name)
-        if not (listing and any(tier.schedule for tier in listing.tiers)):
-            return 0
-        try:
-            moment = datetime.fromisoformat(row.created_at or "")
-        except ValueError:
-            moment = None
-        if not (moment and moment.tzinfo):
-            raise ValueError("this model's price depends on the time: give created_at in Unix seconds, or with a zone")
-        return int(moment.timestamp()) * 1000
+
+def _add_factors(usage: Usage, factors: dict[str, str], listing: Listing) -> dict[str, str]:
+    """Turns a task's factors into the duration and options that the book prices. Returns the rest."""
+    plain_price, unpriced = listing.tiers[-1].prices.get("per_second"), {}
+    for name, factor in factors.items():
+        if name == "seconds" and plain_price is not None:
+            usage.duration.FromMilliseconds(int(product(factor, 1000)))
+        elif Decimal(factor) != 1:
+            if options := _options_costing(factor, listing):
+                usage.options.update(options)
+            else:
+                unpriced[name] = factor
+    return unpriced
+
+
+def _options_costing(factor: str, listing: Listing) -> dict[str, str]:
+    """The log has a size's factor and not the size, so this finds the rule that has that factor."""
+    for kind in ("per_second", "per_call"):
+        if plain_price := listing.tiers[-1].prices.get(kind):
+            for tier in listing.tiers:
+                gap = abs(EXACT.subtract(tier.prices[kind], product(plain_price, factor)))
+                if tier.rule.options and gap <= product(plain_price, _FACTOR_ERROR):
+                    return tier.rule.options
+    return {}
+
+
+def _time_ms(row: rows.Row, listing: Listing) -> int:
+    if isinstance(row.created_at, int):
+        return row.created_at * 1000 if row.created_at < _FIRST_TIME_MS else row.created_at
+    if not any(tier.schedule for tier in listing.tiers):
+        return 0
+    try:
+        moment = datetime.fromisoformat(row.created_at or "")
+    except ValueError:
+        moment = None
+    if not (moment and moment.tzinfo):
+        raise ValueError("this model's price depends on the time: give created_at in Unix seconds, or with a zone")
+    return int(moment.timestamp()) * 1000
 
 
 def _refusal(refused: Refused) -> Reason:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from quotad.importers.prices import newapi_code
 from quotad.importers.prices.draft import quoted
 from quotad.pricing.decimals import ONE, ZERO, parse_ratio
 from quotad.pricing.providers.reader import read_usage
@@ -21,9 +22,11 @@ Count = Annotated[int, msgspec.Meta(ge=-MAX_COUNT, le=MAX_COUNT)]
 _WHOLE_NUMBERS = ("id", "type", "created_at", "prompt_tokens", "completion_tokens", "quota")
 _FORMATTED = re.compile(r"(-?[0-9]+(?:[,' \u00a0\u202f\u2019][0-9]{3})*)(?:\.0+|,00?)?")
 _AMBIGUOUS = re.compile(r"-?[0-9]{1,3}\.[0-9]{3}")
-# The count of images and the factors of a video are only in the row's description.
+# The size, quality and count of images, and the factors of a video, are only in the row's description.
+_IMAGE_OPTIONS = {"size": re.compile(r"大小 ([\w*]{1,40})"), "quality": re.compile(r"品质 (\w{1,40})")}
 _IMAGE_COUNT = re.compile(r"生成数量 ([0-9]{1,6})")
 _TASK_FACTOR = re.compile(r"\b([A-Za-z][\w-]{0,60}): ([0-9]{1,6}\.[0-9]{2})\b")
+_EXPECTED = {"int": "a whole number within range", "decimal": "a number", "str": "text", "bool": "true or false"}
 _THIRDS = {"33": "333333", "67": "666667"}
 
 
@@ -42,6 +45,11 @@ class ToolFee(msgspec.Struct):
 
     def __post_init__(self) -> None:
         _check_ratio(str(self.price))
+
+
+class AdminInfo(msgspec.Struct):
+    # Whether the response had no usage, so that new-api counted the tokens itself.
+    local_count_tokens: bool = False
 
 
 class Details(msgspec.Struct):
@@ -65,6 +73,10 @@ class Details(msgspec.Struct):
     cache_creation_ratio_1h: Decimal | None = None
     image_input: Count = msgspec.field(default=0, name="image_output")
     image_ratio: Decimal | None = None
+    image_cache_tokens: Count = 0
+    image_output_tokens: Count = 0
+    image_output_ratio: Decimal | None = None
+    image_count: Count = 0
     # Rows of audio models.
     text_input: Count | None = None
     text_output: Count | None = None
@@ -84,6 +96,7 @@ class Details(msgspec.Struct):
     is_task: bool = False
     pre_consumed_quota: Count | None = None
     violation_fee: bool = False
+    admin_info: AdminInfo | None = None
 
     @property
     def prompt_excludes_cache(self) -> bool:
@@ -118,10 +131,6 @@ class Details(msgspec.Struct):
                 _check_ratio(str(value))
 
 
-class _Kind(msgspec.Struct):
-    type: int = CONSUMPTION
-
-
 class Row(msgspec.Struct):
     model_name: str
     prompt_tokens: Count
@@ -139,7 +148,10 @@ _decode_details = msgspec.json.Decoder(Details | None, strict=False).decode
 
 
 def is_consumption(fields: dict[str, Any]) -> bool:
-    return msgspec.convert(fields, _Kind, strict=False).type == CONSUMPTION
+    kind = fields.get("type", CONSUMPTION)
+    if type(kind) is not int:
+        raise ValueError(f"type is {quoted(kind)}, and must be new-api's number for it: a charge is {CONSUMPTION}")
+    return kind == CONSUMPTION
 
 
 def with_plain_numbers(fields: dict[str, Any]) -> dict[str, Any]:
@@ -161,13 +173,24 @@ def with_plain_numbers(fields: dict[str, Any]) -> dict[str, Any]:
 
 def parse_row(fields: dict[str, Any]) -> tuple[Row, Details]:
     """Raises ValueError, which names the field."""
-    row = msgspec.convert(fields, Row, strict=False)
+    try:
+        row = msgspec.convert(fields, Row, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(_in_plain_words(error)) from None
     try:
         if isinstance(row.other, dict):
             return row, msgspec.convert(row.other, Details, strict=False)
         return row, _decode_details(row.other or "null") or Details()
     except (ValueError, msgspec.MsgspecError, RecursionError) as error:
-        raise ValueError(f"other: {error}") from None
+        raise ValueError(f"other: {_in_plain_words(error)}") from None
+
+
+def _in_plain_words(error: Exception) -> str:
+    if missing := re.match(r"Object missing required field `(\w+)`", str(error)):
+        return f"it has no {missing[1]}"
+    if not (wrong := re.match(r"(?:Expected `(\w+)|Invalid (decimal)).* - at `\$\.(.+)`", str(error))):
+        return str(error)
+    return f"{wrong[3]} is not {_EXPECTED.get(wrong[1] or wrong[2], 'as new-api writes it')}"
 
 
 def has_no_usage(row: Row, details: Details) -> bool:
@@ -181,7 +204,7 @@ def has_no_usage(row: Row, details: Details) -> bool:
 
 
 def usage_of(row: Row, details: Details) -> Usage:
-    """The counts are split as a provider's would be."""
+    """What Commit would be told. The counts are split as a provider's would be."""
     prompt = max(row.prompt_tokens, (details.text_input or 0) + details.audio_input)
     if details.prompt_excludes_cache:
         prompt += details.cache_tokens + details.cache_writes
@@ -193,21 +216,36 @@ def usage_of(row: Row, details: Details) -> Usage:
             "cache_write_tokens": details.cache_writes,
             "cache_creation_token_details": {"ephemeral_1h_input_tokens": details.cache_creation_tokens_1h},
             "audio_tokens": details.audio_input or details.audio_input_token_count,
-            "image_tokens": details.image_input,
+            "image_tokens": max(details.image_input - details.image_cache_tokens, 0),
         },
-        "completion_tokens_details": {"audio_tokens": details.audio_output},
+        "completion_tokens_details": {
+            "audio_tokens": details.audio_output,
+            "image_tokens": details.image_output_tokens,
+        },
     }
     usage, _ = read_usage(USAGE_FORMAT_OPENAI_CHAT, msgspec.json.encode(counts))
+    if cached_images := min(details.image_cache_tokens, usage.cache_read_tokens):
+        usage.cached_image_tokens += cached_images
+        usage.cache_read_tokens -= cached_images
     for fee in details.tool_fees():
-        usage.tool_calls[fee.name] += fee.count
-    if details.per_call and row.content:
-        if images := _IMAGE_COUNT.search(row.content):
+        if not is_search_models_fee(row, fee):
+            usage.tool_calls[fee.name] += fee.count
+    if content := row.content:
+        if details.per_call and (images := _IMAGE_COUNT.search(content)):
             usage.calls = int(images[1])
-        if details.is_task:
-            usage.multipliers.update(_task_factors(row.content))
+        for option, pattern in _IMAGE_OPTIONS.items():
+            if value := pattern.search(content):
+                usage.options[option] = value[1]
+    usage.calls = details.image_count or usage.calls
     return usage
 
 
-def _task_factors(content: str) -> dict[str, str]:
+def is_search_models_fee(row: Row, fee: ToolFee) -> bool:
+    """new-api adds this fee by the model's name. No response tells of it, so only the book can."""
+    return fee.name == newapi_code.SEARCH_MODEL_TOOL and newapi_code.always_searches(row.model_name)
+
+
+def task_factors(row: Row, details: Details) -> dict[str, str]:
     """The description rounds each to two places. new-api's own factors for sizes are thirds, to six."""
+    content = row.content if details.is_task and row.content else ""
     return {name: factor[:-2] + _THIRDS.get(factor[-2:], factor[-2:]) for name, factor in _TASK_FACTOR.findall(content)}
