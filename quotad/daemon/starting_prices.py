@@ -26,6 +26,8 @@ def load_starting_prices(actor: Actor, file: PriceFile | None, into: Exchange | 
     if book and into.code not in ("", book.currency.code):
         raise StartError(f"the ledger is in {book.currency.code} for good, and --currency says {into.code}")
     try:
+        if file and file.stated.sized and actor.ledger.journal_format < 2:
+            file = _without_sizes(file)
         if book and file:
             _merge_file(actor, price_file(file.stated, replace(into, code=book.currency.code)))
         elif file:
@@ -35,6 +37,14 @@ def load_starting_prices(actor: Actor, file: PriceFile | None, into: Exchange | 
             _set_prices(actor, default_file(into).document, DEFAULTS_NOTE, "")
     except PriceFileError as error:
         raise StartError(f"{'the price file' if file else 'the default price book'}: {error}") from None
+
+
+def _without_sizes(file: PriceFile) -> PriceFile:
+    """Format 1 has no rules on options, and a file that a store could load before must not stop its daemon."""
+    stated = file.stated
+    log.warning("%s get prices by size only after `quotad store upgrade`", ", ".join(sorted(stated.sized)))
+    models = stated.models | {name: schema.Model(prices=stated.models[name].prices) for name in stated.sized}
+    return price_file(replace(stated, models=models), Exchange(file.draft.currency, (), file.draft.rates))
 
 
 def _merge_file(actor: Actor, file: PriceFile) -> None:

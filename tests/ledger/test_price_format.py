@@ -1,5 +1,8 @@
+from quotad.admin.actor import Actor
+from quotad.daemon.starting_prices import load_starting_prices
 from quotad.pricing import schema
 from quotad.v1.admin_pb2 import SetPricesRequest
+from tests.support.books import read
 
 
 def test_a_store_of_format_1_takes_only_books_that_its_old_readers_can(desk):
@@ -14,3 +17,10 @@ def test_a_store_of_format_1_takes_only_books_that_its_old_readers_can(desk):
     desk.ledger.journal_format = 2
     desk.ask(setting({"characters": "1"}))
     assert b'"format":2' in desk.ledger.state.book.document
+
+
+def test_new_apis_prices_load_without_their_sizes_until_the_store_is_upgraded(desk):
+    for desk.ledger.journal_format, has_rules in ((1, False), (2, True)):
+        load_starting_prices(Actor(desk.ledger, "serve"), read({"ModelPrice": {"dall-e-3": 0.04}}))
+        model = schema.decode_table(desk.ledger.state.book.document).models["dall-e-3"]
+        assert (model.prices, bool(model.rules)) == ({"per_call": "0.04"}, has_rules)

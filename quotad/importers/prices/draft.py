@@ -41,6 +41,8 @@ class Draft:
     # Of the entries that state their own, by their keys in the file: ("channels", NAME, "models", NAME).
     currencies: dict[tuple[str, ...], str] = field(default_factory=dict)
     rates: dict[str, str] = field(default_factory=dict)
+    # The models whose rules are not the file's, but the factors for size in its gateway's code.
+    sized: set[str] = field(default_factory=set)
     # {model: reason}
     left_out: dict[str, str] = field(default_factory=dict)
     # {what the operator should know: the models that it concerns}

@@ -199,10 +199,10 @@ class _Options:
                 f"that will cost ${self.dollars(price)} a call, where a bug in new-api makes a request with audio free",
                 name,
             )
-        rules = (
-            Rule(options=options, prices={kind: self.dollars(price, factor)})
-            for options, factor in code.size_factors(name) or ()
-        )
+        factors = code.size_factors(name) or []
+        if factors:
+            self.draft.sized.add(name)
+        rules = (Rule(options=options, prices={kind: self.dollars(price, factor)}) for options, factor in factors)
         return Model(prices={kind: self.dollars(price)}, rules=tuple(rules))
 
     def ratio_model(self, name: str) -> Model:
