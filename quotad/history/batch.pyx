@@ -161,8 +161,8 @@ cdef class Batch:
     cdef int64_t cost_of(self, const Receipt* receipt, Cost* cost) except -1:
         """The version that gave it, or 0 if it is unknown."""
         if receipt.channel.size and receipt.terms:
-            book = self.book_at(receipt.terms.price_version)
-            if find_cost(book, receipt.channel, receipt.terms.model, receipt.usage, self.time_ms - receipt.age_ms, cost):
+            book, priced_ms = self.book_at(receipt.terms.price_version), self.time_ms - receipt.age_ms
+            if find_cost(book, receipt.channel, receipt.terms.model, receipt.usage, priced_ms, cost):
                 return book.version
         cost.quota = cost.picos = 0
         return 0

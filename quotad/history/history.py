@@ -73,7 +73,8 @@ class History:
         self._queries += 1
         try:
             durable = self.durable_sequence
-            await self._catch_up(durable)
+            if not getattr(request, "page_token", ""):  # Or a long export would wait for every page.
+                await self._catch_up(durable)
             return await self._run(query, request, scope, durable)
         finally:
             self._queries -= 1

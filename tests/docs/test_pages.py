@@ -50,6 +50,7 @@ FOLLOWED = {
     "keys": [SERVE, ACME],
     "limits": [SERVE, ACME, "quotad account create acme/ci --parent acme --spend 10usd --per month"],
     "litellm": [SERVE],
+    "margin": [SERVE],
     "moving": [SERVE],
     "prices": [],
     "provider-usage": [],
