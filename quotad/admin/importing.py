@@ -100,7 +100,10 @@ class _Import:
                 try:
                     self._take(row)
                 except Refused as refusal:
-                    raise _placed(row, refusal) from None
+                    if not self._request.after_switch:
+                        raise _placed(row, refusal) from None
+                    # It runs unattended, and what one customer typed must not hold up the payments of the rest.
+                    self._omitted["rows that were refused"].append(str(_placed(row, refusal)))
             yield
         if self._first_name:
             self._mark_first_wallet()

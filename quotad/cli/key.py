@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from quotad.cli._admin import admin_service
-from quotad.cli._output import print_json, print_table, time_text
+from quotad.cli._output import print_json, print_table, printable, time_text
 from quotad.cli.account import flags as flag_sets
 from quotad.cli.account.command import command, report
 from quotad.cli.account.transfer import accounts_in, gateway_flag
@@ -79,9 +79,11 @@ def import_keys(files: tuple[Path, ...], gateway: str, data: Path, as_json: bool
     from quotad.v1.key_pb2 import ImportKeysRequest
 
     try:
-        keys = read_keys(files, Gateway(gateway, ledger=lambda: accounts_in(data)))
+        keys, missing = read_keys(files, Gateway(gateway, ledger=lambda: accounts_in(data)))
     except BulkError as error:
         raise click.ClickException(str(error)) from None
+    if missing:
+        click.echo(printable(f"Skipped, since they have no account here: {', '.join(missing)}"), err=True)
     added = 0
     try:
         with admin_service(data) as admin:

@@ -139,6 +139,18 @@ def test_after_the_switch_each_payment_counts_once_and_no_balance_is_taken(site,
     assert site.balance(mine("~:1")) == 9999
 
 
+def test_after_the_switch_one_bad_row_holds_up_no_other(site, run, file, mine):
+    run(users="1,ann,0", top_ups="")
+    header = "id,user_id,remain_quota,unlimited_quota,key,model_limits_enabled,model_limits"
+    tokens = file(f"{header}\n1,1,0,1,{mine('~') * 6},1,{'m' * 5000}\n2,1,0,1,{mine('~') * 5},0,\n", "keys.csv")
+    payments = "1,1,a,1,7,alipay,success 2,1,b,1,7,alipay,paid?"
+    output = run(tokens, "--after-switch", users="1,a\x1bnn,0", top_ups=payments)
+    assert "refused: keys.csv, line 2" in output and "expired: top_ups.csv, line 3" in output
+    assert site.balance(mine("~:1/2")) == 500_000
+    keys = site.quotad("key", "import", tokens, tokens.with_name("users.csv"), "--gateway", mine("~"))
+    assert "Added 1 keys" in keys.stdout and mine("~:1/1") in keys.stderr
+
+
 def test_totals_are_skipped_and_one_users_keys_are_noticed(site, run, mine):
     output = run(users="1,Total,5 2,bob,6 Total,,11", tokens="1,1,0,1 Total:,,0,")
     assert "3 new accounts, with 11 (" in output and "/api/token/ lists only" in output

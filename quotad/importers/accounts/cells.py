@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from quotad.constants import LAST_SECOND
+from quotad.constants import LAST_SECOND, MAX_NAME_BYTES
 from quotad.currency import currency_code, split_amount
 from quotad.times import duration_ms
 from quotad.v1.account_pb2 import Period, PeriodUnit
@@ -22,7 +22,7 @@ _UNITS = re.compile(rf"({_GROUPED})(\.[0-9]{{1,20}})?")
 _SCIENTIFIC = re.compile(r"[0-9](?:[.,]([0-9]{1,30}))?[eE]\+?([0-9]{1,2})")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 _FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
-_DECIMAL = re.compile(r"[0-9]{1,19}(\.[0-9]{1,40})?([eE]-[0-9]{1,2})?|[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]{1,20}")
+_DECIMAL = re.compile(r"[0-9]{1,19}(\.[0-9]{1,40})?([eE][-+]?[0-9]{1,2})?|[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]{1,20}")
 _TOTAL_LABELS = ("total", "totals", "subtotal", "grand total", "sum", "合计", "总计")
 _PERIOD_UNITS = {unit: PeriodUnit.Value(f"PERIOD_UNIT_{unit.upper()}") for unit in ("day", "week", "month")}
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -41,6 +41,12 @@ def text(value: Any) -> str:
     if not isinstance(value, str) or not (value.isascii() or value == value.encode(errors="replace").decode()):
         raise ValueError("is not text")
     return value
+
+
+def label(value: Any) -> str:
+    """A customer may have typed it, so it is made to fit and never refused."""
+    printable = re.sub("[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text(value))
+    return printable.encode()[:MAX_NAME_BYTES].decode(errors="ignore").strip()
 
 
 def whole_number(value: Any, wanted: str = "a whole number") -> int:
@@ -67,6 +73,7 @@ def decimal(value: Any) -> Fraction:
     """Dollars, where the column says so."""
     sign, cell = _signed(str(value))
     number, code = split_amount(cell)
+    number = re.sub(r"^([0-9]+),([0-9]{1,2})$", r"\1.\2", number)
     if code not in ("", "USD") or not _DECIMAL.fullmatch(number):
         raise ValueError("is not a number of dollars such as 1250.50")
     return sign * Fraction(number.replace(",", ""))

@@ -15,18 +15,24 @@ from quotad.v1.key_pb2 import ImportedKey
 _SECRET = re.compile(r"[!-)+-~]{16,512}")  # No `*`, with which lists of keys are masked.
 
 
-def read_keys(paths: Iterable[Path], gateway: Gateway) -> list[ImportedKey]:
-    """Takes rows of `account`, `key` and optionally `name`, or new-api's users and tokens."""
+def read_keys(paths: Iterable[Path], gateway: Gateway) -> tuple[list[ImportedKey], list[str]]:
+    """Takes rows of `account`, `key` and optionally `name`, or new-api's users and tokens.
+
+    Also returns the tokens that have no account here, which must not hold up the rest.
+    """
     rows = [row for path in paths for row in read_table(path).rows]
     own = [row for row in rows if "account" in row[1]]
     others = [row for row in rows if "account" not in row[1]]
     for place, row in others:
         if newapi.kind_of(row) not in ("users", "tokens"):
             raise BulkError(f"{place}: it needs the columns account and key, unless it is new-api's user or token")
-    keys = [*map(_own_key, own), *_newapi_keys(others, gateway)]
+    missing: list[str] = []
+    keys = [*map(_own_key, own), *_newapi_keys(others, gateway, missing)]
+    if missing and not keys:
+        raise BulkError(f'unknown account "{missing[0]}": run `quotad account import` first')
     if not keys:
         raise BulkError("there are no keys to import")
-    return keys
+    return keys, missing
 
 
 def _own_key(row: Row) -> ImportedKey:
@@ -37,7 +43,7 @@ def _own_key(row: Row) -> ImportedKey:
     return key
 
 
-def _newapi_keys(rows: list[Row], gateway: Gateway) -> Iterator[ImportedKey]:
+def _newapi_keys(rows: list[Row], gateway: Gateway, missing: list[str]) -> Iterator[ImportedKey]:
     """Each goes on the account that `quotad account import` made for its token, which has the token's limits."""
     entries = [fields for row in rows if not (fields := Fields(*row)).is_totals("id")]
     users = [fields for fields in entries if newapi.kind_of(fields.row) == "users"]
@@ -53,7 +59,10 @@ def _newapi_keys(rows: list[Row], gateway: Gateway) -> Iterator[ImportedKey]:
         if owner and not (owner.is_deleted() or token.is_deleted()):
             key = _hashed("sk-" + token.required("key", _secret).removeprefix("sk-"))
             key.name = f"{wallets.of(user_id)}/{token.required('id', cells.whole_number)}"
-            yield key
+            if key.name in wallets.names:
+                yield key
+            else:
+                missing.append(key.name)
 
 
 def _secret(value: object) -> str:

@@ -61,7 +61,7 @@ def read_rows(tables: dict[str, list[Fields]], time_zone: str, intake: Intake) -
             elif any(map(fields.has, ("max_budget", *_RATES))):
                 intake.omitted[_UNBOUND].append(name)
             if label := next(filter(fields.has, _LABELS[kind]), ""):
-                account.label = fields.required(label, cells.text).strip()
+                account.label = fields.required(label, cells.label)
             _read_limits(fields, account, intake)
             paths = _read_budget(fields, account, time_zone, intake)
             account.stated_rules = intake.stating(fields.stated(_RULES) + paths)

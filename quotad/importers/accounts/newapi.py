@@ -107,7 +107,7 @@ def _user(fields: Fields, intake: Intake) -> User:
 def _add_user(fields: Fields, user: User, wallet: str, gateway: Gateway, intake: Intake) -> PortableAccount:
     account = intake.request.accounts.add(
         name=wallet,
-        label=user.username.strip(),
+        label=cells.label(user.username),
         wallet=True,
         balance_quota=None if gateway.switched else user.balance_quota,
         deleted=user.deleted,

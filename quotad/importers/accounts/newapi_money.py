@@ -23,8 +23,9 @@ _LONGEST_S = {"daily": 25 * 3600, "weekly": (7 * 24 + 1) * 3600, "monthly": (31 
 
 def read_subscription(fields: Fields, user: PortableAccount, gateway: Gateway, intake: Intake) -> None:
     id = f"subscription-{fields.required('id', cells.whole_number)}"
-    if fields.required("status", cells.text).lower() != "active":
-        user.grants.add(grant={"id": id}, ended=True)
+    if (status := _status(fields, ("active", "expired", "cancelled"), intake)) != "active":
+        if status:
+            user.grants.add(grant={"id": id}, ended=True)
         return
     total = fields.required("amount_total", intake.conversion.dollar_points)
     if not total:
@@ -42,6 +43,13 @@ def read_subscription(fields: Fields, user: PortableAccount, gateway: Gateway, i
         standing.grant.renewal.CopyFrom(_renewal(fields, reset_s, gateway.time_zone))
     if not fields.optional("allow_wallet_overflow", cells.flag, True):
         intake.omitted["the rule that a subscriber may not go on to spend their wallet"].append(user.name)
+
+
+def _status(fields: Fields, known: tuple[str, ...], intake: Intake) -> str:
+    if (status := fields.required("status", cells.text).lower()) in known:
+        return status
+    intake.omitted[f"rows whose status is none of {', '.join(known)}"].append(fields.place)
+    return ""
 
 
 def _renewal(fields: Fields, reset_s: int, zone: str) -> Period:
@@ -74,7 +82,7 @@ def _renewal(fields: Fields, reset_s: int, zone: str) -> Period:
 def read_top_up(fields: Fields, user: PortableAccount, gateway: Gateway, intake: Intake) -> None:
     """An amount of 0 is the payment for a subscription."""
     amount = fields.required("amount", cells.whole_number)
-    if fields.required("status", cells.text).lower() != "success" or not amount:
+    if _status(fields, ("success", "pending", "failed", "expired"), intake) != "success" or not amount:
         return
     provider = fields.optional("payment_provider", cells.text, "") or fields.required("payment_method", cells.text)
     if provider.lower() == "stripe":

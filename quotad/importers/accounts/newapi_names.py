@@ -44,7 +44,9 @@ class Wallets:
         self._unclaimed: dict[str, int] = {}
         self._parents: dict[str, str] = {}
         self._token_holders: dict[int, set[str]] = defaultdict(set)
+        self.names: set[str] = set()
         for account in gateway.ledger():
+            self.names.add(account.name)
             self._note(account)
         for wallet in self._settled.values():
             self._unclaimed.pop(wallet, None)
