@@ -121,7 +121,7 @@ def price_file(stated: Draft, into: Exchange) -> PriceFile:
 def _read_draft(text: str) -> Draft:
     if not _JSON_START.match(text):
         rows = newapi_table.rows_of(text)
-        return own_form.read(text) if rows is None else newapi_forms.read_option_list("new-api's options table", rows)
+        return own_form.read(text) if rows is None else newapi_forms.read_table(rows)
     content = _json_of(text)
     if isinstance(content, list):
         content = {"data": content}

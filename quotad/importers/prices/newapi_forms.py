@@ -40,7 +40,7 @@ def read(content: dict[str, Any]) -> Draft:
     if isinstance(data, list):
         rows = [mapping(row, f"data: entry {index}") for index, row in enumerate(data, 1)]
         if rows and "key" in rows[0]:
-            return read_option_list("new-api's /api/option/", rows)
+            return fill_draft(Draft("new-api's /api/option/"), _listed_options(rows))
         return _read_pricing_list(rows, content)
     if "data" in content:
         data = mapping(data, "data")
@@ -69,14 +69,18 @@ def _options(sections: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def read_option_list(form: str, rows: list[dict[str, Any]]) -> Draft:
+def _listed_options(rows: list[dict[str, Any]]) -> dict[str, Any]:
     sections = {}
     for row in rows:
         if (key := row.get("key")) in OPTION_KEYS:
             if key in sections:
                 raise PriceFileError(f"the option {key} is repeated")
             sections[key] = row.get("value")
-    draft, options = Draft(form), _options({key: value for key, value in sections.items() if value != "NULL"})
+    return _options({key: value for key, value in sections.items() if value != "NULL"})
+
+
+def read_table(rows: list[dict[str, Any]]) -> Draft:
+    draft, options = Draft("new-api's options table"), _listed_options(rows)
     if unsaved := [key for key in ("ModelRatio", "ModelPrice", "CacheRatio", "GroupRatio") if key not in options]:
         draft.remark(
             f"the file has no {' or '.join(unsaved)}. Until an option is first saved, the gateway uses a list of its "
