@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from quotad.client import AsyncReservation, QuotadError, SessionBudget
+from quotad.constants import UPSTREAM_ID_TAG
 from quotad.envoy.adapter import Adapter
 from quotad.journal.v1.journal_pb2 import MARK_CLAMPED, MARK_EMPTY
 from quotad.metering.cost_veil import CostVeil
@@ -26,7 +27,7 @@ class Bill:
 
     def __init__(self, adapter: Adapter, plan: Plan, id: str) -> None:
         self.id = id
-        self.channel = ""  # Known once the response begins.
+        self.channel = self.upstream_id = ""  # Known once the response begins.
         self.veil = CostVeil()
         self.meter = Meter(plan, monotonic())
         self._adapter = adapter
@@ -104,6 +105,7 @@ class ObservedBill(Bill):
                 channel=self.channel,
                 session=self._session,
                 request_id=self.id,
+                tags={UPSTREAM_ID_TAG: self.upstream_id} if self.upstream_id else None,
                 estimated=estimated,
             )
         except QuotadError as error:

@@ -18,6 +18,7 @@ from quotad.metering.rejections import Rejection
 log = logging.getLogger(__name__)
 
 ID_HEADER = "x-quotad-id"
+NEWAPI_ID_HEADER = "x-oneapi-request-id"
 CLUSTER_ATTRIBUTE = "xds.cluster_name"
 # Envoy's BodySendMode.
 STREAMED, BUFFERED, DUPLEX = 1, 2, 4
@@ -175,6 +176,7 @@ class Exchange:
         changes = Changes()
         if bill := self._bill:
             head, bill.channel = Head(message), cluster
+            bill.upstream_id = head.first(NEWAPI_ID_HEADER)
             bill.meter.begin(int(head.first(":status")), head.first("content-type"))
             changes.set[ID_HEADER] = bill.id
             if bill.meter.shortens:

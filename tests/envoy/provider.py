@@ -32,9 +32,10 @@ class Provider(ThreadingHTTPServer):
         self.answers, self.received = queue.SimpleQueue(), []
         self.stalled, self.resume = threading.Event(), threading.Event()
 
-    def answer(self, *pieces, status=200, content_type="application/json"):
+    def answer(self, *pieces, status=200, content_type="application/json", headers=()):
         """Each piece is written by itself."""
-        self.answers.put((status, content_type, [json.dumps(p).encode() if type(p) is dict else p for p in pieces]))
+        sent = {"Content-Type": content_type, **dict(headers)}
+        self.answers.put((status, sent, [json.dumps(p).encode() if type(p) is dict else p for p in pieces]))
 
     def stream(self, *pieces):
         self.answer(*pieces, content_type="text/event-stream")
@@ -62,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.received.append(Received(self.path, headers, self._body()))
-        status, content_type, pieces = self.server.answers.get_nowait()
+        status, sent, pieces = self.server.answers.get_nowait()
         started = False
         for piece in [*pieces, b""]:
             if piece is CUT:
@@ -73,7 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
             if not started:
                 started = True
                 self.send_response(status)
-                self.send_header("Content-Type", content_type)
+                for name, value in sent.items():
+                    self.send_header(name, value)
                 self.send_header("Transfer-Encoding", "chunked")
                 self.end_headers()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))

@@ -89,6 +89,8 @@ def _worth(account: "PortableAccount") -> int:
 
 
 def _amounts(account: "PortableAccount") -> Iterator[str]:
+    if not (account.wallet or account.name.startswith(account.parent)):
+        yield f"beneath {account.parent}"
     if account.HasField("balance_quota"):
         yield f"balance {money(account.balance_quota)}"
     yield from (f"grant {wording.grant(standing)}" for standing in account.grants if not standing.ended)

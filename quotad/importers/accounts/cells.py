@@ -45,7 +45,7 @@ def text(value: Any) -> str:
 
 def label(value: Any) -> str:
     """A customer may have typed it, so it is made to fit and never refused."""
-    printable = re.sub("[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text(value))
+    printable = re.sub("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", " ", text(value))
     return printable.encode()[:MAX_NAME_BYTES].decode(errors="ignore").strip()
 
 
