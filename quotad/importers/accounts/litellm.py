@@ -16,7 +16,6 @@ from quotad.importers.accounts.intake import Intake
 from quotad.importers.accounts.tables import parse_json
 from quotad.v1.account_pb2 import Period
 from quotad.v1.account_transfer_pb2 import PortableAccount
-from quotad.wording.values import dollars
 
 BUDGET = "litellm"
 ID_COLUMNS = {"team": "team_id", "user": "user_id", "key": "token"}
@@ -138,7 +137,9 @@ def _read_budget(fields: Fields, account: PortableAccount, time_zone: str, intak
             account.rules.budgets[BUDGET].period.CopyFrom(period)
             if spent:
                 unspent = "what these keys have spent of this period's budget"
-                intake.omitted[unspent].append(f"{account.name} ({dollars(spent)})")
+                intake.omitted[unspent].append(
+                    f"{account.name} ({spent / QUOTA_PER_DOLLAR:,.2f} {intake.conversion.ledger.code})"
+                )
     return (f"budgets.{BUDGET}", "unlimited") if "max_budget" in fields.row else ()
 
 
