@@ -19,7 +19,7 @@ class Labels:
         """Asks for many at once, so that `named` need not for each."""
         from quotad.v1.admin_pb2 import GetLabelsRequest
 
-        wanted = sorted(set(names) - self._known.keys())
+        wanted = sorted({name for name in names if name not in self._known})
         self._known.update(dict.fromkeys(wanted, ""))
         for start in range(0, len(wanted), MAX_PAGE_SIZE):
             request = GetLabelsRequest(accounts=wanted[start : start + MAX_PAGE_SIZE])
@@ -27,7 +27,7 @@ class Labels:
 
     def all_named(self, names: Sequence[str]) -> list[str]:
         self.fetch(names)
-        return [self.named(name) for name in names]
+        return [labelled(name, self._known[name]) for name in names]
 
     def named(self, name: str) -> str:
         self.fetch([name])
