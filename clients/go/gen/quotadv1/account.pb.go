@@ -665,7 +665,7 @@ func (x *BudgetRaise) GetExpireTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// A repeating span of time. Set `unit` or `every`. Once begun, it keeps its end even if the clock is set back.
+// A repeating span of time. Set `unit` or `every`. Setting the clock back frees nothing that was spent.
 type Period struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Unit  PeriodUnit             `protobuf:"varint,1,opt,name=unit,proto3,enum=quotad.v1.PeriodUnit" json:"unit,omitempty"`

@@ -77,7 +77,8 @@ const (
 // daemon's user can open, and with a token on --admin-listen and --http. A reply is sent only when what it shows
 // is on disk. Refusals are as in QuotaService.
 type AdminServiceClient interface {
-	// Creates up to 10,000 accounts, all or none. A parent comes before its children.
+	// Creates up to 10,000 accounts, all or none. A parent comes before its children. A token that is not an
+	// unconfined admin may create 250, in 512 KiB.
 	CreateAccounts(ctx context.Context, in *CreateAccountsRequest, opts ...grpc.CallOption) (*CreateAccountsResponse, error)
 	// Previews or applies an import or sync of accounts, whole or not at all. Safe to retry.
 	ImportAccounts(ctx context.Context, in *ImportAccountsRequest, opts ...grpc.CallOption) (*ImportAccountsResponse, error)
@@ -693,7 +694,8 @@ func (c *adminServiceClient) Reprice(ctx context.Context, in *RepriceRequest, op
 // daemon's user can open, and with a token on --admin-listen and --http. A reply is sent only when what it shows
 // is on disk. Refusals are as in QuotaService.
 type AdminServiceServer interface {
-	// Creates up to 10,000 accounts, all or none. A parent comes before its children.
+	// Creates up to 10,000 accounts, all or none. A parent comes before its children. A token that is not an
+	// unconfined admin may create 250, in 512 KiB.
 	CreateAccounts(context.Context, *CreateAccountsRequest) (*CreateAccountsResponse, error)
 	// Previews or applies an import or sync of accounts, whole or not at all. Safe to retry.
 	ImportAccounts(context.Context, *ImportAccountsRequest) (*ImportAccountsResponse, error)

@@ -46,8 +46,10 @@ type Itemisation struct {
 	ModelRatio      string `protobuf:"bytes,12,opt,name=model_ratio,json=modelRatio,proto3" json:"model_ratio,omitempty"`
 	CompletionRatio string `protobuf:"bytes,13,opt,name=completion_ratio,json=completionRatio,proto3" json:"completion_ratio,omitempty"`
 	CacheRatio      string `protobuf:"bytes,14,opt,name=cache_ratio,json=cacheRatio,proto3" json:"cache_ratio,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// group_ratio is the account's own: a negotiated ratio, or the one for accounts of its group.
+	Negotiated    bool `protobuf:"varint,15,opt,name=negotiated,proto3" json:"negotiated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Itemisation) Reset() {
@@ -178,6 +180,13 @@ func (x *Itemisation) GetCacheRatio() string {
 	return ""
 }
 
+func (x *Itemisation) GetNegotiated() bool {
+	if x != nil {
+		return x.Negotiated
+	}
+	return false
+}
+
 // One quantity at one price, or one multiplier.
 type ItemisedLine struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -292,7 +301,7 @@ var File_quotad_v1_itemisation_proto protoreflect.FileDescriptor
 
 const file_quotad_v1_itemisation_proto_rawDesc = "" +
 	"\n" +
-	"\x1bquotad/v1/itemisation.proto\x12\tquotad.v1\"\xd3\x03\n" +
+	"\x1bquotad/v1/itemisation.proto\x12\tquotad.v1\"\xf3\x03\n" +
 	"\vItemisation\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12#\n" +
@@ -312,7 +321,10 @@ const file_quotad_v1_itemisation_proto_rawDesc = "" +
 	"modelRatio\x12)\n" +
 	"\x10completion_ratio\x18\r \x01(\tR\x0fcompletionRatio\x12\x1f\n" +
 	"\vcache_ratio\x18\x0e \x01(\tR\n" +
-	"cacheRatio\"\xcf\x01\n" +
+	"cacheRatio\x12\x1e\n" +
+	"\n" +
+	"negotiated\x18\x0f \x01(\bR\n" +
+	"negotiated\"\xcf\x01\n" +
 	"\fItemisedLine\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +

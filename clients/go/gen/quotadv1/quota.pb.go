@@ -1720,7 +1720,9 @@ func (*GetLedgerRequest) Descriptor() ([]byte, []int) {
 type GetLedgerResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The same for an authority, its standbys and sidecars, and a restore of its backup.
-	LedgerId      string `protobuf:"bytes,1,opt,name=ledger_id,json=ledgerId,proto3" json:"ledger_id,omitempty"`
+	LedgerId string `protobuf:"bytes,1,opt,name=ledger_id,json=ledgerId,proto3" json:"ledger_id,omitempty"`
+	// Such as "USD". A point is 1/500,000 of its unit.
+	Currency      string `protobuf:"bytes,2,opt,name=currency,proto3" json:"currency,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1758,6 +1760,13 @@ func (*GetLedgerResponse) Descriptor() ([]byte, []int) {
 func (x *GetLedgerResponse) GetLedgerId() string {
 	if x != nil {
 		return x.LedgerId
+	}
+	return ""
+}
+
+func (x *GetLedgerResponse) GetCurrency() string {
+	if x != nil {
+		return x.Currency
 	}
 	return ""
 }
@@ -2294,9 +2303,10 @@ const file_quotad_v1_quota_proto_rawDesc = "" +
 	"\x06renews\x18\x05 \x01(\bR\x06renews\x12\x16\n" +
 	"\x06models\x18\x06 \x03(\tR\x06models\x12\x16\n" +
 	"\x06groups\x18\a \x03(\tR\x06groups\"\x12\n" +
-	"\x10GetLedgerRequest\"0\n" +
+	"\x10GetLedgerRequest\"L\n" +
 	"\x11GetLedgerResponse\x12\x1b\n" +
-	"\tledger_id\x18\x01 \x01(\tR\bledgerId\"D\n" +
+	"\tledger_id\x18\x01 \x01(\tR\bledgerId\x12\x1a\n" +
+	"\bcurrency\x18\x02 \x01(\tR\bcurrency\"D\n" +
 	"\fBatchRequest\x124\n" +
 	"\n" +
 	"operations\x18\x01 \x03(\v2\x14.quotad.v1.OperationR\n" +

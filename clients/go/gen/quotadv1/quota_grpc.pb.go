@@ -37,7 +37,8 @@ const (
 //
 // What a gateway calls: Reserve before a request, then Commit with the real usage, or Release.
 //
-// Every call carries the header `authorization: Bearer TOKEN`. Amounts are quota points: 500,000 to the dollar.
+// Every call carries the header `authorization: Bearer TOKEN`. Amounts are quota points: 500,000 to the dollar,
+// or to the unit of the ledger's own currency.
 // A reply is sent only when everything that it shows is on disk. Refusals are gRPC errors: see ErrorReason.
 // Names and ids are at most 256 bytes.
 type QuotaServiceClient interface {
@@ -184,7 +185,8 @@ func (c *quotaServiceClient) Batch(ctx context.Context, in *BatchRequest, opts .
 //
 // What a gateway calls: Reserve before a request, then Commit with the real usage, or Release.
 //
-// Every call carries the header `authorization: Bearer TOKEN`. Amounts are quota points: 500,000 to the dollar.
+// Every call carries the header `authorization: Bearer TOKEN`. Amounts are quota points: 500,000 to the dollar,
+// or to the unit of the ledger's own currency.
 // A reply is sent only when everything that it shows is on disk. Refusals are gRPC errors: see ErrorReason.
 // Names and ids are at most 256 bytes.
 type QuotaServiceServer interface {

@@ -297,7 +297,7 @@ export declare type BudgetRaise = Message<"quotad.v1.BudgetRaise"> & {
 export declare const BudgetRaiseSchema: GenMessage<BudgetRaise>;
 
 /**
- * A repeating span of time. Set `unit` or `every`. Once begun, it keeps its end even if the clock is set back.
+ * A repeating span of time. Set `unit` or `every`. Setting the clock back frees nothing that was spent.
  *
  * @generated from message quotad.v1.Period
  */

@@ -1287,7 +1287,8 @@ export declare const ChangeSchema: GenMessage<Change>;
  */
 export declare const AdminService: GenService<{
   /**
-   * Creates up to 10,000 accounts, all or none. A parent comes before its children.
+   * Creates up to 10,000 accounts, all or none. A parent comes before its children. A token that is not an
+   * unconfined admin may create 250, in 512 KiB.
    *
    * @generated from rpc quotad.v1.AdminService.CreateAccounts
    */

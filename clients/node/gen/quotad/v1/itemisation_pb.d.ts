@@ -100,6 +100,13 @@ export declare type Itemisation = Message<"quotad.v1.Itemisation"> & {
    * @generated from field: string cache_ratio = 14;
    */
   cacheRatio: string;
+
+  /**
+   * group_ratio is the account's own: a negotiated ratio, or the one for accounts of its group.
+   *
+   * @generated from field: bool negotiated = 15;
+   */
+  negotiated: boolean;
 };
 
 /**

@@ -940,6 +940,13 @@ export declare type GetLedgerResponse = Message<"quotad.v1.GetLedgerResponse"> &
    * @generated from field: string ledger_id = 1;
    */
   ledgerId: string;
+
+  /**
+   * Such as "USD". A point is 1/500,000 of its unit.
+   *
+   * @generated from field: string currency = 2;
+   */
+  currency: string;
 };
 
 /**
@@ -1094,7 +1101,8 @@ export declare const ResultSchema: GenMessage<Result>;
 /**
  * What a gateway calls: Reserve before a request, then Commit with the real usage, or Release.
  *
- * Every call carries the header `authorization: Bearer TOKEN`. Amounts are quota points: 500,000 to the dollar.
+ * Every call carries the header `authorization: Bearer TOKEN`. Amounts are quota points: 500,000 to the dollar,
+ * or to the unit of the ledger's own currency.
  * A reply is sent only when everything that it shows is on disk. Refusals are gRPC errors: see ErrorReason.
  * Names and ids are at most 256 bytes.
  *
