@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import click
 import grpc
+from google.protobuf.field_mask_pb2 import FieldMask
 
 from quotad.admin.accounts import MAX_CREATED_BY_A_TENANT
 from quotad.admin.checks import MAX_RULES_BYTES
@@ -17,12 +18,13 @@ from quotad.bench.cores import on_separate_cores
 from quotad.cli._admin import admin_service
 from quotad.daemon.scratch import scratch_daemon
 from quotad.v1 import admin_pb2, quota_pb2
+from quotad.v1.account_pb2 import AccountSpec
 from quotad.v1.quota_pb2_grpc import QuotaServiceStub
-from quotad.v1.token_pb2 import ROLE_ACCOUNTS, ROLE_GATEWAY
+from quotad.v1.token_pb2 import ROLE_ACCOUNTS, ROLE_GATEWAY, Token
 
 GOAL_MS = 50
 MODEL = "gpt-4o"
-USAGE = {"input_tokens": 1000, "output_tokens": 200}
+USAGE: Any = {"input_tokens": 1000, "output_tokens": 200}
 DEEP = "hostile/7"
 BATCH = "/quotad.v1.QuotaService/Batch"
 ADMIN = "/quotad.v1.AdminService/"
@@ -37,7 +39,7 @@ class Attack(NamedTuple):
 
 def _batch(verb: str, count: int, **fields: Any) -> quota_pb2.BatchRequest:
     fields = {"account": "hostile", "model": MODEL} | fields
-    requests = ({verb: {"request_id": f"{ID_MARK}{number}", **fields}} for number in range(count))
+    requests: Any = ({verb: {"request_id": f"{ID_MARK}{number}", **fields}} for number in range(count))
     return quota_pb2.BatchRequest(operations=requests)
 
 
@@ -54,12 +56,12 @@ def _fitted() -> quota_pb2.BatchRequest:
 
 
 def _new_budget() -> admin_pb2.UpdateAccountRequest:
-    rules = {"budgets": {"new": {"limit_quota": 10**12, "models": [f"{ID_MARK}*"]}}}
-    return admin_pb2.UpdateAccountRequest(account="hostile/poor", rules=rules, update_mask={"paths": ["budgets"]})
+    rules: Any = {"budgets": {"new": {"limit_quota": 10**12, "models": [f"{ID_MARK}*"]}}}
+    return admin_pb2.UpdateAccountRequest(account="hostile/poor", rules=rules, update_mask=FieldMask(paths=["budgets"]))
 
 
 def _new_accounts() -> admin_pb2.CreateAccountsRequest:
-    specs = ({"name": f"hostile/{ID_MARK}{number}", "parent": "hostile"} for number in range(MAX_CREATED_BY_A_TENANT))
+    specs = (AccountSpec(name=f"hostile/{ID_MARK}{n}", parent="hostile") for n in range(MAX_CREATED_BY_A_TENANT))
     return admin_pb2.CreateAccountsRequest(accounts=specs)
 
 
@@ -123,10 +125,10 @@ def _prepare(admin: Any) -> dict[int, str]:
         specs.append({"name": f"hostile/{depth}", "parent": parent, "rules": _most_patterns()})
     specs += [{"name": f"hostile/deep{n}", "parent": "hostile/6", "rules": _most_patterns()} for n in range(100)]
     for spec in specs:
-        admin.CreateAccounts(admin_pb2.CreateAccountsRequest(accounts=[spec]))
+        admin.CreateAccounts(admin_pb2.CreateAccountsRequest(accounts=[AccountSpec(**spec)]))
     return {
         role: admin.CreateToken(
-            admin_pb2.CreateTokenRequest(token={"name": f"hostile-{role}", "role": role, "account": "hostile"})
+            admin_pb2.CreateTokenRequest(token=Token(name=f"hostile-{role}", role=role, account="hostile"))
         ).secret
         for role in (ROLE_GATEWAY, ROLE_ACCOUNTS)
     }

@@ -8,7 +8,7 @@ import os
 import time
 from bisect import bisect_left
 from collections import deque
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import click
 
@@ -17,13 +17,14 @@ from quotad.admin import accounts, prices
 from quotad.admin.actor import Actor
 from quotad.admin.starting import start_ledger
 from quotad.cli._values import Duration
-from quotad.journal.v1.journal_pb2 import Record
+from quotad.journal.v1.journal_pb2 import Receipt, Record
 from quotad.ledger.commands import operations, upkeep
 from quotad.ledger.ledger import record_in
 from quotad.ledger.limits import MINUTE_MS, Limits
 from quotad.ledger.records.block import Block
 from quotad.ledger.state.state import State
 from quotad.pricing.defaults import default_document
+from quotad.v1.account_pb2 import AccountSpec
 from quotad.v1.admin_pb2 import CreateAccountsRequest, SetPricesRequest
 from quotad.v1.quota_pb2 import BatchRequest, BatchResponse
 
@@ -51,7 +52,9 @@ class Simulated:
         actor = Actor(self.ledger, "benchmark")
         prices.set_prices(actor, SetPricesRequest(document=default_document()))
         for name in names:
-            accounts.create_accounts(actor, CreateAccountsRequest(accounts=[{"name": name, "opening_quota": 10**15}]))
+            accounts.create_accounts(
+                actor, CreateAccountsRequest(accounts=[AccountSpec(name=name, opening_quota=10**15)])
+            )
 
     def run(self, batch: bytes, now_ms: int, keep: bool = False) -> bytes:
         while upkeep.advance(self.ledger, now_ms, None):
@@ -69,7 +72,7 @@ class Simulated:
         if index < len(self.kept) and self.kept[index].first <= sequence:
             return record_in(self.kept[index].records, sequence - self.kept[index].first)
         # No id is used twice, so a match outside the sample is another Charge with the same hash.
-        return Record(receipt={"request_id": "another"}).SerializeToString()
+        return Record(receipt=Receipt(request_id="another")).SerializeToString()
 
 
 def sustain(kind: Kind, rate: int, limits: Limits) -> Outcome:
@@ -99,7 +102,8 @@ def _batch_for(kind: Kind, names: list[str]) -> bytes:
         {"request_id": id, "account": name, "model": "gpt-4o", field: USAGE}
         for id, name in zip(ids, names, strict=True)
     ]
-    return BatchRequest(operations=[{verb: request} for request in requests]).SerializeToString()
+    operations: Any = [{verb: request} for request in requests]
+    return BatchRequest(operations=operations).SerializeToString()
 
 
 def _check(kind: Kind, simulated: Simulated, now_ms: int, batch: bytes, response: bytes) -> int:
@@ -107,7 +111,7 @@ def _check(kind: Kind, simulated: Simulated, now_ms: int, batch: bytes, response
     if kind == "charges":
         right = first[0].HasField("charge") and simulated.run(batch, now_ms) == response
     else:
-        commits = [{"commit": {"reservation_id": each.reserve.reservation_id, "usage": USAGE}} for each in first]
+        commits: Any = [{"commit": {"reservation_id": each.reserve.reservation_id, "usage": USAGE}} for each in first]
         late = BatchResponse.FromString(simulated.run(BatchRequest(operations=commits).SerializeToString(), now_ms))
         right = all(each.commit.marks == ["late"] for each in late.results)
     if not right:

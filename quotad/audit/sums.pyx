@@ -103,7 +103,8 @@ cdef class Sums:
         cdef WalletSums wallet
         self.sessions.add(record, self.sequence)
         if record.reserved:
-            self.holds[self.sequence] = [record.reserved.account, record.reserved.hold.quota, record.reserved.hold.quota]
+            held = record.reserved.hold.quota
+            self.holds[self.sequence] = [record.reserved.account, held, held]
             if record.reserved.origin:
                 self.add_draws(record.reserved.origin)
         elif record.receipt:

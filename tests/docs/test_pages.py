@@ -48,6 +48,7 @@ FOLLOWED = {
     "http": ["quotad serve --http 127.0.0.1:8050", "quotad account create alice --credit 5usd"],
     "imports": [SERVE],
     "keys": [SERVE, ACME],
+    "isolation": [],
     "limits": [SERVE, ACME, "quotad account create acme/ci --parent acme --spend 10usd --per month"],
     "litellm": [SERVE],
     "margin": [SERVE],

@@ -98,7 +98,8 @@ def _read_limits(fields: Fields, account: PortableAccount, intake: Intake) -> No
             intake.omitted["rate limits of 0: these accounts are disabled instead"].append(account.name)
     if fields.has("expires"):
         rules.expire_time.CopyFrom(fields.required("expires", cells.time))
-    if _ANY_MODEL.isdisjoint(models := fields.optional("models", _names, [])):
+    models: list[str] = fields.optional("models", _names, [])
+    if _ANY_MODEL.isdisjoint(models):
         rules.allowed_models[:] = models
 
 
