@@ -38,7 +38,7 @@ MOST_TURNS = 100  # A stream that follows the journal never ends.
 
 
 def seeds():
-    return [random_steps(seed, 32, 64) for seed in range(40)]
+    return [random_steps(seed, 32, 64) for seed in range(160)]
 
 
 def check(data):

@@ -76,7 +76,7 @@ def balance_json(standing: ResolveKeyResponse) -> bytes:
     shown = {
         "key": standing.account,
         "available_quota": None if standing.available_quota == UNLIMITED else standing.available_quota,
-        "quota_per_dollar": QUOTA_PER_DOLLAR,
+        "quota_per_unit": QUOTA_PER_DOLLAR,
         "budgets": budgets,
         "expire_time": rules.expire_time.ToJsonString() if rules.HasField("expire_time") else None,
         "allowed_models": list(rules.allowed_models) or None,

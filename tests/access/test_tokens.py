@@ -28,7 +28,7 @@ def test_a_token_is_shown_once_and_stored_only_as_a_hash(site):
     assert (listed["role"], listed["account"], listed["groups"]) == ("ROLE_ACCOUNTS", account, ["half"])
     table = site.daemon.cli("token", "list").stdout
     assert "500,000 ($1.00) of 1,000,000 ($2.00)" in table
-    stored = b"".join(path.read_bytes() for path in [site.daemon.log, *site.daemon.data.iterdir()] if path.is_file())
+    stored = b"".join(path.read_bytes() for path in [site.daemon.log, *site.daemon.data.rglob("*")] if path.is_file())
     assert tokens.hash_of(secret.encode()) in stored
     assert secret.encode() not in stored + table.encode() + json.dumps(listed).encode()
 

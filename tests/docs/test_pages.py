@@ -43,6 +43,7 @@ FOLLOWED = {
     "README": [],
     "accounts": [SERVE],
     "plans": [SERVE],
+    "console": [SERVE, ACME],
     "durability": [SERVE, ACME],
     "grpc": [SERVE],
     "http": ["quotad serve --http 127.0.0.1:8050", "quotad account create alice --credit 5usd"],

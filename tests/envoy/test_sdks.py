@@ -62,7 +62,7 @@ def test_openai_images_and_audio(gpt, provider, customer):
     assert customer.paid() == (heard := images + COST + 40 + 2 * 8)
     provider.answer(b"ID3\xff\xfb", content_type="audio/mpeg")
     assert gpt.audio.speech.create(model="unit", voice="ash", input="x" * 60).content == b"ID3\xff\xfb"
-    assert customer.paid() == heard + 15 + 2 * 80
+    assert customer.paid() == heard + 60  # By the character.
 
 
 def test_anthropic(gateway, provider, customer):

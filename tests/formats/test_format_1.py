@@ -7,6 +7,7 @@ import contextlib
 import json
 import lzma
 import tarfile
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from tests.support.daemon import run_cli, running
 
 FIXTURES = Path(__file__).with_name("format_1")
 REPORTED = json.loads((FIXTURES / "reported.json").read_bytes())
+WRITTEN = datetime(2027, 1, 2, tzinfo=UTC)
 LEDGER = REPORTED["ledger"]
 ARCHIVED_LEDGER = list({call["step"]: call for call in LEDGER + REPORTED["once_archived"]}.values())
 
@@ -45,6 +47,15 @@ def with_adopted_ids_as_recorded(answer, recorded):
             receipt["reservation_id"] = then["reservation_id"]
 
 
+def with_downtime_taken_out(answer, recorded):
+    """A hold keeps its remaining time while the daemon is stopped, so it ends later by no more than that."""
+    for hold, then in zip(answer.get("reservations", [answer]), recorded.get("reservations", [recorded]), strict=False):
+        if "expire_time" in hold and "expire_time" in then:
+            later_by = datetime.fromisoformat(hold["expire_time"]) - datetime.fromisoformat(then["expire_time"])
+            if timedelta(0) <= later_by <= datetime.now(UTC) - WRITTEN:
+                hold["expire_time"] = then["expire_time"]
+
+
 def check_answers(daemon, calls):
     assert calls
     for call in calls:
@@ -53,6 +64,8 @@ def check_answers(daemon, calls):
             answer["marks"].remove("fallback")
         if call["method"] in ("ListReceipts", "FindReceipts"):
             with_adopted_ids_as_recorded(answer, call["answer"])
+        if call["method"] in ("ListReservations", "Extend"):
+            with_downtime_taken_out(answer, call["answer"])
         assert answer == call["answer"], f"{call['method']} {call['request']}"
 
 

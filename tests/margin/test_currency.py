@@ -45,7 +45,7 @@ def test_amounts_are_typed_and_shown_in_the_ledgers_currency(daemon):
 
 def test_whatever_is_in_dollars_needs_a_rate(daemon, tmp_path):
     users, options = tmp_path / "users.csv", tmp_path / "options.json"
-    users.write_text("username,quota\nwang,500000\n")
+    users.write_text("id,username,quota\n7,wang,500000\n")
     options.write_text('{"ModelRatio": {"abroad": 1}}')
     daemon.create("zhao")
     needing = [
@@ -62,7 +62,7 @@ def test_whatever_is_in_dollars_needs_a_rate(daemon, tmp_path):
     daemon.cli(*needing.pop(2)[1:], "--rate", "usd=7.1")
     for _, *command in needing:
         daemon.cli(*command)
-    assert [daemon.balance(name).balance_quota for name in ("zhao", "wang")] == [17_750_000, 3_550_000]
+    assert [daemon.balance(name).balance_quota for name in ("zhao", "new-api:7")] == [17_750_000, 3_550_000]
     request = charge("zhao", "stated", 10, "abroad", channel="router")
     request.usage.stated_cost_picodollars = 2 * 10**6
     receipt = found(daemon, daemon.quota.Charge(request).receipt_id)

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -57,25 +57,27 @@ class GrpcioListener(grpc.GenericRpcHandler):
             return self._streams.get(path) or unary_method(partial(_fail, unknown_method(path)))
         authorization, began_ns = _authorization_in(handler_call_details.invocation_metadata), time.monotonic_ns()
         if refusal := self._dispatcher.refusal_of(authorization):
-            return unary_method(lambda _: self._answer(refusal))
+            return unary_method(lambda _: self._refuse(handler, began_ns, refusal))
         return grpc.unary_unary_rpc_method_handler(partial(self._call, handler, authorization, began_ns))
 
     async def _call(
         self, handler: Handler, authorization: bytes, began_ns: int, request: bytes | None, context: Context
     ) -> bytes | None:
-        try:
-            if request is None:
-                raise not_one_message()
-            if context.time_remaining() == 0:
-                raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call ran")
-            decided = self._dispatcher.outcome_of(handler, authorization, request)
-            return await self._answer(await awaited(decided) if isinstance(decided, Deferred) else decided)
-        except CallFailed as failure:
-            await _abort(context, failure)
-            return None
-        finally:
-            if handler.timed:
-                note_call(time.monotonic_ns() - began_ns)
+        with _timing(handler, began_ns):
+            try:
+                if request is None:
+                    raise not_one_message()
+                if context.time_remaining() == 0:
+                    raise CallFailed(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call ran")
+                decided = self._dispatcher.outcome_of(handler, authorization, request)
+                return await self._answer(await awaited(decided) if isinstance(decided, Deferred) else decided)
+            except CallFailed as failure:
+                await _abort(context, failure)
+                return None
+
+    async def _refuse(self, handler: Handler, began_ns: int, refusal: Outcome) -> bytes:
+        with _timing(handler, began_ns):
+            return await self._answer(refusal)
 
     async def _stream(self, method: StandardMethod, context: Context) -> None:
         async def check_token() -> None:
@@ -140,3 +142,12 @@ def authorization_of(context: Context) -> bytes:
 def _authorization_in(metadata: Any) -> bytes:
     values = [value for name, value in metadata if name == "authorization"]
     return values[0].encode(errors="replace") if len(values) == 1 else b""
+
+
+@contextlib.contextmanager
+def _timing(handler: Handler, began_ns: int) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if handler.timed:
+            note_call(time.monotonic_ns() - began_ns)
