@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from quotad.admin.actor import Actor
 from quotad.daemon.starting_prices import load_starting_prices
 from quotad.pricing import schema
@@ -20,6 +22,8 @@ def test_a_store_of_format_1_takes_only_books_that_its_old_readers_can(desk):
 
 
 def test_new_apis_prices_load_without_their_sizes_until_the_store_is_upgraded(desk):
+    of_format_1 = replace(schema.decode_table(desk.ledger.state.book.document), channels={})
+    desk.ask(SetPricesRequest(document=schema.encode(of_format_1), base_version=1))
     for desk.ledger.journal_format, has_rules in ((1, False), (2, True)):
         load_starting_prices(Actor(desk.ledger, "serve"), read({"ModelPrice": {"dall-e-3": 0.04}}))
         model = schema.decode_table(desk.ledger.state.book.document).models["dall-e-3"]
