@@ -26,6 +26,9 @@ WORDS = [SEPARATOR]
 LINK_RPCS = list(link_pb2.DESCRIPTOR.services_by_name["LinkService"].methods)
 NODE_TOKEN = next(token for token in TOKENS if token.name == "node")
 TEXTS = {
+    "id": ["a", "b", "c"],
+    "grant": [],  # A field that is named here is nearly always set.
+    "quota": [],
     "under": ["", *requests.NAMES],
     "page_token": ["", "", "1", "-1", "9" * 30],
     "time_zone": ["", "Europe/Berlin", "__init__/x", "localtime", "../x"],
@@ -38,7 +41,7 @@ MOST_TURNS = 100  # A stream that follows the journal never ends.
 
 
 def seeds():
-    return [random_steps(seed, 32, 64) for seed in range(160)]
+    return [random_steps(seed, 32, 64) for seed in range(300)]
 
 
 def check(data):

@@ -16,8 +16,8 @@ def test_each_sides_best_meets_the_strongest_peer_of_the_right_kind():
     }
     assert goals_table(results, ["A", "B"]).splitlines()[2:] == [
         "| 8 x 32 | 410/s | A | 100/s | 4.10 | ≥ 4 | yes |",
-        "| 8 x 32 | 410/s | A off | 250/s | 1.64 | ≥ 2 | no |",
+        "| 8 x 32 | 410/s | A off | 250/s | 1.64 | ≥ 2.5 | no |",
         "| Batch of 256, 8 x 2 | 1,400/s | A, 8 x 32 | 100/s | 14.00 | ≥ 15 | no |",
-        "| Open loop at 50% of peak | 1.000 ms p99 | B | 2.000 ms p99 | 0.50 | ≤ 0.5 | yes |",
-        "| 8 x 32, 4-level tree with limits | 205/s | quotad, 8 x 32 | 410/s | 0.50 | ≥ 0.8 | no |",
+        "| Open loop at 50% of peak | 1.000 ms p99 | B | 2.000 ms p99 | 0.50 | ≤ 0.7 | yes |",
+        "| 8 x 32, 4-level tree with limits | 205/s | quotad, 8 x 32 | 410/s | 0.50 | ≥ 0.85 | no |",
     ]
