@@ -24,7 +24,7 @@ def take_pictures(page: Page, link: str) -> None:
     page.screenshot(path=IMAGES / "console-log.png")
 
     page.emulate_media(color_scheme="dark")
-    page.set_viewport_size({"width": WIDTH, "height": 484})
+    page.set_viewport_size({"width": WIDTH, "height": 560})
     page.goto(f"{site}#pricing?search=gpt-4o&group=discount")
     page.locator(".card").first.wait_for()
     page.screenshot(path=IMAGES / "console-pricing.png")
