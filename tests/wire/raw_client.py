@@ -49,6 +49,7 @@ class RawClient:
         self.h2 = h2.connection.H2Connection(h2.config.H2Configuration(header_encoding="ascii"))
         self.answers = defaultdict(Answer)
         self.pongs = 0
+        self.goaway = None
         self.h2.initiate_connection()
         self.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: window})
         self.h2.increment_flow_control_window(1 << 30)
@@ -110,6 +111,8 @@ class RawClient:
                 self.answers[event.stream_id].reset = event.error_code
             case h2.events.PingAckReceived():
                 self.pongs += 1
+            case h2.events.ConnectionTerminated():
+                self.goaway = event.error_code
 
     def next_frame(self):
         """Bypasses h2, which accepts nothing after a GOAWAY. None at the end of the connection."""

@@ -142,7 +142,10 @@ def test_trailers_cannot_supply_a_token(client):
 
 
 def test_a_request_that_http2_forbids_never_runs(served, client):
-    assert client.call(HELLO, headers={"content-length": "99"}).reset == ErrorCodes.PROTOCOL_ERROR
+    """Older releases of libnghttp2 reset the stream, and newer ones end the connection."""
+    answer = client.answers[client.queue(HELLO, headers={"content-length": "99"})]
+    client.wait_for(lambda: answer.ended or answer.reset is not None or client.goaway is not None)
+    assert ErrorCodes.PROTOCOL_ERROR in (answer.reset, client.goaway)
     assert served.ran == []
 
 
