@@ -14,7 +14,7 @@ from quotad.pricing.decimals import product
 from quotad.pricing.patterns import first_match
 from quotad.pricing.pricer import Pricer
 from quotad.pricing.schema import PRICE_KINDS, SERVICE_TIERS, UNIT_KINDS
-from quotad.pricing.tiers import DOLLARS_PER_MILLION_AT_RATIO_1, Prices, Tier, stated_prices
+from quotad.pricing.tiers import Prices, Tier, ratio_terms, stated_prices
 from quotad.refusals import invalid
 from quotad.v1.itemisation_pb2 import Itemisation
 from quotad.v1.usage_pb2 import Usage
@@ -163,13 +163,7 @@ def _conditions(tier: Tier) -> Json:
 
 
 def _ratios(prices: Prices) -> Json:
-    base = prices.get("input")
-    pairs = {
-        "model": (base, Decimal(DOLLARS_PER_MILLION_AT_RATIO_1)),
-        "completion": (prices.get("output"), base),
-        "cache": (prices.get("cache_read"), base),
-    }
-    return {name: _ratio(price, of) for name, (price, of) in pairs.items() if price is not None and of}
+    return {name: _ratio(price, of) for name, (price, of) in ratio_terms(prices).items() if price is not None and of}
 
 
 def _ratio(price: Decimal, base: Decimal) -> Json:

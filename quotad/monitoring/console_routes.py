@@ -82,7 +82,8 @@ class ConsoleRoutes:
             return _refusal(refused)
         return _refusal(invalid(f"the file is over {MAX_FILE_BYTES >> 20} MiB")) if size > MAX_FILE_BYTES else None
 
-    async def answer(self, path: bytes, request: Request) -> Response:
+    async def answer(self, request: Request) -> Response:
+        path = request.path
         if not self._watched.history:
             return text_response(404, "a daemon with no history has no console: try /healthz or /openapi.json")
         if path not in self._questions:

@@ -1,6 +1,7 @@
 """Answers for the daemon itself, and passes calls to the API and the rest to the console."""
 
 import importlib.resources
+from functools import cache
 
 import msgspec
 
@@ -31,12 +32,12 @@ class Routes:
     def screen(self, request: Request, size: int) -> Response | None:
         if request.target.startswith(PREFIX):
             return self._api.screen(request, size)
-        return self._console.screen(request, size) if _path_of(request) == UPLOAD else text_response(413, _ONLY_CALLS)
+        return self._console.screen(request, size) if request.path == UPLOAD else text_response(413, _ONLY_CALLS)
 
     def answer(self, request: Request, responder: Responder) -> None:
         if request.target.startswith(PREFIX):
             return self._api.answer(request, responder)
-        path = _path_of(request)
+        path = request.path
         if request.method not in (b"GET", b"HEAD") and path != UPLOAD:
             responder.respond(text_response(405, _ONLY_CALLS, header(b"Allow", b"GET, HEAD")))
         elif path == b"/healthz":
@@ -44,12 +45,11 @@ class Routes:
         elif path == b"/readyz":
             responder.respond(self._readiness())
         elif path == b"/openapi.json":
-            described = importlib.resources.files("quotad.v1").joinpath("openapi.json").read_bytes()
-            responder.respond(Response(200, described, JSON_TYPE))
+            responder.respond(_openapi())
         elif path in (b"/metrics", b"/api/activity"):
             responder.respond_later(self._synced_figures(path, request.authorization))
         else:
-            responder.respond_later(self._console.answer(path, request))
+            responder.respond_later(self._console.answer(request))
 
     async def _synced_figures(self, path: bytes, authorization: bytes) -> Response:
         response = self._refusal(authorization) or self._figures(path)
@@ -77,5 +77,6 @@ class Routes:
         return Response(200, msgspec.json.encode(self._activity.summary()), JSON_TYPE)
 
 
-def _path_of(request: Request) -> bytes:
-    return request.target.partition(b"?")[0]
+@cache
+def _openapi() -> Response:
+    return Response(200, importlib.resources.files("quotad.v1").joinpath("openapi.json").read_bytes(), JSON_TYPE)

@@ -65,13 +65,18 @@ def with_fallbacks(stated: Prices) -> Prices:
     return prices
 
 
+def ratio_terms(prices: Prices) -> dict[str, tuple[Decimal | None, Decimal | None]]:
+    """Each ratio's price, and the price that it is a ratio of."""
+    return {
+        "model": (prices.get("input"), Decimal(DOLLARS_PER_MILLION_AT_RATIO_1)),
+        "completion": (prices.get("output"), prices.get("input")),
+        "cache": (prices.get("cache_read"), prices.get("input")),
+    }
+
+
 def ratios_of(prices: Prices) -> Numbers:
     """The prices as ratios. One is empty if it has no price, or is not a finite decimal."""
-    return {
-        "model": ratio_text(prices.get("input"), Decimal(DOLLARS_PER_MILLION_AT_RATIO_1)),
-        "completion": ratio_text(prices.get("output"), prices.get("input")),
-        "cache": ratio_text(prices.get("cache_read"), prices.get("input")),
-    }
+    return {name: ratio_text(price, base) for name, (price, base) in ratio_terms(prices).items()}
 
 
 def describe(rule: Rule) -> str:

@@ -1,1 +1,1 @@
-"""How amounts, charges and rules read. The terminal and the console both take their words from here."""
+"""How amounts, charges, rules and filters read in English. The console's pages have their own words."""

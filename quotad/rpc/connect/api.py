@@ -71,7 +71,7 @@ class Api:
         return error_response(outcome) if outcome else None
 
     def answer(self, request: Request, responder: Responder) -> None:
-        path = request.target.partition(b"?")[0]
+        path = request.path
         if refusal := self._refusal(request, path):
             return responder.respond(refusal)
         formats, asked = _formats_at(path), request.headers.get(b"content-type", b"")

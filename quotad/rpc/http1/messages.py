@@ -23,6 +23,10 @@ class Request:
     """HTTP/1.0, which has no chunks."""
 
     @property
+    def path(self) -> bytes:
+        return self.target.partition(b"?")[0]
+
+    @property
     def authorization(self) -> bytes:
         return self.headers.get(b"authorization", b"")
 
